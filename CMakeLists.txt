@@ -1,0 +1,67 @@
+cmake_minimum_required(VERSION 3.18...4.0)
+project(rlhf_kernels VERSION ${SKBUILD_PROJECT_VERSION} LANGUAGES CXX)
+
+option(RK_WERROR "Treat compiler warnings as errors" OFF)
+option(RK_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+find_package(OpenMP COMPONENTS CXX)
+
+include_directories(cpp)
+# Never -ffast-math: it breaks exp and the NaN checks, and flushes denormals in the whole process.
+add_compile_options(-Wall -Wextra -Wno-psabi -fno-strict-aliasing $<$<BOOL:${RK_WERROR}>:-Werror>)
+if(RK_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+pybind11_add_module(_core NO_EXTRAS ${bindings}
+  cpp/core/dispatch.cpp cpp/core/threads.cpp cpp/kernels/groups.cpp cpp/kernels/responses.cpp)
+# The main job must round as Python does, so no fused multiply-adds here.
+target_compile_options(_core PRIVATE -ffp-contract=off)
+target_compile_definitions(_core PRIVATE RK_VERSION="${PROJECT_VERSION}")
+target_link_libraries(_core PRIVATE Threads::Threads)
+# Most of a binding's compile time is pybind11's headers.
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
+
+function(add_instruction_set name)
+  add_library(kernels_${name} OBJECT cpp/kernels/table.cpp)
+  target_compile_definitions(kernels_${name} PRIVATE RK_TABLE=table_${name})
+  target_compile_options(kernels_${name} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})
+  if(NOT RK_SANITIZE)
+    target_compile_options(kernels_${name} PRIVATE -O3)
+  endif()
+  target_link_libraries(_core PRIVATE kernels_${name})
+endfunction()
+
+# The compiler knows the target even where CMAKE_SYSTEM_PROCESSOR names the host.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" RK_X86_64)
+check_cxx_symbol_exists(__aarch64__ "" RK_AARCH64)
+if(RK_X86_64)
+  add_instruction_set(baseline)
+  add_instruction_set(avx2 -mavx2 -mfma -mf16c)
+  add_instruction_set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
+elseif(RK_AARCH64)
+  add_instruction_set(neon)
+else()
+  add_instruction_set(baseline)
+endif()
+
+if(OpenMP_CXX_FOUND)
+  target_link_libraries(_core PRIVATE OpenMP::OpenMP_CXX)
+else()
+  message(WARNING "OpenMP was not found: rlhf-kernels will run on ONE THREAD. "
+                  "Install your compiler's OpenMP library (libomp for Clang) and build again.")
+endif()
+
+install(TARGETS _core DESTINATION rlhf_kernels)

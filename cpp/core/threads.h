@@ -1,0 +1,21 @@
+// The only code that knows about OpenMP.
+#pragma once
+
+#include "core/types.h"
+
+namespace rk {
+
+// Calls task(context, begin, end) on disjoint ranges that cover [0, count). `work` is the number of
+// elements behind all of them: small jobs stay on the calling thread. The task must not throw.
+void run_tasks(Index count, Index work, void (*task)(const void*, Index, Index),
+               const void* context);
+
+void set_num_threads(int count);
+int num_threads();
+bool has_openmp();
+
+// Makes every later call serial: OpenMP's threads do not survive a fork, and waiting for them
+// hangs.
+void mark_forked();
+
+}  // namespace rk

@@ -1,0 +1,191 @@
+// What a kernel works on: up to kTileSize valid tokens of one row, contiguous and of type T,
+// whatever the layout, mask and storage types are. Matching data is passed through untouched.
+#pragma once
+
+#include "core/window.h"
+
+namespace rk {
+namespace {
+
+template <class T>
+struct Workspace {
+  static constexpr int kBuffers = 6;  // the most reads and writes that a kernel makes
+  alignas(64) T buffers[kBuffers][kTileSize];
+  MaskWorkspace mask;
+};
+
+RK_INLINE double at_row(const Column& per_response, Index row) {
+  return *reinterpret_cast<const double*>(per_response.data + row * per_response.row_stride);
+}
+
+RK_INLINE void put(const Output& per_response, Index row, double value) {
+  if (per_response.dtype == Dtype::kFloat32) {
+    reinterpret_cast<float*>(per_response.data)[row] = static_cast<float>(value);
+  } else {
+    reinterpret_cast<double*>(per_response.data)[row] = value;
+  }
+}
+
+// One vector's worth of a tile. Lanes past the tile's end load as 0 and are never stored.
+template <class T, bool kFull>
+struct Lanes {
+  int at;
+  int count;
+  Vec<T>& poison;
+
+  RK_INLINE Vec<T> load_unchecked(const T* from) const {
+    return kFull ? rk::load(from + at) : load_first(from + at, count);
+  }
+
+  // Notes NaN and infinity now, before a cap or a clip can swallow them.
+  RK_INLINE Vec<T> load(const T* from) const {
+    const Vec<T> x = load_unchecked(from);
+    poison += x * T{0};
+    return x;
+  }
+
+  RK_INLINE void store(T* to, Vec<T> x) const {
+    kFull ? rk::store(to + at, x) : store_first(to + at, x, count);
+  }
+
+  // x, with `other` in the lanes past the end.
+  RK_INLINE Vec<T> fill(Vec<T> x, T other) const {
+    return kFull ? x : first_lanes<Vec<T>>(count) ? x : splat<Vec<T>>(other);
+  }
+};
+
+template <class T>
+RK_NOINLINE void stage_input(const Column& column, const char* from, int span, int valid,
+                             const std::uint16_t* places, T* buffer) {
+  if (column.per_response) {
+    const auto value = splat<Vec<T>>(*reinterpret_cast<const double*>(from));
+    for (int at = 0; at < valid; at += kLanes<T>) store(buffer + at, value);
+    return;
+  }
+  const T* source = reinterpret_cast<const T*>(from);
+  if (column.dtype != kDtype<T>) {
+    decode(column.dtype, from, span, buffer);
+    source = buffer;
+  }
+  if (valid == span) return;
+  for (int at = 0; at < valid; ++at) buffer[at] = source[places[at]];
+}
+
+template <class T>
+RK_NOINLINE void unstage_output(Dtype dtype, char* to, int span, int valid,
+                                const std::uint16_t* places, const T* buffer) {
+  if (valid == span) return encode(dtype, buffer, span, to);
+  T spread[kTileSize] = {};
+  for (int at = 0; at < valid; ++at) spread[places[at]] = buffer[at];
+  encode(dtype, spread, span, to);
+}
+
+template <class T>
+class Tile {
+ public:
+  const Index row;
+  const int size;
+
+  RK_INLINE Tile(Index row_index, Window window, Workspace<T>& workspace, Mask<Vec<T>>& poison)
+      : row(row_index),
+        size(window.valid),
+        window_(window),
+        workspace_(workspace),
+        poison_(poison) {}
+
+  // A per-response column reads as its row's value on every token.
+  RK_INLINE const T* read(const Column& column) {
+    T* buffer = workspace_.buffers[buffers_used_++];
+    const char* from = address(column);
+    if (__builtin_expect(in_place(column), true)) return reinterpret_cast<const T*>(from);
+    stage_input(column, from, window_.span, size, workspace_.mask.places, buffer);
+    return buffer;
+  }
+
+  RK_INLINE T* write(const Output& output) {
+    T* buffer = workspace_.buffers[buffers_used_++];
+    if (__builtin_expect(in_place(output), true)) return reinterpret_cast<T*>(address(output));
+    staged_[outputs_staged_++] = {address(output), output.dtype, buffer};
+    return buffer;
+  }
+
+  // Calls body(lanes) on each vector, from the first to the last.
+  template <class Body>
+  RK_INLINE void each(Body body) {
+    int at = 0;
+    for (; at + kLanes<T> <= size; at += kLanes<T>) step<true>(at, kLanes<T>, body);
+    if (at < size) step<false>(at, size - at, body);
+  }
+
+  template <class Body>
+  RK_INLINE void each_reversed(Body body) {
+    int at = size & -kLanes<T>;
+    if (at < size) step<false>(at, size - at, body);
+    for (at -= kLanes<T>; at >= 0; at -= kLanes<T>) step<true>(at, kLanes<T>, body);
+  }
+
+  // The sum of term(lanes), a Vec or a Wide that is 0 past the tile's end.
+  template <class Term>
+  RK_INLINE double sum(Term term) {
+    decltype(term(std::declval<Lanes<T, true>>())) sum{};
+    each([&](auto lanes) RK_LAMBDA { sum += term(lanes); });
+    return total(sum);
+  }
+
+  // The lane-wise maximum of term(lanes), in two chains that hide each other's latency.
+  template <class Term>
+  RK_INLINE Vec<T> largest(Term term) {
+    Vec<T> top = splat<Vec<T>>(-__builtin_inf()), other = top;
+    each([&](auto lanes) RK_LAMBDA {
+      const Vec<T> next = max(other, term(lanes));
+      other = top;
+      top = next;
+    });
+    return max(top, other);
+  }
+
+  RK_INLINE void flush() {
+    for (int i = 0; i < outputs_staged_; ++i) {
+      unstage_output(staged_[i].dtype, staged_[i].to, window_.span, size, workspace_.mask.places,
+                     staged_[i].buffer);
+    }
+  }
+
+ private:
+  struct Staged {
+    char* to;
+    Dtype dtype;
+    const T* buffer;
+  };
+
+  template <class Array>
+  RK_INLINE auto address(const Array& array) const {
+    return array.data + row * array.row_stride + window_.start * array.item_size;
+  }
+
+  RK_INLINE bool in_place(const Column& column) const {
+    return column.dtype == kDtype<T> && !column.per_response && size == window_.span;
+  }
+  RK_INLINE bool in_place(const Output& output) const {
+    return output.dtype == kDtype<T> && size == window_.span;
+  }
+
+  template <bool kFull, class Body>
+  RK_INLINE void step(int at, int count, Body& body) {
+    // Stays 0 unless a load is not finite. It starts afresh so that vectors do not wait on each
+    // other.
+    Vec<T> poison = -Vec<T>{};
+    body(Lanes<T, kFull>{at, count, poison});
+    poison_ |= (Mask<Vec<T>>)poison;
+  }
+
+  const Window window_;
+  Workspace<T>& workspace_;
+  Mask<Vec<T>>& poison_;
+  int buffers_used_ = 0;
+  int outputs_staged_ = 0;
+  Staged staged_[2] = {};
+};
+
+}  // namespace
+}  // namespace rk

@@ -1,0 +1,100 @@
+// A vector's lanes in float64, for the sums and scans that float32 would spoil.
+#pragma once
+
+#include "core/simd.h"
+
+namespace rk {
+namespace {
+
+template <class T>
+struct Wide {
+  static constexpr int kParts = kLanes<T> / kLanes<double>;
+  F64 part[kParts];
+
+  template <class Operation>
+  RK_INLINE Wide zip(Wide other, Operation operation) const {
+    if constexpr (kParts == 1) {
+      return {{operation(part[0], other.part[0])}};
+    } else {
+      return {{operation(part[0], other.part[0]), operation(part[1], other.part[1])}};
+    }
+  }
+  RK_INLINE Wide operator+(Wide other) const {
+    return zip(other, [](F64 a, F64 b) { return a + b; });
+  }
+  RK_INLINE Wide operator-(Wide other) const {
+    return zip(other, [](F64 a, F64 b) { return a - b; });
+  }
+  RK_INLINE Wide operator*(Wide other) const {
+    return zip(other, [](F64 a, F64 b) { return a * b; });
+  }
+  RK_INLINE Wide operator-(double value) const {
+    return zip(*this, [value](F64 a, F64) { return a - value; });
+  }
+  RK_INLINE Wide operator*(double value) const {
+    return zip(*this, [value](F64 a, F64) { return a * value; });
+  }
+  RK_INLINE void operator+=(Wide other) { *this = *this + other; }
+
+  // `value` in one lane, 0 in the others.
+  static RK_INLINE Wide one_lane(int lane, double value) {
+    Wide result;
+    for (int i = 0; i < kParts; ++i) {
+      const auto here = lane_numbers<F64>() == splat<F64>(lane - i * kLanes<double>);
+      result.part[i] = where(here, splat<F64>(value));
+    }
+    return result;
+  }
+};
+
+template <class T>
+RK_INLINE Wide<T> widen(Wide<T> x) {
+  return x;
+}
+
+RK_INLINE Wide<double> widen(F64 x) { return {{x}}; }
+RK_INLINE F64 narrow(Wide<double> x) { return x.part[0]; }
+
+RK_INLINE Wide<float> widen(F32 x) {
+#if defined(__AVX512F__)
+  return {
+      {_mm512_cvtps_pd(_mm512_castps512_ps256(x)), _mm512_cvtps_pd(_mm512_extractf32x8_ps(x, 1))}};
+#elif defined(__AVX2__)
+  return {
+      {_mm256_cvtps_pd(_mm256_castps256_ps128(x)), _mm256_cvtps_pd(_mm256_extractf128_ps(x, 1))}};
+#elif defined(__x86_64__)
+  return {{_mm_cvtps_pd(x), _mm_cvtps_pd(_mm_movehl_ps(x, x))}};
+#elif defined(__aarch64__)
+  return {{vcvt_f64_f32(vget_low_f32(x)), vcvt_high_f64_f32(x)}};
+#else
+  return {{F64{x[0], x[1]}, F64{x[2], x[3]}}};
+#endif
+}
+
+RK_INLINE F32 narrow(Wide<float> x) {
+  const F64 low = x.part[0], high = x.part[1];
+#if defined(__AVX512F__)
+  return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high), 1);
+#elif defined(__AVX2__)
+  return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
+#elif defined(__x86_64__)
+  return _mm_movelh_ps(_mm_cvtpd_ps(low), _mm_cvtpd_ps(high));
+#elif defined(__aarch64__)
+  return vcvt_high_f32_f64(vcvt_f32_f64(low), high);
+#else
+  return F32{float(low[0]), float(low[1]), float(high[0]), float(high[1])};
+#endif
+}
+
+// The sum of the lanes.
+template <class T>
+RK_INLINE double total(Wide<T> x) {
+  F64 sum = x.part[0];
+  if constexpr (Wide<T>::kParts == 2) sum += x.part[1];
+  return fold_lanes(sum, [](F64 a, F64 b) { return a + b; })[0];
+}
+RK_INLINE double total(F32 x) { return total(widen(x)); }
+RK_INLINE double total(F64 x) { return total(widen(x)); }
+
+}  // namespace
+}  // namespace rk

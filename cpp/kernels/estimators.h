@@ -1,0 +1,84 @@
+// Per-token estimates of KL(policy || reference), from d = log_prob - ref_log_prob.
+#pragma once
+
+#include "core/exp.h"
+#include "core/wide.h"
+#include "kernels/table.h"
+
+namespace rk {
+namespace {
+
+// Every log-ratio that goes into an exp is capped here, with no gradient past the cap.
+constexpr double kMaxLogRatio = 20;
+
+template <class V>
+RK_INLINE V capped(V log_ratio) {
+  return min(splat<V>(kMaxLogRatio), log_ratio);
+}
+
+template <class V>
+RK_INLINE Mask<V> under_cap(V log_ratio) {
+  return log_ratio <= splat<V>(kMaxLogRatio);
+}
+
+template <class V>
+struct Estimate {
+  V value;
+  V slope;             // with respect to d
+  V value_plus_slope;  // the slope of ratio * value, over the ratio
+};
+
+// All are 0 at d = 0, so the lanes past a tile's end add nothing to a sum.
+struct K1 {
+  template <class V>
+  RK_INLINE Estimate<V> operator()(V d) const {
+    return {d, splat<V>(1), d + 1};
+  }
+};
+
+struct K2 {
+  template <class V>
+  RK_INLINE Estimate<V> operator()(V d) const {
+    return {d * d / 2, d, d * d / 2 + d};
+  }
+};
+
+struct K3 {
+  template <class V>
+  RK_INLINE Estimate<V> operator()(V d) const {
+    const Exp<V> e(capped(-d));
+    // Value and slope cancel to d, which adding them would lose to rounding.
+    return {e.remainder(), where(under_cap(-d), -e.minus_one()), under_cap(-d) ? d : e.remainder()};
+  }
+};
+
+struct Abs {
+  template <class V>
+  RK_INLINE Estimate<V> operator()(V d) const {
+    const V sign = where(d > 0, splat<V>(1)) - where(d < 0, splat<V>(1));
+    return {abs(d), sign, abs(d) + sign};
+  }
+};
+
+// Calls body(estimate) with the chosen rule, so that the choice is made outside the vector loop.
+template <class Body>
+RK_INLINE auto with_estimator(Estimator estimator, Body body) {
+  if (estimator == Estimator::kK1) return body(K1{});
+  if (estimator == Estimator::kK2) return body(K2{});
+  if (estimator == Estimator::kK3) return body(K3{});
+  return body(Abs{});
+}
+
+// A token's term in its response's KL. Those of k1 cancel each other, so even the subtraction is
+// done in float64.
+template <class Rule, class V>
+RK_INLINE auto kl_summand(Rule estimate, V log_prob, V ref_log_prob) {
+  if constexpr (std::is_same_v<Rule, K1>) {
+    return widen(log_prob) - widen(ref_log_prob);
+  } else {
+    return estimate(log_prob - ref_log_prob).value;
+  }
+}
+
+}  // namespace
+}  // namespace rk

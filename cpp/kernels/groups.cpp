@@ -1,0 +1,90 @@
+#include "kernels/groups.h"
+
+#include <cmath>
+
+namespace rk {
+namespace {
+
+template <class Visit>
+void for_each_reward(const std::vector<double>& rewards, const Grouping& grouping, Visit visit) {
+  for (std::size_t at = 0; at < rewards.size(); ++at) {
+    if (!std::isnan(rewards[at])) visit(at, grouping.group[at], rewards[at]);
+  }
+}
+
+// Each group's length-weighted mean less its plain mean; 0 where the lengths add up to 0.
+std::vector<double> length_shifts(const std::vector<double>& rewards, const Grouping& grouping,
+                                  const std::vector<double>& lengths,
+                                  const std::vector<GroupStats>& stats) {
+  std::vector<double> shifts(grouping.count), totals(grouping.count);
+  for_each_reward(rewards, grouping, [&](std::size_t at, Index group, double reward) {
+    shifts[group] += lengths[at] * (reward - stats[group].mean);
+    totals[group] += lengths[at];
+  });
+  for (Index group = 0; group < grouping.count; ++group) {
+    if (totals[group] > 0) shifts[group] /= totals[group];
+  }
+  return shifts;
+}
+
+}  // namespace
+
+std::vector<GroupStats> group_stats(const std::vector<double>& rewards, const Grouping& grouping,
+                                    int ddof) {
+  // Rewards are measured from their group's first, so that equal ones have no rounding error.
+  struct Sums {
+    double origin, deviations, squares;
+  };
+  std::vector<Sums> sums(grouping.count);
+  std::vector<GroupStats> stats(grouping.count);
+  for_each_reward(rewards, grouping, [&](std::size_t, Index group, double reward) {
+    if (stats[group].size++ == 0) sums[group].origin = reward;
+    sums[group].deviations += reward - sums[group].origin;
+    stats[group].informative |= reward != sums[group].origin;
+  });
+  for (Index group = 0; group < grouping.count; ++group) {
+    const double size = static_cast<double>(stats[group].size);
+    stats[group].mean = size > 0 ? sums[group].origin + sums[group].deviations / size : NAN;
+  }
+  for_each_reward(rewards, grouping, [&](std::size_t, Index group, double reward) {
+    sums[group].squares += (reward - stats[group].mean) * (reward - stats[group].mean);
+  });
+  for (Index group = 0; group < grouping.count; ++group) {
+    if (!stats[group].informative) continue;
+    stats[group].std =
+        std::sqrt(sums[group].squares / static_cast<double>(stats[group].size - ddof));
+  }
+  return stats;
+}
+
+std::vector<double> group_advantages(const std::vector<double>& rewards, const Grouping& grouping,
+                                     const std::vector<double>& lengths, GroupOptions options) {
+  const std::vector<GroupStats> stats = group_stats(rewards, grouping, options.ddof);
+  std::vector<double> shifts;
+  if (options.baseline == Baseline::kLengthWeighted) {
+    shifts = length_shifts(rewards, grouping, lengths, stats);
+  }
+  double batch_std = 0;
+  if (options.scale == Scale::kBatch) {
+    batch_std = group_stats(rewards, {std::vector<Index>(rewards.size()), 1}, options.ddof)[0].std;
+  }
+
+  std::vector<double> advantages(rewards.size());
+  for_each_reward(rewards, grouping, [&](std::size_t at, Index group, double reward) {
+    const GroupStats& own = stats[group];
+    if (!own.informative) return;
+    double advantage = reward - own.mean;
+    if (options.baseline == Baseline::kLengthWeighted) advantage -= shifts[group];
+    if (options.baseline == Baseline::kLeaveOneOut) {
+      advantage *= static_cast<double>(own.size) / static_cast<double>(own.size - 1);
+    }
+    if (options.scale != Scale::kNone) {
+      const double spread = (options.scale == Scale::kGroup ? own.std : batch_std) + options.eps;
+      advantage = spread > 0 ? advantage / spread : 0;
+    }
+    advantages[at] = advantage;
+  });
+  return advantages;
+}
+
+}  // namespace rk

@@ -1,0 +1,38 @@
+// Statistics and advantages within groups of responses. A NaN reward is a missing one.
+#pragma once
+
+#include <vector>
+
+#include "core/types.h"
+
+namespace rk {
+
+struct Grouping {
+  std::vector<Index> group;  // each response's, numbered by first appearance
+  Index count;
+};
+
+struct GroupStats {
+  Index size;
+  double mean, std;
+  bool informative;
+};
+
+enum class Baseline { kMean, kLeaveOneOut, kLengthWeighted };
+enum class Scale { kGroup, kBatch, kNone };
+
+struct GroupOptions {
+  Baseline baseline;
+  Scale scale;
+  int ddof;
+  double eps;
+};
+
+std::vector<GroupStats> group_stats(const std::vector<double>& rewards, const Grouping& grouping,
+                                    int ddof);
+
+// `lengths` is read only by the length-weighted baseline.
+std::vector<double> group_advantages(const std::vector<double>& rewards, const Grouping& grouping,
+                                     const std::vector<double>& lengths, GroupOptions options);
+
+}  // namespace rk
