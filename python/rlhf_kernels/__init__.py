@@ -1,0 +1,64 @@
+"""The maths between RLHF rollouts and the optimiser step, on CPU, at the speed of memory."""
+
+from rlhf_kernels import _openmp  # noqa: F401 (it must run before the extension loads)
+
+# isort: split
+from rlhf_kernels._core import version as __version__
+from rlhf_kernels.advantages import discounted_returns, gae, ppo_advantages
+from rlhf_kernels.controllers import (
+    LagrangianController,
+    ProportionalController,
+    ThresholdController,
+)
+from rlhf_kernels.groups import group_advantages, group_stats
+from rlhf_kernels.kl import (
+    adaptive_kl_penalized_reward,
+    sequence_kl,
+    shape_rewards,
+    token_kl,
+    token_rewards,
+)
+from rlhf_kernels.logits import exact_kl, log_probs_and_entropy
+from rlhf_kernels.losses import bradley_terry_loss, importance_weights, policy_loss, value_loss
+from rlhf_kernels.objectives import CISPO, GSPO, SAPO, PPOClip
+from rlhf_kernels.ragged import Ragged
+from rlhf_kernels.runtime import build_info, get_num_threads, set_num_threads
+from rlhf_kernels.sequences import sequence_lengths, sequence_sum, to_tokens
+from rlhf_kernels.whitening import Moments, moments, whiten
+
+__all__ = [
+    "CISPO",
+    "GSPO",
+    "SAPO",
+    "LagrangianController",
+    "Moments",
+    "PPOClip",
+    "ProportionalController",
+    "Ragged",
+    "ThresholdController",
+    "__version__",
+    "adaptive_kl_penalized_reward",
+    "bradley_terry_loss",
+    "build_info",
+    "discounted_returns",
+    "exact_kl",
+    "gae",
+    "get_num_threads",
+    "group_advantages",
+    "group_stats",
+    "importance_weights",
+    "log_probs_and_entropy",
+    "moments",
+    "policy_loss",
+    "ppo_advantages",
+    "sequence_kl",
+    "sequence_lengths",
+    "sequence_sum",
+    "set_num_threads",
+    "shape_rewards",
+    "to_tokens",
+    "token_kl",
+    "token_rewards",
+    "value_loss",
+    "whiten",
+]

@@ -1,0 +1,33 @@
+"""Puts results into torch's graph, without importing torch until one must be."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rlhf_kernels._inputs import requires_grad
+from rlhf_kernels.ragged import values_of
+
+# (upstream gradients, which inputs want one, *inputs, *constants) -> a gradient or None per input
+Backward = Callable[..., Sequence[Any]]
+
+
+def wanted(first: object, second: object = None) -> bool:
+    """Whether a result that depends on these must carry a gradient."""
+    return "torch" in sys.modules and (
+        requires_grad(values_of(first)) or requires_grad(values_of(second))
+    )
+
+
+def attach(
+    outputs: Sequence[Any], inputs: Sequence[Any], constants: Sequence[Any], backward: Backward
+) -> tuple[Any, ...]:
+    """Return `outputs` as functions of `inputs`. Any of them may be a Ragged.
+
+    `backward` gets its tensors back as arguments and must not close over them, so that autograd
+    frees them, offloads them and notices if they are changed in place.
+    """
+    from rlhf_kernels._autograd import attach
+
+    return attach(outputs, inputs, constants, backward)

@@ -1,0 +1,84 @@
+"""Advantages from groups of responses to one prompt: GRPO and its relatives."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from rlhf_kernels import _core
+from rlhf_kernels._checks import choice, integer, number
+from rlhf_kernels._inputs import is_tensor, labels
+from rlhf_kernels._typing import Array, Groups, Responses
+
+# In the order of the extension's enums.
+_BASELINES = ("mean", "leave_one_out", "length_weighted")
+_SCALES = ("group", "batch", "none")
+
+
+class GroupStats(NamedTuple):
+    group: Array
+    size: Array
+    mean: Array
+    std: Array
+    informative: Array
+
+
+def group_stats(rewards: Responses, groups: Groups, *, ddof: int = 1) -> GroupStats:
+    """Describe each group's rewards. A missing one (None or NaN) is left out, of `size` too.
+
+    Args:
+        groups: A size G, for consecutive blocks of G, or one integer or string a response.
+        ddof: 1 for the sample standard deviation, 0 for the population's.
+
+    Returns:
+        `group`, each response's group, numbered by first appearance; and per group `size`, `mean`
+        (NaN without rewards), `std` (0 below two) and `informative` (false if all are equal).
+
+    Examples:
+        >>> stats = group_stats([1, 0, 1, 1], ["a", "b", "a", "b"])
+        >>> stats.mean.tolist(), stats.informative[stats.group].tolist()
+        ([1.0, 0.5], [False, True, False, True])
+    """
+    ddof = integer("ddof", ddof, 0, 1)
+    return GroupStats(*_core.group_stats(rewards, labels(groups), is_tensor(groups), ddof))
+
+
+def group_advantages(
+    rewards: Responses,
+    groups: Groups,
+    *,
+    baseline: Literal["mean", "leave_one_out", "length_weighted"] = "mean",
+    scale: Literal["group", "batch", "none"] | None = None,
+    lengths: Responses | None = None,
+    ddof: int = 1,
+    eps: float = 1e-6,
+) -> Array:
+    """Return (reward - baseline) / (std + eps) for each response.
+
+    Equal rewards, a group of one and a missing reward (None or NaN) all get exactly 0.
+
+    Args:
+        groups: A size G, for consecutive blocks of G, or one integer or string a response.
+        baseline: The group's "mean" (GRPO), the mean of the others ("leave_one_out", RLOO), or the
+            mean weighted by `lengths` ("length_weighted", OPO).
+        scale: Whose std divides: the "group"'s, the whole "batch"'s, or "none". By default "group"
+            for the mean baseline and "none" for the others.
+
+    Examples:
+        >>> group_advantages([1, 0, 2, 2], 2, scale="none").tolist()
+        [0.5, -0.5, 0.0, 0.0]
+    """
+    rule = choice("baseline", baseline, _BASELINES)
+    if scale is None:
+        scale = "group" if baseline == "mean" else "none"
+    if baseline == "length_weighted" and lengths is None:
+        raise ValueError("baseline='length_weighted' needs lengths, got None")
+    return _core.group_advantages(
+        rewards,
+        labels(groups),
+        is_tensor(groups),
+        lengths,
+        rule,
+        choice("scale", scale, _SCALES),
+        integer("ddof", ddof, 0, 1),
+        number("eps", eps, 0.0),
+    )

@@ -1,0 +1,160 @@
+"""KL to the reference policy, and rewards shaped by it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, TypedDict
+
+from rlhf_kernels import _core, _gradients
+from rlhf_kernels._checks import ESTIMATORS, ceiling, choice, number, penalty
+from rlhf_kernels._typing import Array, Estimator, Responses, Tokens
+
+
+class AdaptiveKLResult(TypedDict):
+    per_response_kl: list[float]
+    mean_kl: float
+    shaped_rewards: list[float]
+    updated_beta: float
+
+
+class ShapedRewards(NamedTuple):
+    rewards: Array
+    kl: Array
+
+
+def adaptive_kl_penalized_reward(
+    rewards: Responses,
+    log_probs_policy: Tokens,
+    log_probs_reference: Tokens,
+    beta: float,
+    kl_target: float,
+    beta_update_factor: float = 1.5,
+    *,
+    mask: Tokens | None = None,
+) -> AdaptiveKLResult:
+    """Take beta * KL off each reward, and move beta towards a KL target.
+
+    A response's KL is the sum of its log-ratios. Beta is multiplied by the factor if the mean KL
+    is above 1.5 * target, and divided by it if below target / 1.5. Only the outputs are rounded,
+    to four places; in a training loop use a controller, whose beta is never rounded.
+
+    Args:
+        rewards: One a response; there must be at least one.
+        log_probs_policy: The policy's log-probability of each sampled token.
+        log_probs_reference: The reference model's, for the same tokens.
+        beta: The coefficient that shapes these rewards, at least 0.
+        kl_target: In nats per response, above 0.
+        beta_update_factor: At least 1.
+        mask: 1 where a token counts.
+
+    Examples:
+        >>> adaptive_kl_penalized_reward([1.0], [[-1.0, -0.5]], [[-1.25, -1.0]], 0.2, 0.05)
+        {'per_response_kl': [0.75], 'mean_kl': 0.75, 'shaped_rewards': [0.85], 'updated_beta': 0.3}
+    """
+    return _core.adaptive_kl_penalized_reward(
+        rewards,
+        log_probs_policy,
+        log_probs_reference,
+        mask,
+        number("beta", beta, 0.0),
+        number("kl_target", kl_target, 0.0, above=True),
+        number("beta_update_factor", beta_update_factor, 1.0),
+    )
+
+
+def token_kl(
+    log_probs: Tokens,
+    ref_log_probs: Tokens,
+    *,
+    mask: Tokens | None = None,
+    estimator: Estimator = "k1",
+) -> Array:
+    """Estimate KL(policy || reference) at each token, in nats. Both arguments get gradients.
+
+    With d = log_probs - ref_log_probs, "k1" is d, "k2" is d^2 / 2, "abs" is |d|, and "k3" is
+    e^u - 1 - u with u = min(-d, 20) (Schulman, "Approximating KL Divergence", 2020).
+
+    Examples:
+        >>> token_kl([[-1.0, -0.5], [-2.0]], [[-1.25, -1.0], [-1.5]], estimator="abs").tolist()
+        [[0.25, 0.5], [0.5]]
+    """
+    return _kl(log_probs, ref_log_probs, mask, estimator, True)
+
+
+def sequence_kl(
+    log_probs: Tokens,
+    ref_log_probs: Tokens,
+    *,
+    mask: Tokens | None = None,
+    estimator: Estimator = "k1",
+) -> Array:
+    """Sum `token_kl` over each response. An empty one gives 0. Both arguments get gradients.
+
+    Examples:
+        >>> sequence_kl([[-1.0, -0.5], [], [-2.0]], [[-1.25, -1.0], [], [-1.5]]).tolist()
+        [0.75, 0.0, -0.5]
+    """
+    return _kl(log_probs, ref_log_probs, mask, estimator, False)
+
+
+def _kl(
+    log_probs: Tokens, ref_log_probs: Tokens, mask: Tokens | None, estimator: str, per_token: bool
+) -> Array:
+    rule = choice("estimator", estimator, ESTIMATORS)
+    kl = _core.kl(log_probs, ref_log_probs, mask, rule, per_token)
+    if not _gradients.wanted(log_probs, ref_log_probs):
+        return kl
+
+    def backward(upstream: Any, wanted: Any, log_probs: Any, ref_log_probs: Any, mask: Any) -> Any:
+        return _core.kl_backward(log_probs, ref_log_probs, mask, rule, *upstream, *wanted)
+
+    return _gradients.attach([kl], [log_probs, ref_log_probs], [mask], backward)[0]
+
+
+def shape_rewards(
+    rewards: Responses,
+    log_probs: Tokens,
+    ref_log_probs: Tokens | None,
+    *,
+    beta: float,
+    mask: Tokens | None = None,
+    estimator: Estimator = "k1",
+) -> ShapedRewards:
+    """Return reward - beta * KL and the KL, both per response.
+
+    At beta = 0 the reference may be None, and the KL is then 0.
+
+    Examples:
+        >>> shape_rewards([1.0], [[-1.0, -0.5]], [[-1.25, -1.0]], beta=0.5)
+        ShapedRewards(rewards=array([0.625]), kl=array([0.75]))
+    """
+    beta, rule = penalty(beta, ref_log_probs), choice("estimator", estimator, ESTIMATORS)
+    _, shaped, kl = _core.shape_rewards(rewards, log_probs, ref_log_probs, mask, beta, rule, False)
+    return ShapedRewards(shaped, kl)
+
+
+def token_rewards(
+    rewards: Responses | Tokens,
+    log_probs: Tokens,
+    ref_log_probs: Tokens | None,
+    *,
+    beta: float,
+    mask: Tokens | None = None,
+    estimator: Estimator = "k1",
+    max_kl: float | None = None,
+) -> ShapedRewards:
+    """Return -beta * KL on each token plus the rewards, and the KL of each response.
+
+    Args:
+        rewards: Per response, added on its last valid token (an empty response has none), or per
+            token, added where they stand.
+        max_kl: A ceiling on each token's KL, in both results.
+
+    Examples:
+        >>> token_rewards([1.0], [[-1.0, -0.5]], [[-1.25, -1.0]], beta=0.5).rewards.tolist()
+        [[-0.125, 0.75]]
+    """
+    beta, rule = penalty(beta, ref_log_probs), choice("estimator", estimator, ESTIMATORS)
+    limit = ceiling("max_kl", max_kl)
+    return ShapedRewards(
+        *_core.token_rewards(rewards, log_probs, ref_log_probs, mask, beta, rule, limit)
+    )

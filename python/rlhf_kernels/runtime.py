@@ -1,0 +1,62 @@
+"""Threads and instruction sets."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from typing import Any
+
+from rlhf_kernels import _checks, _core
+
+_MAX_THREADS = 4096
+
+
+def set_num_threads(n: int) -> None:
+    """Set the number of threads for every later call in this process. Results do not depend on it.
+
+    At most four threads a CPU (and never fewer than 16) are really started.
+    """
+    _core.set_num_threads(_checks.integer("n", n, 1, _MAX_THREADS))
+
+
+def get_num_threads() -> int:
+    """Return the number of threads that a large call uses: always 1 in a forked child."""
+    return _core.num_threads()
+
+
+def build_info() -> dict[str, Any]:
+    """Return `version`, `simd`, `simd_available` (lowest first), `threads` and `openmp`."""
+    return {
+        "version": _core.version,
+        "simd": _core.selected_simd(),
+        "simd_available": _core.available_simd(),
+        "threads": get_num_threads(),
+        "openmp": _core.has_openmp(),
+    }
+
+
+def _configure() -> None:
+    if threads := os.environ.get("RLHF_KERNELS_NUM_THREADS", "").strip():
+        try:
+            set_num_threads(int(threads))
+        except ValueError:
+            raise ValueError(
+                f"RLHF_KERNELS_NUM_THREADS must be an integer from 1 to {_MAX_THREADS}, "
+                f"got {threads!r}"
+            ) from None
+    simd = os.environ.get("RLHF_KERNELS_SIMD", "").strip().lower()
+    if simd and not _core.select_simd(simd):
+        raise ValueError(
+            f"RLHF_KERNELS_SIMD must be one of {_core.available_simd()} on this CPU, got {simd!r}"
+        )
+    if not _core.has_openmp():
+        # pip hides the build's own warning.
+        warnings.warn(
+            "rlhf_kernels was built without OpenMP and runs on one thread: install your "
+            "compiler's OpenMP library (libomp for Clang) and reinstall",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+
+
+_configure()

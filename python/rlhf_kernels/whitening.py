@@ -1,0 +1,72 @@
+"""Mean and variance of a batch, mergeable across shards, and whitening by them."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from rlhf_kernels import _core
+from rlhf_kernels._checks import integer, number
+from rlhf_kernels._typing import Array, Responses, Tokens
+
+
+class Moments(NamedTuple):
+    """A count, a mean, and the sum of squared deviations from it. `a + b` merges two shards."""
+
+    count: int  # type: ignore[assignment]
+    mean: float
+    m2: float
+
+    def variance(self, ddof: int = 1) -> float:
+        """Return m2 / (count - ddof), or 0 if there are too few entries for that."""
+        freedom = self.count - integer("ddof", ddof, 0, 1)
+        return self.m2 / freedom if freedom > 0 else 0.0
+
+    def __add__(self, other: Moments) -> Moments:  # type: ignore[override]
+        return Moments(*_core.merge_moments(*_checked(self), *_checked(other)))
+
+    def __radd__(self, other: Moments | int) -> Moments:
+        return self if other == 0 else _checked(other) + self  # sum() starts from 0
+
+
+def _checked(value: object) -> Moments:
+    if not isinstance(value, Moments):
+        raise TypeError(f"moments must be a Moments, got {type(value).__name__}")
+    return Moments(
+        int(number("moments.count", value.count, 0.0, 2.0**53)),
+        number("moments.mean", value.mean),
+        number("moments.m2", value.m2, 0.0),
+    )
+
+
+def moments(x: Tokens | Responses, *, mask: Tokens | None = None) -> Moments:
+    """Return the moments of all valid entries of per-token or per-response data.
+
+    Examples:
+        >>> moments([1.0, 2.0]) + moments([[3.0], [4.0, 5.0]])
+        Moments(count=5, mean=3.0, m2=10.0)
+    """
+    return Moments(*_core.moments(x, mask))
+
+
+def whiten(
+    x: Tokens | Responses,
+    *,
+    mask: Tokens | None = None,
+    ddof: int = 1,
+    eps: float = 1e-8,
+    moments: Moments | None = None,
+) -> Array:
+    """Return (x - mean) / sqrt(variance + eps). Fewer than two valid entries give zeros.
+
+    Args:
+        moments: Those of the whole batch, if `x` is one shard of it.
+
+    Examples:
+        >>> whiten([1.0, 2.0, 3.0], eps=0.0).tolist()
+        [-1.0, 0.0, 1.0]
+    """
+    eps = number("eps", eps, 0.0)
+    whole = _checked(Moments(*_core.moments(x, mask)) if moments is None else moments)
+    spread = math.sqrt(whole.variance(ddof) + eps)
+    return _core.whiten(x, mask, whole.mean, 1 / spread if whole.count > 1 and spread > 0 else 0.0)
