@@ -4,12 +4,14 @@ from rlhf_kernels import _openmp  # noqa: F401 (it must run before the extension
 
 # isort: split
 from rlhf_kernels._core import version as __version__
+from rlhf_kernels._rollouts import read_rollouts
 from rlhf_kernels.advantages import discounted_returns, gae, ppo_advantages
 from rlhf_kernels.controllers import (
     LagrangianController,
     ProportionalController,
     ThresholdController,
 )
+from rlhf_kernels.grading import grade, overlong_penalty
 from rlhf_kernels.groups import group_advantages, group_stats
 from rlhf_kernels.kl import (
     adaptive_kl_penalized_reward,
@@ -44,13 +46,16 @@ __all__ = [
     "exact_kl",
     "gae",
     "get_num_threads",
+    "grade",
     "group_advantages",
     "group_stats",
     "importance_weights",
     "log_probs_and_entropy",
     "moments",
+    "overlong_penalty",
     "policy_loss",
     "ppo_advantages",
+    "read_rollouts",
     "sequence_kl",
     "sequence_lengths",
     "sequence_sum",

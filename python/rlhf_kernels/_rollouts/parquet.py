@@ -1,0 +1,125 @@
+"""Parquet files, through pyarrow."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from rlhf_kernels._extras import require
+from rlhf_kernels._rollouts.cells import build_column
+from rlhf_kernels._rollouts.chunk import Chunk, Place, RolloutError
+from rlhf_kernels._rollouts.names import PER_TOKEN, Plan, Resolver
+from rlhf_kernels.ragged import Ragged
+
+CHUNK_BYTES = 2**22
+
+
+def parquet_chunks(
+    source: str | bytes, name: str, resolver: Resolver, progress: Callable[[float], None]
+) -> Iterator[Chunk]:
+    """Read the file at the path `source`, or the one in its bytes."""
+    pa = require("pyarrow", extra="parquet", purpose="reading Parquet")
+    pq = require("pyarrow.parquet", extra="parquet", purpose="reading Parquet")
+    done = 0
+    try:
+        # Given a string, pyarrow would take a name such as "s3://x" for an address.
+        with pa.BufferReader(source) if isinstance(source, bytes) else pa.OSFile(source) as handle:
+            # With these options even a huge row group is read a piece at a time.
+            file = pq.ParquetFile(handle, pre_buffer=False, buffer_size=2**20)
+            plan = _plan(pa, file.schema_arrow, name, resolver)
+            for batch in _one_ahead(_batches(file, plan)):
+                if batch.num_rows:
+                    yield _chunk(pa, batch, plan, functools.partial(_place, name, done))
+                done += batch.num_rows
+                progress(done / max(file.metadata.num_rows, 1))
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        where = f"{name}: after row {done}" if done else name
+        cause = " ".join(str(error).split())
+        raise RolloutError(f"{where}: the Parquet file is broken or cut off: {cause}") from None
+
+
+def _place(name: str, start: int, index: int) -> str:
+    return f"{name}: row {start + index + 1}"
+
+
+def _plan(pa: Any, schema: Any, name: str, resolver: Resolver) -> Plan:
+    numeric = {field.name for field in schema if _is_number(pa, field.type)}
+    try:
+        return resolver.plan(schema.names, numeric)
+    except ValueError as error:
+        raise RolloutError(f"{name}: {error}") from None
+
+
+def _is_number(pa: Any, kind: Any) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+
+
+def _batches(file: Any, plan: Plan) -> Iterator[Any]:
+    keys = list(dict.fromkeys(key for keys in plan.keys.values() for key in keys))
+    for index in range(file.num_row_groups):
+        group = file.metadata.row_group(index)
+        parts = map(group.column, range(group.num_columns))
+        # Dictionary encoding can make a column far smaller in the file than in memory.
+        size = sum(
+            max(part.total_uncompressed_size, 8 * part.num_values)
+            for part in parts
+            if any(f"{part.path_in_schema}.".startswith(f"{key}.") for key in keys)
+        )
+        rows = max(1, min(CHUNK_BYTES * group.num_rows // max(size, 1), 2**16))
+        yield from file.iter_batches(rows, row_groups=[index], columns=keys)
+
+
+def _one_ahead(batches: Iterator[Any]) -> Iterator[Any]:
+    """Decode the next batch while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+
+
+def _chunk(pa: Any, batch: Any, plan: Plan, place: Place) -> Chunk:
+    def cells(key: str) -> list[Any]:
+        column = batch.column(key)
+        return [_decode(cell, column.type) for cell in column.to_pylist()]
+
+    columns = {}
+    for name, keys in plan.keys.items():
+        column = batch.column(keys[0])
+        if name in PER_TOKEN and _holds_number_lists(pa, column):
+            columns[name] = _view(column)
+        else:
+            columns[name] = build_column(name, plan, cells, place)
+    return Chunk(batch.num_rows, columns, place)
+
+
+def _holds_number_lists(pa: Any, column: Any) -> bool:
+    is_list = pa.types.is_list(column.type) or pa.types.is_large_list(column.type)
+    return bool(is_list and _is_number(pa, column.type.value_type) and not column.null_count)
+
+
+def _view(column: Any) -> Ragged:
+    """As `Ragged.from_arrow`, without the import of pyarrow.compute and pandas that it causes."""
+    if column.values.null_count:
+        return Ragged.from_arrow(column)
+    offsets = np.from_dlpack(column.offsets)
+    return Ragged(np.from_dlpack(column.values)[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+
+def _decode(cell: Any, kind: Any) -> Any:
+    """Parse what TRL stored as JSON text: chat messages whose fields differ."""
+    if cell is None:
+        return None
+    if getattr(kind, "extension_name", None) == "arrow.json":
+        try:
+            return json.loads(cell)
+        except (ValueError, RecursionError):
+            return cell
+    if isinstance(cell, list) and hasattr(kind, "value_type"):
+        return [_decode(item, kind.value_type) for item in cell]
+    return cell

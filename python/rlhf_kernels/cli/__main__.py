@@ -1,0 +1,3 @@
+from rlhf_kernels.cli import main
+
+raise SystemExit(main())
