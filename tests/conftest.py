@@ -1,0 +1,38 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import rlhf_kernels as rk
+from rlhf_kernels import _core
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=rk.build_info()["simd_available"])
+def simd(request):
+    """Runs the test on every instruction set that this CPU has."""
+    before = rk.build_info()["simd"]
+    assert _core.select_simd(request.param)
+    yield request.param
+    _core.select_simd(before)
+
+
+@pytest.fixture(autouse=True)
+def _restore_threads():
+    before = rk.get_num_threads()
+    yield
+    rk.set_num_threads(before)
+
+
+@pytest.fixture(scope="session")
+def sentiment():
+    """The real rollouts, as a dict of lists."""
+    path = Path(__file__).parents[1] / "examples" / "sentiment.jsonl"
+    rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+    return {key: [row[key] for row in rows] for key in rows[0]}

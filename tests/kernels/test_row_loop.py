@@ -1,0 +1,138 @@
+"""What the shared loop promises for every kernel."""
+
+import ctypes
+import mmap
+
+import numpy as np
+import pytest
+
+import rlhf_kernels as rk
+from tests.batches import FLOATS, MASK_TYPES
+from tests.calls import CALLS, as_bytes
+
+pytestmark = pytest.mark.usefixtures("simd")
+every_call = pytest.mark.parametrize(("function", "names"), CALLS.values(), ids=CALLS)
+
+
+def random_arguments(names, shape, dtype=np.float32):
+    rng = np.random.default_rng(0)
+    return {name: rng.normal(-1, 0.3, shape).astype(dtype) for name in names}
+
+
+@every_call
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_non_finite_values_raise_with_their_place_unless_masked(function, names, dtype):
+    for width, token in [(6, 5), (40, 5), (1100, 1099)]:
+        arguments = random_arguments(names, (4, width), dtype)
+        mask = np.ones((4, width), bool)
+        mask[2, token] = False
+        clean = as_bytes(function(**arguments, mask=mask))
+        for name in names:
+            for bad in (np.nan, np.inf, -np.inf):
+                spoiled = arguments | {name: arguments[name].copy()}
+                spoiled[name][2, token] = bad
+                assert as_bytes(function(**spoiled, mask=mask)) == clean
+                message = f"^{name} must be finite, got {bad} at response 2, token {token}$"
+                with pytest.raises(ValueError, match=message):
+                    function(**spoiled)
+                with pytest.raises(ValueError, match=message):
+                    function(
+                        **{
+                            key: rk.Ragged.from_lengths(x.ravel(), [width] * 4)
+                            for key, x in spoiled.items()
+                        }
+                    )
+
+
+@every_call
+def test_lists_are_checked_too(function, names):
+    arguments = {name: x.tolist() for name, x in random_arguments(names, (3, 6)).items()}
+    arguments[names[-1]][2][5] = np.nan
+    with pytest.raises(ValueError, match=f"^{names[-1]} must be finite, .* response 2, token 5"):
+        function(**arguments)
+    with pytest.raises(ValueError, match=r"mask must be 0 or 1, got 2\.0 at response 0, token 0"):
+        function(**arguments, mask=[[2] * 6, [0] * 6, [0] * 6])
+
+
+@every_call
+@pytest.mark.parametrize("masked", [False, True])
+def test_same_bits_for_any_thread_count(function, names, masked):
+    rng = np.random.default_rng(1)
+    lengths = rng.permutation(
+        [0, 0, 16384, 16385, 70000, *rng.integers(0, 3000, 30), *rng.integers(0, 30, 300)]
+    )
+    arguments = random_arguments(names, lengths.sum())
+    if masked:
+        arguments["mask"] = np.sin(np.arange(lengths.sum()) / 300) < 0.8
+    before = [x.tobytes() for x in arguments.values()]
+    packed = {name: rk.Ragged.from_lengths(x, lengths) for name, x in arguments.items()}
+    results = []
+    for threads in (1, 2, 3, 7):
+        rk.set_num_threads(threads)
+        results.append(as_bytes(function(**packed)))
+    assert results == [results[0]] * 4
+    assert [x.tobytes() for x in arguments.values()] == before
+
+
+@every_call
+@pytest.mark.parametrize("shape", [(3, 0), (1, 0)])
+def test_batches_without_tokens(function, names, shape):
+    padded = function(**random_arguments(names, shape, np.float64), mask=np.ones(shape))
+    assert as_bytes(padded) == as_bytes(function(**{name: [[]] * shape[0] for name in names}))
+
+
+@pytest.mark.parametrize("dtype", MASK_TYPES[1:])
+@pytest.mark.parametrize("token", [0, 130, 599])
+def test_a_mask_entry_other_than_0_or_1_raises(dtype, token):
+    for fill in (0, 1):
+        mask = np.full((2, 600), fill, dtype)
+        mask[1, token] = 3
+        with pytest.raises(ValueError, match=f"0 or 1, got 3.0 at response 1, token {token}$"):
+            rk.sequence_lengths(mask, mask=mask)
+
+
+def test_float_masks_are_compared_as_numbers():
+    assert rk.sequence_sum([[1, 2]], mask=[[-0.0, 1.0]]).tolist() == [2]
+    for entry in (np.nan, 1 + 1e-12):
+        with pytest.raises(ValueError, match="mask must be 0 or 1"):
+            rk.sequence_sum(np.ones((1, 2), np.float32), mask=np.array([[1, entry]]))
+
+
+def fenced(array, at_end):
+    """A copy of `array` right against a page that cannot be read."""
+    page = mmap.PAGESIZE
+    size = (array.nbytes // page + 3) * page
+    memory = np.frombuffer(mmap.mmap(-1, size), np.uint8)
+    for fence in (0, size - page):
+        address = ctypes.c_void_p(memory.ctypes.data + fence)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+    start = size - page - array.nbytes if at_end else page
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+@every_call
+@pytest.mark.parametrize("at_end", [False, True])
+def test_nothing_is_read_past_a_buffer(function, names, at_end):
+    for dtype in FLOATS:
+        for width in (3, 13, 515):
+            arguments = random_arguments(names, (2, width), dtype)
+            for mask in ({}, {"mask": np.ones((2, width), bool)}):
+                plain = arguments | mask
+                guarded = {name: fenced(x, at_end) for name, x in plain.items()}
+                assert as_bytes(function(**guarded)) == as_bytes(function(**plain))
+            packed = {
+                name: rk.Ragged.from_lengths(guarded[name].ravel(), [width] * 2) for name in names
+            }
+            assert as_bytes(function(**packed)) == as_bytes(function(**arguments))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_nothing_is_read_past_the_logits(dtype):
+    logits = random_arguments("x", (2, 515), dtype)["x"]
+    guarded = fenced(logits, True)
+    assert as_bytes(rk.log_probs_and_entropy(guarded, [0, 514])) == as_bytes(
+        rk.log_probs_and_entropy(logits, [0, 514])
+    )
+    assert not rk.exact_kl(guarded, guarded).any()
