@@ -1,0 +1,126 @@
+"""What one process would compute on the whole batch, for ranks that each hold a shard of it.
+
+Every call is collective: all ranks of the process group make it, in the same order, those with an
+empty shard too. Only per-response or summary numbers travel. A bad input on one rank raises on all.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import rlhf_kernels as rk
+from rlhf_kernels._checks import choice
+from rlhf_kernels._collective import exchange
+from rlhf_kernels._inputs import is_tensor, labels, to_tensor
+from rlhf_kernels._typing import Array, Groups, Reduction, Responses, Tokens
+
+if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
+
+__all__ = ["denominator", "group_advantages", "moments"]
+
+
+def moments(
+    x: Tokens | Responses,
+    *,
+    mask: Tokens | None = None,
+    process_group: ProcessGroup | None = None,
+) -> rk.Moments:
+    """Return the moments of all ranks' valid entries, with the same bits on every rank.
+
+    Their `mean` is the mean KL for a controller, or the batch-mean baseline, and
+    `whiten(x, moments=...)` whitens a shard as part of the whole batch.
+    """
+    _, shards = exchange(lambda: ({"the call": "moments"}, rk.moments(x, mask=mask)), process_group)
+    return sum(shards[1:], shards[0])
+
+
+def denominator(
+    like: Tokens,
+    *,
+    mask: Tokens | None = None,
+    reduction: Reduction = "token_mean",
+    process_group: ProcessGroup | None = None,
+) -> float:
+    """Return a loss's `denominator` for ranks that average their gradients: count / world size.
+
+    The count is that of all ranks' valid tokens, or for "sequence_mean" of their non-empty
+    responses. It is at least 1, so that a batch without tokens gives a loss of 0.
+    """
+
+    def read() -> tuple[dict[str, Any], int]:
+        by_sequence = choice("reduction", reduction, ("token_mean", "sequence_mean"))
+        lengths = rk.sequence_lengths(like, mask=mask)
+        count = (lengths > 0).sum() if by_sequence else lengths.sum()
+        return {"the call": "denominator", "reduction": reduction}, int(count)
+
+    _, counts = exchange(read, process_group)
+    return max(sum(counts), 1) / len(counts)
+
+
+class _Shard(NamedTuple):
+    rewards: NDArray[np.float64]
+    labels: list[Any]
+    lengths: NDArray[np.float64] | None
+
+
+def group_advantages(
+    rewards: Responses,
+    groups: Groups,
+    *,
+    process_group: ProcessGroup | None = None,
+    **options: Any,
+) -> Array:
+    """Return this rank's part of `rlhf_kernels.group_advantages` on all ranks' rewards.
+
+    Args:
+        groups: One label a response, which means the same group on every rank; or a size G, for
+            consecutive blocks of G in the ranks' responses laid end to end.
+        options: Those of `rlhf_kernels.group_advantages`. `lengths` is this rank's, and the
+            others must be the same on all ranks.
+    """
+    result: Array = None
+    shared: dict[str, Any] = {**(rk.group_advantages.__kwdefaults__ or {}), **options}
+    lengths = shared.pop("lengths")
+    size: int | None = None
+
+    def read() -> tuple[dict[str, Any], _Shard]:
+        nonlocal result, size
+        own = labels(groups)
+        size = own if isinstance(own, int) else None
+        # The local call checks this rank's input, and makes a result of the right kind to fill.
+        result = rk.group_advantages(rewards, 1 if size else groups, **options)
+        shard = _Shard(
+            _as_float64(rewards),
+            [] if isinstance(own, int) else _plain(own),
+            _as_float64(lengths) if shared["baseline"] == "length_weighted" else None,
+        )
+        return {"the call": "group_advantages", "groups": size or "labels", **shared}, shard
+
+    rank, shards = exchange(read, process_group)
+    all_lengths = [shard.lengths for shard in shards if shard.lengths is not None]
+    whole = rk.group_advantages(
+        np.concatenate([shard.rewards for shard in shards]),
+        size or [label for shard in shards for label in shard.labels],
+        lengths=np.concatenate(all_lengths) if all_lengths else None,
+        **shared,
+    )
+    start = sum(len(shard.rewards) for shard in shards[:rank])
+    part = whole[start : start + len(result)]
+    result[:] = to_tensor(part) if is_tensor(result) else part
+    return result
+
+
+def _as_float64(per_response: Responses) -> NDArray[np.float64]:
+    # The mean of a group of one is its value, or NaN if that is missing, whatever held it.
+    return np.asarray(rk.group_stats(per_response, 1).mean).astype(np.float64)
+
+
+def _plain(own: NDArray[Any] | tuple[Any, ...]) -> list[Any]:
+    """Labels as Python objects, which compare alike whichever container each rank had."""
+    items = own.tolist() if isinstance(own, np.ndarray) else own
+    return [item if isinstance(item, (str, bytes)) else operator.index(item) for item in items]
