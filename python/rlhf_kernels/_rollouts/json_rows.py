@@ -55,11 +55,14 @@ class _Planner:
         """Whether the file holds the main job's arguments, as its first record tells."""
         if self._is_job is None:
             cells = {plain(key): cell for key, cell in record.items()}
-            policy = cells.get(plain("log_probs_policy"))
+            renames = self._resolver.renames
+            policy = cells.get(plain(renames.get("log_probs_policy", "log_probs_policy")))
             if isinstance(policy, list) and policy:
                 self._is_job = isinstance(policy[0], list)
             else:
-                self._is_job = isinstance(cells.get("rewards"), list) and "reward" not in cells
+                # Beside a single reward, a list of rewards is only its parts.
+                single = {plain(renames.get("reward", "reward")), "score"} - {"rewards"}
+                self._is_job = isinstance(cells.get("rewards"), list) and single.isdisjoint(cells)
         return self._is_job
 
     def align(self, row: dict[str, Any], place: str) -> dict[str, Any]:
@@ -110,7 +113,7 @@ def _job_responses(
 ) -> list[tuple[str, dict[str, Any]]]:
     """Turn the main job's arguments, one list each, into one row a response."""
     used = {"rewards", *_LISTED, *map(plain, resolver.renames.values())}
-    must_be_lists = {"rewards", "reward", *map(plain, PER_TOKEN)}
+    must_be_lists = {"rewards", "reward", "response", *map(plain, PER_TOKEN)}
     cells = {key: cell for key, cell in record.items() if plain(key) in used and cell is not None}
     lists = {key: cell for key, cell in cells.items() if isinstance(cell, list)}
     for key in cells:

@@ -26,10 +26,10 @@ _MAX_DEPTH = 1000
 
 def records(text: TextIO, name: str) -> Iterator[tuple[str, int, dict[str, Any]]]:
     """Yield each object's place, its length in characters, and the object."""
-    orjson = optional("orjson")
+    msgspec = optional("msgspec")
     for line, element, source in _split(text, name):
         place = _place(name, line, element)
-        record = _parse_fast(orjson, source) if orjson else None
+        record = _parse_fast(msgspec, source) if msgspec else None
         if record is None:
             record = _parse(source, name, line, element)
         if not isinstance(record, dict):
@@ -143,22 +143,19 @@ class _Scanner:
                     raise self._error("the JSON is nested too deeply")
 
 
-def _parse_fast(orjson: Any, source: str) -> Any:
+def _parse_fast(msgspec: Any, source: str) -> Any:
     """None wherever the standard parser could answer otherwise, so that the two always agree."""
     try:
-        record = orjson.loads(source)
-    except ValueError:  # also for NaN, which Python writes
+        record = msgspec.json.decode(source)
+    except (msgspec.DecodeError, ValueError, RecursionError):  # also for NaN, which Python writes
         return None
     if not isinstance(record, dict):
         return None
-    # orjson keeps the last of two equal keys, and turns very long integers into floats.
+    # msgspec silently keeps the last of two equal keys.
     if len(_KEY_END.findall(source)) > len(record) and any(
         source.count(f'"{key}"') > 1 for key in record
     ):
         return None
-    for value in record.values():
-        if type(value) is float and abs(value) >= 2.0**63:
-            return None
     return record
 
 

@@ -7,7 +7,7 @@ import json
 from collections.abc import Sequence
 
 import rlhf_kernels as rk
-from rlhf_kernels.cli import _shape
+from rlhf_kernels.cli import _advantages, _report, _shape
 
 _FILE_HELP = "JSON Lines (also gzipped), JSON or Parquet; - is standard input"
 
@@ -29,6 +29,23 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     _add_column_flag(shape)
     shape.set_defaults(run=_shape.run)
 
+    advantages = command("advantages", "Write each response's group advantage, as JSON Lines.")
+    advantages.add_argument("file", metavar="FILE", help=_FILE_HELP)
+    advantages.add_argument("-o", "--output", metavar="OUT", help="default: standard output")
+    _add_grading_flag(advantages)
+    _add_column_flag(advantages)
+    advantages.set_defaults(run=_advantages.run)
+
+    report = command("report", "Show on one HTML page whether a run is healthy.")
+    report.add_argument("files", metavar="FILE", nargs="+", help=f"a folder, or {_FILE_HELP}")
+    report.add_argument(
+        "-o", "--output", metavar="OUT", default="report.html", help="default: report.html"
+    )
+    _add_kl_flags(report)
+    _add_grading_flag(report)
+    _add_column_flag(report)
+    report.set_defaults(run=_report.run)
+
     info = command("info", "Print the version, instruction set and threads, as JSON.")
     info.set_defaults(run=lambda _: print(json.dumps(rk.build_info(), indent=2)))
     return parser.parse_args(argv)
@@ -43,6 +60,14 @@ def _add_kl_flags(parser: argparse.ArgumentParser) -> None:
         metavar="F",
         dest="beta_update_factor",
         help="what beta is multiplied or divided by (default 1.5)",
+    )
+
+
+def _add_grading_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--think-prefilled",
+        action="store_true",
+        help="the prompt ended with <think>, so each response starts inside it",
     )
 
 
