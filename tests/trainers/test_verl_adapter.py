@@ -83,6 +83,14 @@ def test_a_score_on_an_excluded_token_counts(estimator, beta, caplog):
     assert "left to verl" not in caplog.text
 
 
+def test_gdpo_which_calls_grpo_is_unchanged():
+    tensors, uids = generated(0)
+    arguments = tensors["token_level_scores"], tensors["response_mask"], uids
+    theirs = core_algos.compute_gdpo_outcome_advantage(*arguments)
+    adapter.install()
+    torch.testing.assert_close(core_algos.compute_gdpo_outcome_advantage(*arguments), theirs)
+
+
 def test_equal_rewards_get_exactly_zero():
     ours, _ = with_and_without(one_group([[0.0, 0.35]] * 8, [[1, 1]] * 8), "grpo", penalty=None)
     assert not ours["advantages"].any()
