@@ -1,0 +1,132 @@
+"""The report: its figures, its warnings, and a page that holds only what we wrote."""
+
+import json
+import re
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+
+from rlhf_kernels._rollouts import json_rows
+from rlhf_kernels.cli import main
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(source)
+        self.text = " ".join(self.text.split())
+        self.charts = [tag["alt"].removeprefix("Chart: ") for tag in self.tags if "alt" in tag]
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append({"tag": tag, **dict(attributes)})
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture
+def report(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def report(*arguments):
+        assert main(["report", *map(str, arguments), "-o", "out.html"]) == 0
+        summary = re.sub(" +", " ", capsys.readouterr().out)
+        return summary, Page(Path("out.html").read_text(encoding="utf-8"))
+
+    return report
+
+
+def write(rows, name="in.jsonl"):
+    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return name
+
+
+def rollout(step, reward, kl):
+    log_probs = {"log_probs_policy": [-1.0], "log_probs_reference": [-1.0 - kl]}
+    return {"step": step, "prompt": "p", "reward": reward, **log_probs}
+
+
+def test_the_sentiment_rollouts(report):
+    summary, page = report(EXAMPLES / "sentiment.jsonl", "--beta", 0.1, "--kl-target", 0.2)
+    for line in ("256 responses", "Mean KL 0.5342", "Next beta 0.15", "2.7 times the target"):
+        assert line in summary
+    assert len(page.charts) == 6
+    assert "of 3,231 tokens moved outside 0.8 to 1.2" in page.text
+    assert "Format failures: needs a response column with <think>" in page.text
+    links = [tag[key] for tag in page.tags for key in ("src", "href") if key in tag]
+    assert [link[:19] for link in links] == ["data:image/svg+xml;"] * 6
+
+
+def test_the_math_rollouts_are_graded(report):
+    summary, page = report(EXAMPLES / "math.jsonl")
+    assert "Warning: 71% of groups have equal rewards" in summary
+    assert "KL: needs log_probs_policy and log_probs_reference" in summary
+    assert "Correct 35%" in summary
+    assert "2 of 96 responses are not one <think> block" in page.text
+
+
+def test_a_folder_of_steps(report, monkeypatch):
+    monkeypatch.setattr(json_rows, "CHUNK_CHARACTERS", 1)
+    write([rollout(9, 1, 0.0), rollout(9, 0, 0.25)], "9.jsonl")
+    write([rollout(10, 2, 1.0), rollout(10, 2, 3.0), rollout(10, None, 2.0)], "10.jsonl")
+    write([{"step": 9, "reward": 100}], "metrics.jsonl")
+    summary, page = report(".", "9.jsonl", "--beta", 1, "--kl-target", 1, "--factor", 2)
+    for line in ("5 responses from 2 files", "steps 9 to 10", "Mean reward 1.25", "Next beta 2"):
+        assert line in summary
+    assert "Warning: The KL penalty is 85% of the reward" in summary
+    assert "Warning: 1 of 5 responses have no reward" in summary
+    assert page.charts[:2] == ["Reward by step", "KL by step"]
+    assert "1 of 2 groups have equal rewards" in page.text
+    assert "Highest KL Reward 2 KL 3 10.jsonl: line 2" in page.text
+    assert "Lowest reward Reward 0 KL 0.25 9.jsonl: line 2" in page.text
+
+
+def test_ratios_outside_the_band(report):
+    row = {"log_probs_policy": [0, 0, 0, -300], "log_probs_updated": [0, 0.1, -0.3, 0]}
+    summary, _ = report(write([row]))
+    assert "Warning: 50% of tokens have a ratio outside the clip band" in summary
+
+
+@pytest.mark.parametrize(
+    ("response", "cause"),
+    [
+        ("<answer>6</answer>", "no <think>"),
+        ("<think>a", "thinking never ends"),
+        ("<think>a</think>6", "no <answer>"),
+        ("<think>a</think><answer>6", "answer never ends"),
+        ("<think>a</think><answer>6</answer><answer>5</answer>", "a tag is repeated"),
+        ("<answer>6</answer><think>a</think>", "tags out of order"),
+        ("<think> </think><answer>6</answer>", "empty thinking"),
+        ("<think>a</think><answer></answer>", "empty answer"),
+        ("<think>a</think><answer>6</answer> bye", "text outside the tags"),
+    ],
+)
+def test_format_failures_by_cause(report, response, cause):
+    summary, _ = report(write([{"response": response}]))
+    assert f"100% of responses break the format, most often: {cause}\n" in summary
+
+
+def test_prefilled_thinking(report):
+    summary, _ = report(write([{"response": "a</think><answer>6</answer>"}]), "--think-prefilled")
+    assert "Format failures 0%" in summary
+
+
+def test_users_text_stays_text(report):
+    text = '</pre><script>alert(1)</script><iframe src="x"> {{ 7 * 7 }} &amp;'
+    row = {"reward": 1e20, "prompt": text, "response": f"{text}\ud800{'x' * 5000}the end"}
+    _, page = report(write([row], "<marquee>.jsonl"))
+    assert not {"script", "iframe", "marquee"} & {tag["tag"] for tag in page.tags}
+    assert page.text.count(text) == 4
+    assert "characters left out" in page.text
+    assert "xthe end" in page.text
+
+
+def test_files_with_different_columns(report):
+    write([rollout(1, 1, 0.5), rollout(2, 1, 0.5)])
+    summary, _ = report("in.jsonl", write([{"reward": 4}], "other.jsonl"), "--beta", 0.1)
+    for line in ("Mean reward 2\n", "Mean KL 0.5\n", "needs --kl-target", "needs two or more"):
+        assert line in summary

@@ -1,0 +1,225 @@
+"""The reader: every form of a file gives the same columns, and a broken one says where."""
+
+import gzip
+import io
+import json
+import math
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import rlhf_kernels as rk
+from rlhf_kernels._rollouts import json_rows, json_text, parquet
+
+SENTIMENT = Path(__file__).parents[1] / "examples" / "sentiment.jsonl"
+COLUMNS = {
+    "step": [1, 1, 2],
+    "prompt_id": ["7", "7", "8"],
+    "response": ['a "}": \\', "caf\u00e9 \U0001f600 \u2028", ""],
+    "reward": [1.0, 0.5, -0.25],
+    "log_probs_policy": [[-1.0, -0.5], [-2.0], []],
+    "log_probs_reference": [[-1.25, -1.0], [-1.5], []],
+}
+ROWS = [dict(zip(COLUMNS, cells, strict=True)) for cells in zip(*COLUMNS.values(), strict=True)]
+JOB = {("rewards" if name == "reward" else name): cells for name, cells in COLUMNS.items()}
+
+
+def lines(rows):
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def second_row(**changes):
+    return lines([ROWS[0], {**ROWS[1], **changes}, ROWS[2]])
+
+
+def to_parquet(columns, **options):
+    file = io.BytesIO()
+    pq.write_table(pa.table(columns), file, **options)
+    return file.getvalue()
+
+
+def quoted(cell):
+    return [quoted(item) for item in cell] if isinstance(cell, list) else str(cell)
+
+
+def as_lists(columns):
+    return {k: cells if isinstance(cells, list) else cells.tolist() for k, cells in columns.items()}
+
+
+CLEAN = lines(ROWS)
+
+
+@pytest.fixture(params=["fast", "standard parser, tiny chunks"])
+def read(request, tmp_path, monkeypatch):
+    if request.param != "fast":
+        monkeypatch.setitem(sys.modules, "msgspec", None)
+        monkeypatch.setattr(json_text, "_BLOCK", 1)
+        monkeypatch.setattr(json_rows, "CHUNK_CHARACTERS", 1)
+        monkeypatch.setattr(parquet, "CHUNK_BYTES", 1)
+    monkeypatch.chdir(tmp_path)
+
+    def read(content, **options):
+        Path("run").write_bytes(content.encode() if isinstance(content, str) else content)
+        return as_lists(rk.read_rollouts("run", **options))
+
+    return read
+
+
+FORMS = {
+    "clean": CLEAN,
+    "no final newline": CLEAN.rstrip("\n"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "blank lines": "\n " + CLEAN.replace("\n", "\n\t\n"),
+    "joined files with marks": "".join("\ufeff" + lines([row]) for row in ROWS),
+    **{
+        name: CLEAN.encode(name)
+        for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+    },
+    "gzip": gzip.compress(CLEAN.encode()),
+    "gzipped utf-16": gzip.compress(CLEAN.encode("utf-16")),
+    "array": json.dumps(ROWS),
+    "indented array": json.dumps(ROWS, indent=2),
+    "indented objects": "\n".join(json.dumps(row, indent=2) for row in ROWS),
+    "job": json.dumps({**JOB, "beta": 0.2}),
+    "indented job": json.dumps(JOB, indent=2),
+    "key case": lines({k.title().replace("_", ""): v for k, v in row.items()} for row in ROWS),
+    "keys differ by row": lines(
+        [ROWS[0], {k.upper(): ROWS[1][k] for k in sorted(COLUMNS)}, ROWS[2]]
+    ),
+    "extra keys": second_row(meta={"reward": 9, "loss": math.nan}, score=3),
+    "numbers as strings": lines({k: quoted(v) for k, v in row.items()} for row in ROWS),
+    "list as a string": second_row(log_probs_policy="[-2.0]"),
+    "other number types": second_row(prompt_id=7.0, step=1.0, log_probs_policy=[-2]),
+    "parquet": to_parquet(COLUMNS, row_group_size=2),
+    "gzipped parquet": gzip.compress(to_parquet(COLUMNS)),
+    "parquet of strings": to_parquet({k.upper(): quoted(v) for k, v in COLUMNS.items()}),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_columns(read, form):
+    assert read(FORMS[form]) == COLUMNS
+
+
+@pytest.mark.parametrize("form", ["clean", "gzip", "utf-16", "array", "parquet"])
+def test_standard_input(monkeypatch, form):
+    content = FORMS[form].encode() if isinstance(FORMS[form], str) else FORMS[form]
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    assert as_lists(rk.read_rollouts("-")) == COLUMNS
+
+
+BROKEN = [
+    ("", "the file holds no responses"),
+    ("[]", "the file holds no responses"),
+    (CLEAN[:-20], "line 3: the record is cut off"),
+    (CLEAN[:20], "line 1: the record is cut off"),
+    (json.dumps(ROWS)[:-1], "line 1: the file is cut off"),
+    (json.dumps(ROWS)[:-20], "line 1, element 3: the record is cut off"),
+    (json.dumps(ROWS) + "\n[]", "line 2: unexpected '['"),
+    ('[\n{"reward": 1},\n{\n"reward": x}]', "line 4, element 2: invalid JSON"),
+    ("[1, 2]", "line 1: expected a JSON object"),
+    (CLEAN + "3\n", "line 4: expected a JSON object, got 3"),
+    ("reward,step\n1,2\n", "line 1: expected a JSON object, got 'reward,step'"),
+    (CLEAN.encode().replace("\u00e9".encode(), b"\xe9"), "line 2: byte 0xe9 is not UTF-8"),
+    (CLEAN.encode("utf-16")[:-1], "the text is broken or cut off"),
+    (gzip.compress(CLEAN.encode())[:-9], "the gzip stream is broken or cut off"),
+    (b"PK\x03\x04", "is a zip archive"),
+    ('{"loss": 1}', "line 1: no rollout column among the keys 'loss'"),
+    ('{"reward": 1, "reward" : 2}', "line 1: the key 'reward' appears twice"),
+    ('{"reward": 1, "Reward": 2}', "line 1: both 'reward' and 'Reward'"),
+    (CLEAN + '{"reward": 1}', "line 4: no step, though the first response has it"),
+    (second_row(values=[0]), "line 2: has values, though the first response does not"),
+    (second_row(reward="1,5"), "line 2: reward must be a number, got '1,5'"),
+    (second_row(reward="1_5"), "line 2: reward must be a number"),
+    (second_row(reward=10**400), "line 2: reward must be a number"),
+    (second_row(reward=math.inf), "line 2: reward must be finite"),
+    (second_row(step=1.5), "line 2: step must be a whole number"),
+    (second_row(log_probs_policy=-2.0), "line 2: log_probs_policy must be a list"),
+    (second_row(log_probs_policy=["x"]), "line 2: log_probs_policy at token 0 must be a number"),
+    (second_row(log_probs_policy=[None]), "line 2: log_probs_policy[0] must be finite, got null"),
+    (second_row(log_probs_policy=[-math.inf]), "line 2: log_probs_policy[0] must be finite"),
+    (second_row(log_probs_policy=[0, 0]), "line 2: log_probs_policy has 2 tokens but log_probs_r"),
+    ('{"values": [1], "mask": [2]}', "line 1: mask[0] must be 0 or 1"),
+    (json.dumps({**JOB, "rewards": [1]}), "has 3 responses but 'rewards' has 1"),
+    (json.dumps({**JOB, "rewards": [1, "x", 1]}), "line 1, response 1: reward must be a number"),
+    (lines([{**JOB, "beta": 1}, {**JOB, "beta": 2}]), "line 2: beta is 2.0, but was 1.0"),
+    ('{"rewards": [1, 0], "response": "a"}', "line 1: 'response' must have one entry a response"),
+    ('{"reward": ' + "[" * 200_000 + "}", "line 1: the JSON is nested too deeply"),
+    ("[" + '{"a":' * 200_000, "line 1: the JSON is nested too deeply"),
+    ('{"reward": ' + "9" * 5000 + "}", "line 1: an integer has too many digits"),
+    (to_parquet(COLUMNS)[:-9], "the Parquet file is broken or cut off"),
+    (to_parquet({"values": [[1.0], None]}), "row 2: values must be a list of numbers, got None"),
+    (to_parquet({"values": [[1.0], [2.0, None]]}), "row 2: values[1] must be finite"),
+]
+
+
+@pytest.mark.parametrize(("content", "cause"), BROKEN, ids=[cause for _, cause in BROKEN])
+def test_a_broken_file_gets_one_line_with_the_place(read, content, cause):
+    with pytest.raises(ValueError, match=rf"\Arun: .*{re.escape(cause)}.*\Z"):
+        read(content)
+
+
+@pytest.mark.parametrize("start", ['{"response": "', '[{"response": "', CLEAN + '{"response": "'])
+def test_a_long_record_is_refused(read, monkeypatch, start):
+    monkeypatch.setattr(json_text, "MAX_RECORD", 2**20)
+    with pytest.raises(ValueError, match=r"line \d: over the limit of 1 MB"):
+        read(start + "x" * 2**21 + '"}')
+
+
+def test_the_limit_is_on_a_record_not_on_an_array(read, monkeypatch):
+    monkeypatch.setattr(json_text, "MAX_RECORD", 300)
+    assert read(json.dumps(ROWS * 5))["reward"] == COLUMNS["reward"] * 5
+
+
+def test_missing_values(read):
+    columns = read(second_row(reward=None, response=None))
+    assert math.isnan(columns["reward"][1])
+    assert columns["response"][1] is None
+
+
+def test_a_long_integer_stays_exact(read):
+    assert read(lines([{"ground_truth": 10**30 + 1}])) == {"ground_truth": [str(10**30 + 1)]}
+
+
+def test_masked_tokens_are_dropped_whatever_they_hold(read):
+    job = {"rewards": [1, 2], "values": [[1, None, 3], [4, 5, 6]], "mask": [[1, 0, 1], [0, 0, 0]]}
+    assert read(json.dumps(job)) == {"reward": [1, 2], "values": [[1, 3], []]}
+
+
+def test_renamed_columns(read):
+    content = lines([{"reward": 9, "Score": 1, "bonus": 0.5, "rewards": [1, 0.5]}])
+    assert read(content, columns={"reward": "score"}) == {"reward": [1]}
+    assert read(content, columns={"reward": "score+bonus"}) == {"reward": [1.5]}
+    with pytest.raises(ValueError, match="line 1: no key 'rm', given for reward"):
+        read(content, columns={"reward": "rm"})
+    with pytest.raises(ValueError, match=r"must be one of .* got 'score'"):
+        read(content, columns={"score": "reward"})
+
+
+def test_a_chat_response_is_the_assistants_text(read):
+    turns = [("assistant", "a"), ("tool", "b"), ("assistant", [{"type": "text", "text": "c"}])]
+    chat = [{"role": role, "content": content} for role, content in turns]
+    assert read(lines([{"prompt": chat, "response": chat}])) == {
+        "prompt": ["assistant: a\ntool: b\nassistant: c"],
+        "response": ["a\nc"],
+    }
+
+
+def test_parquet_lists_are_views_of_what_pyarrow_decoded(tmp_path, monkeypatch):
+    column = pa.array([[1.0, 2.0], [], [3.0]], pa.list_(pa.float32()))
+    (tmp_path / "run").write_bytes(to_parquet({"values": column}))
+    monkeypatch.setattr(parquet, "_batches", lambda *_: iter([pa.record_batch({"values": column})]))
+    rows = rk.read_rollouts(tmp_path / "run")["values"]
+    assert rows.tolist() == column.to_pylist()
+    assert np.shares_memory(rows.values, column.values.to_numpy())
+
+
+def test_the_real_rollouts(read):
+    rows = [json.loads(line) for line in SENTIMENT.read_text(encoding="utf-8").splitlines()]
+    assert read(SENTIMENT.read_bytes()) == {name: [row[name] for row in rows] for name in rows[0]}
