@@ -54,8 +54,6 @@ def plot_runs(folders: list[Path], out: Path) -> None:
         for label, curve in lines.items():
             style = "k--" if label == "target" else "-"
             axes.plot(list(curve), list(curve.values()), style, label=label)
-        if panel == "update_kl":
-            axes.set_yscale("log")
         if len(lines) > 1:
             axes.legend(fontsize="small")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
