@@ -177,6 +177,21 @@ def test_the_limit_is_on_a_record_not_on_an_array(read, monkeypatch):
     assert read(json.dumps(ROWS * 5))["reward"] == COLUMNS["reward"] * 5
 
 
+def test_damage_to_a_parquet_footer_is_refused_or_loses_no_row(tmp_path):
+    content, path = to_parquet({"values": [[1.0], [2.0, 3.0]]}, store_schema=False), tmp_path / "f"
+    footer = int.from_bytes(content[-8:-4], "little") + 8
+    refusals = []
+    for at in range(len(content) - footer, len(content)):
+        for byte in (0, 2):
+            path.write_bytes(content[:at] + bytes([byte]) + content[at + 1 :])
+            try:
+                assert len(rk.read_rollouts(path)["values"]) == 2
+            except ValueError as error:
+                refusals.append(str(error))
+    assert refusals
+    assert all(text.startswith(f"{path}: ") and text.isprintable() for text in refusals)
+
+
 def test_missing_values(read):
     columns = read(second_row(reward=None, response=None))
     assert math.isnan(columns["reward"][1])

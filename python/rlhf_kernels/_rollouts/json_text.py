@@ -48,8 +48,11 @@ def _split(text: TextIO, name: str) -> Iterator[tuple[int, int, str]]:
     if start == "[":  # the whole file may be one line
         yield from _Scanner(text, name, "", line).objects(in_array=True)
         return
-    first = start + text.readline(MAX_RECORD)
-    if start == "{" and len(first) <= MAX_RECORD and not first.rstrip().endswith("}"):
+    first = text.readline(MAX_RECORD)
+    if len(first) == MAX_RECORD:
+        raise _too_long(name, line)
+    first = start + first
+    if start == "{" and not first.rstrip().endswith("}"):
         yield from _Scanner(text, name, first, line).objects(in_array=False)
         return
     rest = iter(lambda: text.readline(MAX_RECORD + 1), "")

@@ -18,6 +18,9 @@ from rlhf_kernels.ragged import Ragged
 
 CHUNK_BYTES = 2**22
 
+_SAMPLE_ROWS = 16
+_MIN_ROW_BYTES = 64  # for the Python objects that a row becomes
+
 
 def parquet_chunks(
     source: str | bytes, name: str, resolver: Resolver, progress: Callable[[float], None]
@@ -30,16 +33,20 @@ def parquet_chunks(
         # Given a string, pyarrow would take a name such as "s3://x" for an address.
         with pa.BufferReader(source) if isinstance(source, bytes) else pa.OSFile(source) as handle:
             # With these options even a huge row group is read a piece at a time.
-            file = pq.ParquetFile(handle, pre_buffer=False, buffer_size=2**20)
+            file = pq.ParquetFile(
+                handle, pre_buffer=False, buffer_size=2**20, page_checksum_verification=True
+            )
             plan = _plan(pa, file.schema_arrow, name, resolver)
             for batch in _one_ahead(_batches(file, plan)):
                 if batch.num_rows:
                     yield _chunk(pa, batch, plan, functools.partial(_place, name, done))
                 done += batch.num_rows
                 progress(done / max(file.metadata.num_rows, 1))
+            if done != file.metadata.num_rows:
+                raise pa.ArrowInvalid(f"it claims {file.metadata.num_rows} rows")
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         where = f"{name}: after row {done}" if done else name
-        cause = " ".join(str(error).split())
+        cause = " ".join("".join(c if c.isprintable() else " " for c in str(error)).split())
         raise RolloutError(f"{where}: the Parquet file is broken or cut off: {cause}") from None
 
 
@@ -61,16 +68,14 @@ def _is_number(pa: Any, kind: Any) -> bool:
 
 def _batches(file: Any, plan: Plan) -> Iterator[Any]:
     keys = list(dict.fromkeys(key for keys in plan.keys.values() for key in keys))
+    # Encoded data can be far smaller than decoded, so a sample is measured too. Each column's
+    # metadata would tell, but pyarrow aborts the process when asked for a damaged one.
+    sample = next(file.iter_batches(_SAMPLE_ROWS, columns=keys), None)
+    decoded = sample.nbytes / sample.num_rows if sample else 0
     for index in range(file.num_row_groups):
         group = file.metadata.row_group(index)
-        parts = map(group.column, range(group.num_columns))
-        # Dictionary encoding can make a column far smaller in the file than in memory.
-        size = sum(
-            max(part.total_uncompressed_size, 8 * part.num_values)
-            for part in parts
-            if any(f"{part.path_in_schema}.".startswith(f"{key}.") for key in keys)
-        )
-        rows = max(1, min(CHUNK_BYTES * group.num_rows // max(size, 1), 2**16))
+        row_bytes = max(group.total_byte_size / max(group.num_rows, 1), decoded, _MIN_ROW_BYTES)
+        rows = max(1, int(CHUNK_BYTES / row_bytes))
         yield from file.iter_batches(rows, row_groups=[index], columns=keys)
 
 

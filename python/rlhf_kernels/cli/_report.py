@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
             found = sections(survey, kl_settings(arguments, survey.settings))
             charts = [(one, _charts.to_data_uri(one.draw)) for one in found if one.draw]
         scope = _scope(survey, files)
-        source = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+        source = resources.files(__package__).joinpath("report.jinja").read_text(encoding="utf-8")
         template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
         extremes = {title: samples for title, samples in survey.extremes.items() if samples}
         page.write(template.render(scope=scope, sections=found, charts=charts, extremes=extremes))
