@@ -1,0 +1,45 @@
+// The memory limit: moves the bytes that a kernel moves, with no more work than an XOR.
+#include <cstdint>
+
+namespace {
+
+typedef std::uint32_t Line __attribute__((vector_size(64), aligned(4)));
+constexpr int kWords = 16;
+
+// Whether software prefetching helps depends on the CPU, so the benchmark tries both.
+template <int kReads, int kWrites>
+std::uint32_t pass(std::uint32_t* const* arrays, std::int64_t begin, std::int64_t end, int ahead) {
+  std::uint32_t* at[kReads + kWrites];
+  for (int i = 0; i < kReads + kWrites; ++i) at[i] = arrays[i];
+  Line all{};
+  for (std::int64_t word = begin; word + kWords <= end; word += kWords) {
+    for (int i = 0; i < kReads + kWrites && ahead; ++i) __builtin_prefetch(at[i] + word + ahead);
+    for (int i = 0; i < kReads; ++i) all ^= *reinterpret_cast<const Line*>(at[i] + word);
+    for (int i = kReads; i < kReads + kWrites; ++i) *reinterpret_cast<Line*>(at[i] + word) = all;
+  }
+  std::uint32_t folded = 0;
+  for (int i = 0; i < kWords; ++i) folded ^= all[i];
+  return folded;
+}
+
+}  // namespace
+
+// Streams words [begins[s], ends[s]) of every array for each segment s, and an equal share of
+// `side` (a mask or offsets) with each. The arrays that are read come first.
+extern "C" std::uint32_t stream(std::uint32_t* const* arrays, int reads, int writes,
+                                const std::int64_t* begins, const std::int64_t* ends,
+                                std::int64_t segments, std::uint32_t* side, std::int64_t side_words,
+                                int ahead, int threads) {
+  const auto data = reads == 1    ? pass<1, 0>
+                    : reads == 2  ? pass<2, 0>
+                    : writes == 1 ? pass<3, 1>
+                                  : pass<3, 2>;
+  const std::int64_t share = side_words / segments;
+  std::uint32_t folded = 0;
+#pragma omp parallel for num_threads(threads) reduction(^ : folded) schedule(static)
+  for (std::int64_t s = 0; s < segments; ++s) {
+    folded ^= pass<1, 0>(&side, s * share, (s + 1) * share, ahead);
+    folded ^= data(arrays, begins[s], ends[s], ahead);
+  }
+  return folded;
+}
