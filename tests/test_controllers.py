@@ -50,15 +50,17 @@ def test_continues_exactly_from_json(make):
 
 @pytest.mark.parametrize(
     ("make", "stored", "beta"),
-    zip(
-        MAKERS,
-        [
-            '"kind": "threshold", "factor": 2.0',
-            '"kind": "proportional", "horizon": 20.0',
-            '"kind": "lagrangian", "learning_rate": 0.25',
-        ],
-        [1.0, 0.55, 1.0],
-        strict=True,
+    list(
+        zip(
+            MAKERS,
+            [
+                '"kind": "threshold", "factor": 2.0',
+                '"kind": "proportional", "horizon": 20.0',
+                '"kind": "lagrangian", "learning_rate": 0.25',
+            ],
+            [1.0, 0.55, 1.0],
+            strict=True,
+        )
     ),
 )
 def test_format_1_opens(make, stored, beta):

@@ -13,13 +13,16 @@ class BackwardScan {
   RK_INLINE BackwardScan(double decay, double last) : carry_(splat<F64>(last)) {
     double power[kWidth + 1] = {1};
     for (int i = 1; i <= kWidth; ++i) power[i] = power[i - 1] * decay;
+    double from_carry[kWidth], from_half[kSteps][kWidth];
     for (int lane = 0; lane < kWidth; ++lane) {
-      from_carry_[lane] = power[kWidth - lane];
+      from_carry[lane] = power[kWidth - lane];
       for (int step = 0; step < kSteps; ++step) {
         const int half = 1 << step;
-        from_half_[step][lane] = lane & half ? 0 : power[half - lane % half];
+        from_half[step][lane] = lane & half ? 0 : power[half - lane % half];
       }
     }
+    for (int step = 0; step < kSteps; ++step) from_half_[step] = load(from_half[step]);
+    from_carry_ = load(from_carry);
     across_ = splat<F64>(power[kWidth]);
   }
 
@@ -64,7 +67,7 @@ class BackwardScan {
     }
   }
 
-  F64 carry_, across_{}, from_carry_{}, from_half_[kSteps] = {};
+  F64 carry_, across_, from_carry_, from_half_[kSteps];
 };
 
 }  // namespace

@@ -12,6 +12,8 @@ import numpy as np
 
 from rlhf_kernels import _checks
 
+_FLOATS = ("float64", "float32", "float16", "bfloat16")
+
 
 def is_tensor(value: object) -> bool:
     # Another thread may be halfway through importing torch.
@@ -44,16 +46,12 @@ def export_array(value: Any, name: str, copy: bool = False) -> Any:
     array = as_numpy(value, name)
     if not copy:
         return array
-    readable = array.dtype.kind in "biu" or array.dtype.name.removeprefix("b") in _FLOATS
-    if readable:
+    if array.dtype.kind in "biu" or array.dtype.name in _FLOATS:
         return np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
     if not np.can_cast(array.dtype, np.float64, "same_kind"):
         came = array.dtype if array is value or array.ndim else type(value).__name__
         raise TypeError(f"{name} must hold real numbers, got {came}")
     return np.array(array, dtype=np.float32 if array.itemsize < 4 else np.float64, order="C")
-
-
-_FLOATS = ("float64", "float32", "float16")
 
 
 def as_numpy(value: Any, name: str) -> np.ndarray[Any, Any]:
@@ -63,9 +61,9 @@ def as_numpy(value: Any, name: str) -> np.ndarray[Any, Any]:
         return np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
-    except RuntimeError:
-        for item in value if isinstance(value, (list, tuple)) else ():
-            refuse_gradient(item, name)
+    except RuntimeError as error:  # from a tensor somewhere inside
+        if "requires grad" in str(error):
+            raise _lost_gradient(name) from None
         raise
 
 
@@ -102,10 +100,14 @@ def _fits(tensor: Any, stored: int) -> bool:
 def refuse_gradient(item: object, name: str) -> None:
     """Raise if copying this item of a list would cut it from the graph."""
     if requires_grad(item):
-        raise TypeError(
-            f"{name} is a list of tensors that require grad, and copying them would lose the "
-            "gradient: pass torch.stack(items), or Ragged.from_lengths(torch.cat(rows), lengths)"
-        )
+        raise _lost_gradient(name)
+
+
+def _lost_gradient(name: str) -> TypeError:
+    return TypeError(
+        f"{name} holds tensors that require grad, and copying them would lose the gradient: "
+        "pass torch.stack(items), or Ragged.from_lengths(torch.cat(rows), lengths)"
+    )
 
 
 def to_tensor(array: np.ndarray[Any, Any], bfloat16: bool = False) -> Any:

@@ -198,6 +198,8 @@ def test_everything_else_is_a_constant():
         lambda x: rk.value_loss(list(x), None, x.tolist()),
         lambda x: rk.bradley_terry_loss([0, 0, 0], list(x[:, 0])),
         lambda x: rk.log_probs_and_entropy(list(x), TOKENS),
+        lambda x: rk.exact_kl(x, [list(row) for row in x]),
+        lambda x: rk.exact_kl(x, rk.Ragged.from_lists(list(x))),
     ],
 )
 def test_lists_that_require_grad_are_refused(call):

@@ -1,0 +1,95 @@
+# Every target sets up what it needs, in a virtual environment of its own.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+export HF_HUB_DISABLE_TELEMETRY := 1
+
+PIP := $(BIN)/pip install --quiet
+BUILD := $(PIP) --no-build-isolation -Cbuild-dir=build/dev
+CPP := $(wildcard cpp/*/*.h cpp/*/*.cpp)
+
+.PHONY: demo test test-trainers lint format bench bench-files wheel test-wheel sanitize portability \
+	compatibility fuzz
+
+demo: $(VENV)/.built
+	@$(BIN)/rlhf-kernels shape examples/sentiment.jsonl --beta 0.1 --kl-target 0.2
+
+test: $(VENV)/.test
+	$(BIN)/pytest -q --ignore=tests/trainers
+
+test-trainers: $(VENV)/.trainers
+	$(BIN)/pytest -q tests/trainers
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(CPP) bench/*.cpp
+	$(BIN)/mypy
+	tools/check-symbols build/dev
+
+format: $(VENV)/.dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CPP) bench/*.cpp
+
+# `make bench ROWS="k1 or ppo"` runs some rows, and leaves the docs alone.
+bench: $(VENV)/.dev $(VENV)/.trainers
+	$(BIN)/pytest -q bench $(if $(ROWS),-k "$(ROWS)",--publish)
+
+bench-files: $(VENV)/.test
+	$(BIN)/python -m bench.files
+	$(BIN)/python -m bench.grading
+
+wheel: $(VENV)/.wheel-tools
+	rm -rf dist build/unrepaired
+	$(BIN)/python -m build --outdir build/unrepaired
+	$(BIN)/auditwheel repair --wheel-dir dist build/unrepaired/*.whl
+	mv build/unrepaired/*.tar.gz dist
+
+test-wheel: wheel $(VENV)/.test
+	tools/test-wheel dist/*.whl
+
+sanitize: $(VENV)/.test
+	tools/sanitized -m pytest -q --ignore=tests/trainers --ignore=tests/test_examples.py
+
+fuzz: $(VENV)/.test
+	$(PIP) atheris
+	tools/sanitized fuzz/inputs.py -max_total_time=600
+	tools/sanitized fuzz/grader.py -max_total_time=600
+	tools/sanitized fuzz/reader.py -max_total_time=600
+
+portability: $(VENV)/.test
+	tools/test-emulated
+
+compatibility: $(VENV)/.venv
+	tools/test-installs
+
+$(VENV)/.venv: requirements/build.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(PIP) "pip>=23.1"
+	$(PIP) -r requirements/build.txt
+	touch $@
+
+$(VENV)/.built: $(VENV)/.venv pyproject.toml CMakeLists.txt $(CPP)
+	$(BUILD) --editable .
+	touch $@
+
+$(VENV)/.test: $(VENV)/.built requirements/test.txt
+	$(PIP) torch==2.13.0
+	$(BUILD) -r requirements/test.txt --editable ".[all]"
+	touch $@
+
+# verl's own pins would pull in GPU stacks.
+$(VENV)/.trainers: $(VENV)/.test requirements/trainers.txt
+	$(PIP) -r requirements/trainers.txt
+	$(PIP) --no-deps verl==0.9.1
+	touch $@
+
+$(VENV)/.wheel-tools: $(VENV)/.venv
+	$(PIP) auditwheel build patchelf
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.test requirements/dev.txt
+	$(PIP) -r requirements/dev.txt
+	touch $@

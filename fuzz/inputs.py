@@ -1,0 +1,156 @@
+"""Fuzzes the input layer: any arguments must give a result or a clear error, and never a crash.
+
+Takes libFuzzer's flags. Run it on the sanitised build, as `make fuzz` does.
+"""
+
+import sys
+import warnings
+from typing import Any
+
+import atheris
+import ml_dtypes
+import numpy as np
+import torch
+
+with atheris.instrument_imports(include=["rlhf_kernels"]):
+    import rlhf_kernels as rk
+
+DTYPES = [*"dfe?bBhHiIlLgDO", ">f8", ">f4", ">i4", "U2", "m8[s]", ml_dtypes.bfloat16]
+ODD: list[Any] = [
+    None,
+    "1",
+    b"",
+    1j,
+    10**400,
+    -1,
+    2,
+    np.nan,
+    -np.inf,
+    1e300,
+    {},
+    [],
+    [[]],
+    np.float16(1),
+    object,
+]
+
+# Each takes the maker of arguments.
+CALLS: list[Any] = [
+    lambda m: rk.adaptive_kl_penalized_reward(m.responses(), m(), m(), 0.1, 1.0, mask=m.mask()),
+    lambda m: rk.token_kl(m(), m(), mask=m.mask(), estimator="k3"),
+    lambda m: rk.sequence_kl(m(), m(), mask=m.mask()),
+    lambda m: rk.sequence_lengths(m(), mask=m.mask()),
+    lambda m: rk.to_tokens(m.responses(), m(), mask=m.mask()),
+    lambda m: rk.token_rewards(m.either(), m(), m(), beta=0.1, mask=m.mask()),
+    lambda m: rk.ppo_advantages(m.either(), m(), m(), beta=0.1, mask=m.mask()),
+    lambda m: rk.ppo_advantages(m.either(), m(), m(), beta=0.1, values=m(), lam=m.responses()),
+    lambda m: rk.gae(m(), m(), bootstrap=m.responses(), mask=m.mask()),
+    lambda m: rk.whiten(m.either(), mask=m.mask()),
+    lambda m: rk.group_stats(m.responses(), m.responses()),
+    lambda m: rk.group_advantages(
+        m.responses(), m.responses(), baseline="length_weighted", lengths=m.responses()
+    ),
+    lambda m: rk.policy_loss(
+        m(),
+        m(),
+        m.either(),
+        weights=m.either(),
+        ref_log_probs=m(),
+        beta=0.1,
+        mask=m.mask(),
+        objective=m.pick([rk.GSPO(), rk.SAPO()]),
+    ),
+    lambda m: rk.value_loss(m(), m(), m(), mask=m.mask(), clip=0.1),
+    lambda m: rk.bradley_terry_loss(m.responses(), m.responses(), margin=m.responses()),
+    lambda m: rk.importance_weights(m(), m(), mask=m.mask(), level="sequence"),
+    lambda m: rk.log_probs_and_entropy(m(), m.responses(), mask=m.pick([None, m.responses()])),
+    lambda m: rk.exact_kl(m(), m()),
+    lambda m: rk.sequence_sum(rk.Ragged(m.responses(), m.responses())),
+    lambda m: rk.Ragged.from_lists(m()).to_padded(),
+    lambda m: rk.Ragged.from_padded(m(), m()).tolist(),
+]
+
+
+class Maker:
+    """Makes arguments that mostly agree with each other, so that calls reach the kernels."""
+
+    def __init__(self, data: bytes) -> None:
+        self.source = atheris.FuzzedDataProvider(data)
+        self.rows, self.width = self.pick(range(5)), self.pick([0, 1, 2, 7, 9, 33, 513, 17000])
+        self.layout = self.pick(range(3))
+
+    def pick(self, options: Any) -> Any:
+        return options[self.source.ConsumeIntInRange(0, len(options) - 1)]
+
+    def rarely(self) -> bool:
+        return bool(self.pick(range(16)) == 15)
+
+    def array(self, *shape: int) -> Any:
+        if self.rarely():
+            shape = tuple(self.pick(range(4)) for _ in range(self.pick(range(4))))
+        array = np.array(
+            np.random.default_rng(self.pick(range(9))).random(shape) < self.pick([2, 0.5, 0.99])
+        )
+        array = array.astype(self.pick(DTYPES if self.rarely() else "fdel"))
+        if array.size and array.dtype.kind == "f" and self.rarely():
+            array.flat[self.pick(range(array.size))] = self.pick([np.nan, -np.inf, 6e4, -1])
+        if array.ndim and array.dtype.kind != "O" and self.rarely():
+            moved = np.frombuffer(b"\0" + array.tobytes(), array.dtype, offset=1).reshape(shape)
+            repeated = np.broadcast_to(array[:1], shape)
+            return self.pick(
+                [moved, repeated, array[::-1], array[..., ::-1], np.asfortranarray(array)]
+            )
+        if array.dtype.char in "fdel?" and array.dtype.isnative and self.pick(range(4)) == 3:
+            tensor = torch.from_numpy(array)
+            return tensor.bfloat16().requires_grad_() if self.pick(range(2)) else tensor
+        return array
+
+    def listed(self, array: Any) -> Any:
+        items = array.tolist()
+        if isinstance(items, list) and items and self.rarely():
+            row = self.pick(items)
+            target = row if isinstance(row, list) and row and self.pick(range(2)) else items
+            target[self.pick(range(len(target)))] = self.pick([*ODD, items, array])
+        return items
+
+    def __call__(self) -> Any:
+        if self.rarely():
+            return self.pick(ODD)
+        array, layout = self.array(self.rows, self.width), self.layout
+        if layout == 1 and array.ndim:
+            return list(array) if self.pick(range(2)) else self.listed(array)
+        if layout == 2:
+            return rk.Ragged.from_lengths(array.reshape(-1), np.full(self.rows, self.width))
+        return array
+
+    def responses(self) -> Any:
+        array = self.array(*self.pick([(self.rows,), (self.rows, 1)]))
+        return self.pick(ODD) if self.rarely() else self.pick([array, self.listed(array)])
+
+    def either(self) -> Any:
+        return self() if self.pick(range(2)) else self.responses()
+
+    def mask(self) -> Any:
+        return self() if self.pick(range(2)) else None
+
+
+def one_input(data: bytes) -> None:
+    maker = Maker(data)
+    try:
+        result = maker.pick(CALLS)(maker)
+    except (TypeError, ValueError) as error:
+        if "incompatible function arguments" in str(error):
+            raise
+        return
+    first = result[0] if isinstance(result, tuple) else result
+    values = first.values if isinstance(first, rk.Ragged) else first
+    if isinstance(values, torch.Tensor) and values.requires_grad:
+        values.sum().backward()  # type: ignore[no-untyped-call]
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    atheris.Setup(
+        [sys.argv[0], "-len_control=0", "-max_len=128", "-detect_leaks=0", *sys.argv[1:]], one_input
+    )
+    atheris.Fuzz()
