@@ -134,11 +134,9 @@ def measure_update(model: ActorCritic, batch: Batch, label: str) -> dict[str, fl
     """Say how far an update moved the policy on its own batch, and what PPO's objective gained."""
     log_probs = model.log_probs(batch.features, batch.tokens, batch.mask)
     loss, _, metrics = rk.policy_loss(log_probs, batch.log_probs, batch.advantages, mask=batch.mask)
-    # The policy that sampled the tokens goes first, which makes k3 an unbiased estimate.
-    kl = rk.token_kl(batch.log_probs, log_probs, mask=batch.mask, estimator="k3")
     return {
         f"clip_fraction/{label}": metrics["clip_fraction"],
-        f"update_kl/{label}": float(kl[batch.mask].mean()),
+        f"update_kl/{label}": metrics["approx_kl"],
         # Whitened advantages average 0, so the objective was 0 before the update.
         f"objective/{label}": -float(loss),
     }

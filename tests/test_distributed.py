@@ -204,7 +204,7 @@ for attempt in (adapter.install, lambda: __import__("rlhf_kernels.distributed"))
 """
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "pip install verl==" in output
-    assert "pip install 'rlhf-kernels[torch]'" in output
+    assert "pip install torch" in output
 
 
 def torchrun(ranks, folder):

@@ -90,7 +90,8 @@ LossTotals policy_loss(const Rows& rows, const PolicyInputs& in, Reduction reduc
         gain += weighted * surrogate.loss;
         lanes.store(grad, weighted * minus_share * surrogate.grad + T{0});
         clipped += where(surrogate.clipped & (advantage != 0), splat<V>(1));
-        const Estimate<V> drift = K3{}(log_ratio);
+        // The old policy drew the tokens, so it is the one whose log-prob comes first.
+        const Estimate<V> drift = K3{}(-log_ratio);
         approx_kl += drift.value;
       });
     });

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-try:
+from rlhf_kernels._extras import require
+
+if TYPE_CHECKING:
     import torch.distributed as dist
-except ModuleNotFoundError as error:
-    raise ImportError(
-        "rlhf_kernels.distributed needs torch: pip install 'rlhf-kernels[torch]'"
-    ) from error
+else:
+    dist = require("torch.distributed", extra="torch", purpose="rlhf_kernels.distributed")
 
 Shard = TypeVar("Shard")
 

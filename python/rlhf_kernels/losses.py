@@ -48,8 +48,8 @@ def policy_loss(
 
     Returns:
         `loss`, `grad` and `metrics`, means over valid tokens: `clip_fraction` (where the clip
-        changed the loss), `approx_kl` (k3 of log_probs against old_log_probs) and, if beta > 0,
-        `kl` (the estimator against the reference, never multiplied by the ratio).
+        changed the loss), `approx_kl` (ratio - 1 - log ratio: k3, to the old policy) and, if
+        beta > 0, `kl` (the estimator against the reference, never multiplied by the ratio).
 
     Examples:
         >>> loss, grad, metrics = policy_loss([[-1.0, -2.0]], [[-1.0, -3.0]], [1.0])

@@ -144,6 +144,12 @@ def test_no_valid_token(objective):
     assert result.metrics == {"clip_fraction": 0, "approx_kl": 0}
 
 
+def test_approx_kl_is_unbiased_for_tokens_drawn_from_the_old_policy():
+    # Four tokens, in the old policy's proportions 3:1; the new policy is even.
+    result = rk.policy_loss(np.log([[0.5] * 4]), np.log([[0.75, 0.75, 0.75, 0.25]]), [1])
+    assert result.metrics["approx_kl"] == pytest.approx(0.75 * math.log(1.5) + 0.25 * math.log(0.5))
+
+
 def test_the_reference_is_not_read_at_beta_zero():
     assert rk.policy_loss([[0.0]], [[0.0]], [1], ref_log_probs=[[math.nan]]).loss == -1
 

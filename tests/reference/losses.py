@@ -63,7 +63,7 @@ def policy_loss(
             d = log_probs[i][t] - ref[i][t]
             kl, kl_slope = estimate(d, estimator), estimate_slope(d, estimator)
             sums["clip_fraction"] += clipped
-            sums["approx_kl"] += estimate(log_ratio, "k3")
+            sums["approx_kl"] += estimate(-log_ratio, "k3")
             sums["kl"] += kl
             if unbiased_kl:
                 ratio = math.exp(min(log_ratio, 20))
