@@ -3,22 +3,33 @@
 
 namespace {
 
-typedef std::uint32_t Line __attribute__((vector_size(64), aligned(4)));
-constexpr int kWords = 16;
+#if defined(__AVX512F__)
+constexpr int kLanes = 16;
+#elif defined(__AVX2__)
+constexpr int kLanes = 8;
+#else
+constexpr int kLanes = 4;
+#endif
+typedef std::uint32_t Vector __attribute__((vector_size(4 * kLanes), aligned(4)));
+constexpr int kLine = 16;  // words in a cache line
 
 // Whether software prefetching helps depends on the CPU, so the benchmark tries both.
 template <int kReads, int kWrites>
 std::uint32_t pass(std::uint32_t* const* arrays, std::int64_t begin, std::int64_t end, int ahead) {
   std::uint32_t* at[kReads + kWrites];
   for (int i = 0; i < kReads + kWrites; ++i) at[i] = arrays[i];
-  Line all{};
-  for (std::int64_t word = begin; word + kWords <= end; word += kWords) {
-    for (int i = 0; i < kReads + kWrites && ahead; ++i) __builtin_prefetch(at[i] + word + ahead);
-    for (int i = 0; i < kReads; ++i) all ^= *reinterpret_cast<const Line*>(at[i] + word);
-    for (int i = kReads; i < kReads + kWrites; ++i) *reinterpret_cast<Line*>(at[i] + word) = all;
+  Vector all{};
+  for (std::int64_t line = begin; line + kLine <= end; line += kLine) {
+    if (ahead) {
+      for (int i = 0; i < kReads + kWrites; ++i) __builtin_prefetch(at[i] + line + ahead);
+    }
+    for (std::int64_t word = line; word < line + kLine; word += kLanes) {
+      for (int i = 0; i < kReads; ++i) all ^= *reinterpret_cast<const Vector*>(at[i] + word);
+      for (int i = 0; i < kWrites; ++i) *reinterpret_cast<Vector*>(at[kReads + i] + word) = all;
+    }
   }
   std::uint32_t folded = 0;
-  for (int i = 0; i < kWords; ++i) folded ^= all[i];
+  for (int i = 0; i < kLanes; ++i) folded ^= all[i];
   return folded;
 }
 
