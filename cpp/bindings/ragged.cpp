@@ -54,6 +54,11 @@ py::capsule make_offsets(py::handle value, bool from_lengths, Index value_count)
     throw py::value_error(
         text(name, " cover ", offsets->back(), " tokens, but there are ", value_count, " values"));
   }
+  // A batch's columns are usually made one after another. If they share their offsets, no call has
+  // to compare them. The GIL guards this.
+  static std::weak_ptr<const std::vector<Index>> latest;
+  if (const Offsets same = latest.lock(); same && *same == *offsets) return to_capsule(same);
+  latest = offsets;
   return to_capsule(offsets);
 }
 

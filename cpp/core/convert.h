@@ -1,8 +1,8 @@
 // Runs of any storage type to and from the type that a kernel computes in.
 #pragma once
 
+#include "core/lanes.h"
 #include "core/types.h"
-#include "core/wide.h"
 
 namespace rk {
 namespace {
@@ -69,10 +69,9 @@ struct Float16 {
 };
 
 template <class Half, class T>
-RK_INLINE void decode_halves(const char* from, Index count, T* to) {
-  Index at = 0;
-  Halves halves{};
-  for (; at + kLanes<float> <= count; at += kLanes<float>) {
+RK_INLINE void decode_halves(const char* from, Index count, T* to, int bytes_ahead) {
+  const auto decode_vector = [&](Index at) RK_LAMBDA {
+    Halves halves;
     __builtin_memcpy(&halves, from + 2 * at, sizeof halves);
     const F32 x = Half::decode(halves);
     if constexpr (sizeof(T) == 4) {
@@ -81,7 +80,14 @@ RK_INLINE void decode_halves(const char* from, Index count, T* to) {
       store(to + at, widen(x).part[0]);
       store(to + at + kLanes<double>, widen(x).part[1]);
     }
+  };
+  constexpr int kLine = 32;
+  Index at = 0;
+  for (; at + kLine <= count; at += kLine) {
+    prefetch(from + 2 * at, bytes_ahead);
+    for (int step = 0; step < kLine; step += kLanes<float>) decode_vector(at + step);
   }
+  for (; at + kLanes<float> <= count; at += kLanes<float>) decode_vector(at);
   if (at == count) return;
   Halves rest{};
   __builtin_memcpy(&rest, from + 2 * at, 2 * (count - at));
@@ -112,16 +118,16 @@ RK_INLINE void cast_run(const void* from, Index count, void* to) {
 }
 
 template <class T>
-RK_NOINLINE void decode(Dtype dtype, const char* from, Index count, T* to) {
+RK_NOINLINE void decode_ahead(Dtype dtype, const char* from, Index count, T* to, int bytes_ahead) {
   switch (dtype) {
     case Dtype::kFloat64:
       return cast_run<double, T>(from, count, to);
     case Dtype::kFloat32:
       return cast_run<float, T>(from, count, to);
     case Dtype::kBfloat16:
-      return decode_halves<Bfloat16>(from, count, to);
+      return decode_halves<Bfloat16>(from, count, to, bytes_ahead);
     case Dtype::kFloat16:
-      return decode_halves<Float16>(from, count, to);
+      return decode_halves<Float16>(from, count, to, bytes_ahead);
     case Dtype::kInt8:
       return cast_run<std::int8_t, T>(from, count, to);
     case Dtype::kUint8:
@@ -139,6 +145,11 @@ RK_NOINLINE void decode(Dtype dtype, const char* from, Index count, T* to) {
     case Dtype::kUint64:
       return cast_run<std::uint64_t, T>(from, count, to);
   }
+}
+
+template <class T>
+void decode(Dtype dtype, const char* from, Index count, T* to) {
+  decode_ahead(dtype, from, count, to, 0);
 }
 
 // `dtype` is one of the four float types.

@@ -12,14 +12,6 @@ namespace {
 // counted from the row's start. Neither depends on the thread count, so the bits do not.
 constexpr Index kBlockSize = 16384;
 
-template <int kCount>
-struct Sums {
-  double of[kCount];
-  RK_INLINE void operator+=(const Sums& other) {
-    for (int i = 0; i < kCount; ++i) of[i] += other.of[i];
-  }
-};
-
 RK_INLINE Index row_start(const Rows& rows, Index row) {
   return rows.offsets ? rows.offsets[row] : row * rows.width;
 }
@@ -64,7 +56,7 @@ class Tiler {
         window = apply_mask(rows_, row, window.start, span, workspace_.mask);
         if (window.valid == 0) continue;
       }
-      Tile<T> tile(row, window, workspace_, poison_);
+      Tile<T> tile(row, window, kReversed ? -1 : 1, workspace_, poison_);
       visit(tile);
       tile.flush();
     }

@@ -1,73 +1,51 @@
-// The backward recurrence y[t] = x[t] + decay * y[t + 1], a vector at a time, in float64.
+// The backward recurrence y[t] = x[t] + decay * y[t + 1], a tile at a time, in float64.
 #pragma once
 
-#include "core/wide.h"
+#include "core/tile.h"
 
 namespace rk {
 namespace {
 
+// Unrolled by the vector width W, the recurrence is
+//   y[t] = x[t] + decay * x[t + 1] + ... + decay^(W - 1) * x[t + W - 1] + decay^W * y[t + W],
+// in which no lane waits for its neighbour, and shifted loads do the work of shuffles.
 template <class T>
 class BackwardScan {
  public:
   // `last` is y just past the end of the row.
-  RK_INLINE BackwardScan(double decay, double last) : carry_(splat<F64>(last)) {
-    double power[kWidth + 1] = {1};
-    for (int i = 1; i <= kWidth; ++i) power[i] = power[i - 1] * decay;
-    double from_carry[kWidth], from_half[kSteps][kWidth];
-    for (int lane = 0; lane < kWidth; ++lane) {
-      from_carry[lane] = power[kWidth - lane];
-      for (int step = 0; step < kSteps; ++step) {
-        const int half = 1 << step;
-        from_half[step][lane] = lane & half ? 0 : power[half - lane % half];
-      }
-    }
-    for (int step = 0; step < kSteps; ++step) from_half_[step] = load(from_half[step]);
-    from_carry_ = load(from_carry);
-    across_ = splat<F64>(power[kWidth]);
+  RK_INLINE BackwardScan(double decay, double last) : carry_(last) {
+    powers_[0] = 1;
+    for (int i = 1; i <= kWidth; ++i) powers_[i] = powers_[i - 1] * decay;
   }
 
-  // Takes the `count` tokens before those seen so far, with zeros after them, and returns y[t + 1].
-  RK_INLINE Wide<T> following(Wide<T> x, int count) {
-    if (count < kLanes<T>) {
-      x += Wide<T>::one_lane(count, carry_[0]);
-      carry_ = F64{};
-    }
-    Wide<T> next;
-    for (int i = Wide<T>::kParts - 1; i >= 0; --i) {
-      // The vector is scanned as if nothing followed it, so that the only dependence on the
-      // previous vector is one multiply-add.
-      const F64 alone = scan_lanes<0>(x.part[i]);
-      const F64 y = alone + from_carry_ * carry_;
-      const F64 carry = shuffle<first_lane>(alone, alone) + across_ * carry_;
-      next.part[i] = shuffle<next_lane>(y, carry_);
-      carry_ = carry;
-    }
-    return next;
+  // Scans the tile before those seen so far: x is term(lanes), 0 past the tile's end, and
+  // consume(lanes, next) gets y[t + 1].
+  template <class Term, class Consume>
+  RK_INLINE void run(Tile<T>& tile, Term term, Consume consume) {
+    WideBuffer x;
+    tile.each_reversed([&](auto lanes) RK_LAMBDA { lanes.store_wide(x, term(lanes)); });
+    // All that follows the tile acts as one more token.
+    for (int at = 0; at < 2 * kLanes<T>; at += kWidth) store(x + tile.size + at, F64{});
+    x[tile.size] = carry_;
+
+    F64 powers[kWidth + 1], later{};
+    for (int i = 0; i <= kWidth; ++i) powers[i] = splat<F64>(powers_[i]);
+    tile.each_reversed([&](auto lanes) RK_LAMBDA {
+      Wide<T> next;
+      for (int part = Wide<T>::kParts - 1; part >= 0; --part) {
+        const double* following = x + lanes.at + part * kWidth + 1;
+        F64 near = load(following);
+        for (int i = 1; i < kWidth; ++i) near += powers[i] * load(following + i);
+        next.part[part] = later = near + powers[kWidth] * later;
+      }
+      consume(lanes, next);
+    });
+    carry_ = x[0] + powers_[1] * later[0];
   }
 
  private:
   static constexpr int kWidth = kLanes<double>;
-  static constexpr int kSteps = __builtin_ctz(kWidth);
-
-  static constexpr int first_lane(int) { return 0; }
-  static constexpr int next_lane(int lane) { return lane + 1; }
-  template <int kHalf>
-  static constexpr int start_of_upper_half(int lane) {
-    return (lane | kHalf) & ~(kHalf - 1);
-  }
-
-  // Each step joins neighbouring blocks of 2^step scanned lanes.
-  template <int kStep>
-  RK_INLINE F64 scan_lanes(F64 x) const {
-    if constexpr (kStep == kSteps) {
-      return x;
-    } else {
-      const F64 upper = shuffle<start_of_upper_half<1 << kStep>>(x, x);
-      return scan_lanes<kStep + 1>(x + from_half_[kStep] * upper);
-    }
-  }
-
-  F64 carry_, across_, from_carry_, from_half_[kSteps];
+  double carry_, powers_[kWidth + 1];
 };
 
 }  // namespace

@@ -66,24 +66,20 @@ RK_INLINE V splat(double value) {
   return static_cast<Scalar<V>>(value) - V{};
 }
 
-template <class V, int... kLane>
-RK_INLINE V lane_numbers(std::integer_sequence<int, kLane...>) {
-  return V{static_cast<Scalar<V>>(kLane)...};
-}
+constexpr int kSlack = 32;
 
-// {0, 1, 2, ...}
+// True in the first `count` lanes, for any count from -kSlack to kSlack.
 template <class V>
-RK_INLINE V lane_numbers() {
-  return lane_numbers<V>(std::make_integer_sequence<int, kLanes<Scalar<V>>>{});
-}
-
-// True in the first `count` lanes.
-template <class V>
-RK_INLINE Mask<V> first_lanes(int count) {
-  alignas(64) static constexpr std::int32_t kRamp[32] = {-1, -1, -1, -1, -1, -1, -1, -1,
-                                                         -1, -1, -1, -1, -1, -1, -1, -1};
+RK_INLINE Mask<V> first_lanes(std::int64_t count) {
+  struct Ramp {
+    alignas(64) Scalar<Mask<V>> lanes[3 * kSlack] = {};
+    constexpr Ramp() {
+      for (int lane = 0; lane < kSlack; ++lane) lanes[lane] = -1;
+    }
+  };
+  static constexpr Ramp kRamp;
   Mask<V> mask;
-  __builtin_memcpy(&mask, kRamp + 16 - count * (sizeof(Scalar<V>) / 4), sizeof mask);
+  __builtin_memcpy(&mask, kRamp.lanes + kSlack - count, sizeof mask);
   return mask;
 }
 

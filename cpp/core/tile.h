@@ -2,6 +2,7 @@
 // whatever the layout, mask and storage types are. Matching data is passed through untouched.
 #pragma once
 
+#include "core/lanes.h"
 #include "core/window.h"
 
 namespace rk {
@@ -9,10 +10,13 @@ namespace {
 
 template <class T>
 struct Workspace {
-  static constexpr int kBuffers = 6;  // the most reads and writes that a kernel makes
+  static constexpr int kBuffers = 8;  // the most reads, writes and scratches that a kernel has
   alignas(64) T buffers[kBuffers][kTileSize];
   MaskWorkspace mask;
 };
+
+// A tile's worth of float64, handed from one loop of a kernel to the next.
+using WideBuffer __attribute__((aligned(64))) = double[kTileSize + kSlack];
 
 RK_INLINE double at_row(const Column& per_response, Index row) {
   return *reinterpret_cast<const double*>(per_response.data + row * per_response.row_stride);
@@ -26,37 +30,9 @@ RK_INLINE void put(const Output& per_response, Index row, double value) {
   }
 }
 
-// One vector's worth of a tile. Lanes past the tile's end load as 0 and are never stored.
-template <class T, bool kFull>
-struct Lanes {
-  int at;
-  int count;
-  Vec<T>& poison;
-
-  RK_INLINE Vec<T> load_unchecked(const T* from) const {
-    return kFull ? rk::load(from + at) : load_first(from + at, count);
-  }
-
-  // Notes NaN and infinity now, before a cap or a clip can swallow them.
-  RK_INLINE Vec<T> load(const T* from) const {
-    const Vec<T> x = load_unchecked(from);
-    poison += x * T{0};
-    return x;
-  }
-
-  RK_INLINE void store(T* to, Vec<T> x) const {
-    kFull ? rk::store(to + at, x) : store_first(to + at, x, count);
-  }
-
-  // x, with `other` in the lanes past the end.
-  RK_INLINE Vec<T> fill(Vec<T> x, T other) const {
-    return kFull ? x : first_lanes<Vec<T>>(count) ? x : splat<Vec<T>>(other);
-  }
-};
-
 template <class T>
 RK_NOINLINE void stage_input(const Column& column, const char* from, int span, int valid,
-                             const std::uint16_t* places, T* buffer) {
+                             int direction, const std::uint16_t* places, T* buffer) {
   if (column.per_response) {
     const auto value = splat<Vec<T>>(*reinterpret_cast<const double*>(from));
     for (int at = 0; at < valid; at += kLanes<T>) store(buffer + at, value);
@@ -64,7 +40,8 @@ RK_NOINLINE void stage_input(const Column& column, const char* from, int span, i
   }
   const T* source = reinterpret_cast<const T*>(from);
   if (column.dtype != kDtype<T>) {
-    decode(column.dtype, from, span, buffer);
+    // The kernel's own prefetches will only see the buffer, so ask for the next tile here.
+    decode_ahead(column.dtype, from, span, buffer, direction * span * column.item_size);
     source = buffer;
   }
   if (valid == span) return;
@@ -86,24 +63,28 @@ class Tile {
   const Index row;
   const int size;
 
-  RK_INLINE Tile(Index row_index, Window window, Workspace<T>& workspace, Mask<Vec<T>>& poison)
+  RK_INLINE Tile(Index row_index, Window window, int direction, Workspace<T>& workspace,
+                 Mask<Vec<T>>& poison)
       : row(row_index),
         size(window.valid),
         window_(window),
+        direction_(direction),
         workspace_(workspace),
         poison_(poison) {}
 
+  RK_INLINE T* scratch() { return workspace_.buffers[buffers_used_++]; }
+
   // A per-response column reads as its row's value on every token.
   RK_INLINE const T* read(const Column& column) {
-    T* buffer = workspace_.buffers[buffers_used_++];
+    T* buffer = scratch();
     const char* from = address(column);
     if (__builtin_expect(in_place(column), true)) return reinterpret_cast<const T*>(from);
-    stage_input(column, from, window_.span, size, workspace_.mask.places, buffer);
+    stage_input(column, from, window_.span, size, direction_, workspace_.mask.places, buffer);
     return buffer;
   }
 
   RK_INLINE T* write(const Output& output) {
-    T* buffer = workspace_.buffers[buffers_used_++];
+    T* buffer = scratch();
     if (__builtin_expect(in_place(output), true)) return reinterpret_cast<T*>(address(output));
     staged_[outputs_staged_++] = {address(output), output.dtype, buffer};
     return buffer;
@@ -112,16 +93,16 @@ class Tile {
   // Calls body(lanes) on each vector, from the first to the last.
   template <class Body>
   RK_INLINE void each(Body body) {
-    int at = 0;
-    for (; at + kLanes<T> <= size; at += kLanes<T>) step<true>(at, kLanes<T>, body);
-    if (at < size) step<false>(at, size - at, body);
+    const Index whole = size & -kLanes<T>;
+    for (Index at = 0; at < whole; at += kLanes<T>) step<true>(at, kPrefetchBytes, body);
+    if (whole < size) step<false>(whole, kPrefetchBytes, body);
   }
 
   template <class Body>
   RK_INLINE void each_reversed(Body body) {
-    int at = size & -kLanes<T>;
-    if (at < size) step<false>(at, size - at, body);
-    for (at -= kLanes<T>; at >= 0; at -= kLanes<T>) step<true>(at, kLanes<T>, body);
+    Index at = size & -kLanes<T>;
+    if (at < size) step<false>(at, -kPrefetchBytes, body);
+    for (at -= kLanes<T>; at >= 0; at -= kLanes<T>) step<true>(at, -kPrefetchBytes, body);
   }
 
   // The sum of term(lanes), a Vec or a Wide that is 0 past the tile's end.
@@ -130,18 +111,6 @@ class Tile {
     decltype(term(std::declval<Lanes<T, true>>())) sum{};
     each([&](auto lanes) RK_LAMBDA { sum += term(lanes); });
     return total(sum);
-  }
-
-  // The lane-wise maximum of term(lanes), in two chains that hide each other's latency.
-  template <class Term>
-  RK_INLINE Vec<T> largest(Term term) {
-    Vec<T> top = splat<Vec<T>>(-__builtin_inf()), other = top;
-    each([&](auto lanes) RK_LAMBDA {
-      const Vec<T> next = max(other, term(lanes));
-      other = top;
-      top = next;
-    });
-    return max(top, other);
   }
 
   RK_INLINE void flush() {
@@ -171,15 +140,16 @@ class Tile {
   }
 
   template <bool kFull, class Body>
-  RK_INLINE void step(int at, int count, Body& body) {
+  RK_INLINE void step(Index at, int bytes_ahead, Body& body) {
     // Stays 0 unless a load is not finite. It starts afresh so that vectors do not wait on each
     // other.
     Vec<T> poison = -Vec<T>{};
-    body(Lanes<T, kFull>{at, count, poison});
+    body(Lanes<T, kFull>{at, kFull ? kLanes<T> : static_cast<int>(size - at), bytes_ahead, poison});
     poison_ |= (Mask<Vec<T>>)poison;
   }
 
   const Window window_;
+  const int direction_;  // 1 if the next tile comes after this one, -1 if before
   Workspace<T>& workspace_;
   Mask<Vec<T>>& poison_;
   int buffers_used_ = 0;

@@ -21,7 +21,7 @@ void for_each_position(const Positions& positions, Visit visit) {
         for (Index at = 0; at < vocabulary; at += kTileSize) {
           const int size =
               static_cast<int>(vocabulary - at < kTileSize ? vocabulary - at : kTileSize);
-          Tile<T> tile(position, Window{at, size, size}, workspace, unused_poison);
+          Tile<T> tile(position, Window{at, size, size}, 1, workspace, unused_poison);
           body(tile);
           tile.flush();
         }

@@ -35,16 +35,6 @@ struct Wide {
     return zip(*this, [value](F64 a, F64) { return a * value; });
   }
   RK_INLINE void operator+=(Wide other) { *this = *this + other; }
-
-  // `value` in one lane, 0 in the others.
-  static RK_INLINE Wide one_lane(int lane, double value) {
-    Wide result;
-    for (int i = 0; i < kParts; ++i) {
-      const auto here = lane_numbers<F64>() == splat<F64>(lane - i * kLanes<double>);
-      result.part[i] = where(here, splat<F64>(value));
-    }
-    return result;
-  }
 };
 
 template <class T>
@@ -68,6 +58,18 @@ RK_INLINE Wide<float> widen(F32 x) {
   return {{vcvt_f64_f32(vget_low_f32(x)), vcvt_high_f64_f32(x)}};
 #else
   return {{F64{x[0], x[1]}, F64{x[2], x[3]}}};
+#endif
+}
+
+// widen(load(from)), but x86 converts faster from memory than from the top of a register.
+RK_INLINE Wide<double> load_wide(const double* from) { return widen(load(from)); }
+RK_INLINE Wide<float> load_wide(const float* from) {
+#if defined(__AVX512F__)
+  return {{_mm512_cvtps_pd(_mm256_loadu_ps(from)), _mm512_cvtps_pd(_mm256_loadu_ps(from + 8))}};
+#elif defined(__AVX2__)
+  return {{_mm256_cvtps_pd(_mm_loadu_ps(from)), _mm256_cvtps_pd(_mm_loadu_ps(from + 4))}};
+#else
+  return widen(load(from));
 #endif
 }
 

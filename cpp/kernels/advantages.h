@@ -17,17 +17,21 @@ class GaeRow {
         lam_(at_row(discounting.lam, row)),
         scan_(gamma_ * lam_, at_row(discounting.bootstrap, row)) {}
 
-  // Returns the step to call with each vector of the tile's rewards, from the last to the first.
-  RK_INLINE auto over(Tile<T>& tile, Column values_in, Output advantages_out, Output returns_out) {
+  template <class Reward>
+  RK_INLINE void run(Tile<T>& tile, Reward reward, Column values_in, Output advantages_out,
+                     Output returns_out) {
     const T* values = tile.read(values_in);
     T *advantages = tile.write(advantages_out), *returns = tile.write(returns_out);
-    return [this, values, advantages, returns](auto lanes, Wide<T> reward) RK_LAMBDA {
-      const Wide<T> value = widen(lanes.load(values));
-      const Wide<T> next = scan_.following(value * (1 - lam_) + reward * lam_, lanes.count);
-      const Wide<T> lambda_return = reward + next * gamma_;
-      lanes.store(advantages, narrow(lambda_return - value));
-      lanes.store(returns, narrow(lambda_return));
-    };
+    const double gamma = gamma_, lam = lam_;
+    scan_.run(
+        tile,
+        [&](auto lanes)
+            RK_LAMBDA { return lanes.load_wide(values) * (1 - lam) + reward(lanes) * lam; },
+        [&](auto lanes, Wide<T> next) RK_LAMBDA {
+          const Vec<T> lambda_return = narrow(reward(lanes) + next * gamma);
+          lanes.store(advantages, lambda_return - lanes.reload(values));
+          lanes.store(returns, lambda_return);
+        });
   }
 
  private:
@@ -42,8 +46,8 @@ void gae(const Rows& rows, Column rewards_in, Column values, Discounting discoun
     GaeRow<T> estimate(discounting, row);
     tiles([&](Tile<T>& tile) RK_LAMBDA {
       const T* rewards = tile.read(rewards_in);
-      const auto step = estimate.over(tile, values, advantages, returns);
-      tile.each_reversed([&](auto lanes) RK_LAMBDA { step(lanes, widen(lanes.load(rewards))); });
+      const auto reward = [&](auto lanes) RK_LAMBDA { return lanes.load_wide(rewards); };
+      estimate.run(tile, reward, values, advantages, returns);
     });
   });
 }
@@ -52,14 +56,15 @@ template <class T>
 void ppo_advantages(const Rows& rows, Shaping shaping, Column values, Discounting discounting,
                     Output advantages, Output returns, Output kl) {
   scan_rows<T>(rows, [&](Index row, auto tiles) RK_LAMBDA {
-    ShapedRow<T> shaped(shaping, row);
+    ShapedRow<T> shaper(shaping, row);
     GaeRow<T> estimate(discounting, row);
     tiles([&](Tile<T>& tile) RK_LAMBDA {
-      shaped.each_reversed(
-          tile, [](Wide<T> token_kl) RK_LAMBDA { return token_kl; },
-          estimate.over(tile, values, advantages, returns));
+      WideBuffer shaped;
+      shaper.fill(tile, [](Wide<T> token_kl) RK_LAMBDA { return token_kl; }, shaped);
+      const auto reward = [&](auto lanes) RK_LAMBDA { return lanes.reload_wide(shaped); };
+      estimate.run(tile, reward, values, advantages, returns);
     });
-    put(kl, row, shaped.kl);
+    put(kl, row, shaper.kl);
   });
 }
 
@@ -70,9 +75,9 @@ void discounted_returns(const Rows& rows, Column rewards_in, double gamma, Outpu
     tiles([&](Tile<T>& tile) RK_LAMBDA {
       const T* rewards = tile.read(rewards_in);
       T* returns = tile.write(out);
-      tile.each_reversed([&, gamma](auto lanes) RK_LAMBDA {
-        const Wide<T> reward = widen(lanes.load(rewards));
-        lanes.store(returns, narrow(reward + scan.following(reward, lanes.count) * gamma));
+      const auto reward = [&](auto lanes) RK_LAMBDA { return lanes.load_wide(rewards); };
+      scan.run(tile, reward, [&, gamma](auto lanes, Wide<T> next) RK_LAMBDA {
+        lanes.store(returns, narrow(reward(lanes) + next * gamma));
       });
     });
   });

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/exp.h"
-#include "core/wide.h"
+#include "core/lanes.h"
 #include "kernels/table.h"
 
 namespace rk {
@@ -71,12 +71,12 @@ RK_INLINE auto with_estimator(Estimator estimator, Body body) {
 
 // A token's term in its response's KL. Those of k1 cancel each other, so even the subtraction is
 // done in float64.
-template <class Rule, class V>
-RK_INLINE auto kl_summand(Rule estimate, V log_prob, V ref_log_prob) {
+template <class Rule, class T, bool kFull>
+RK_INLINE auto kl_summand(Rule estimate, Lanes<T, kFull> lanes, const T* log_probs, const T* ref) {
   if constexpr (std::is_same_v<Rule, K1>) {
-    return widen(log_prob) - widen(ref_log_prob);
+    return lanes.load_wide(log_probs) - lanes.load_wide(ref);
   } else {
-    return estimate(log_prob - ref_log_prob).value;
+    return estimate(lanes.load(log_probs) - lanes.load(ref)).value;
   }
 }
 

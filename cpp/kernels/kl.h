@@ -1,7 +1,7 @@
 // KL to the reference, per token and per response, and its gradient.
 #pragma once
 
-#include "core/row_loop.h"
+#include "core/short_rows.h"
 #include "kernels/estimators.h"
 
 namespace rk {
@@ -22,15 +22,14 @@ void token_kl(const Rows& rows, KlTerm term, Output out) {
 
 template <class T>
 void sequence_kl(const Rows& rows, KlTerm term, Output kl) {
-  const auto rule = [&](Tile<T>& tile) RK_LAMBDA {
+  const auto rule = [&](auto& tile) RK_LAMBDA {
     const T *log_probs = tile.read(term.log_probs), *ref = tile.read(term.ref_log_probs);
     return with_estimator(term.estimator, [&](auto estimate) RK_LAMBDA {
-      return tile.sum([&](auto lanes) RK_LAMBDA {
-        return kl_summand(estimate, lanes.load(log_probs), lanes.load(ref));
-      });
+      return tile.sum([&](auto lanes)
+                          RK_LAMBDA { return kl_summand(estimate, lanes, log_probs, ref); });
     });
   };
-  sum_rows<T>(rows, rule, [&](Index row, double sum) { put(kl, row, sum); });
+  sum_terms<T>(rows, rule, [kl](Index row, double sum) { put(kl, row, sum); });
 }
 
 template <class T>

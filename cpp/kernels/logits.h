@@ -16,32 +16,42 @@ RK_INLINE Vec<T> load_logits(Lanes<T, kFull> lanes, const T* logits) {
   return lanes.fill(lanes.load_unchecked(logits), kBanned<T>);
 }
 
+template <int kCount>
+struct Sums {
+  double of[kCount];
+};
+
+// Adds x to a float32 or a float64 accumulator.
+template <class Sum, class V>
+RK_INLINE void accumulate(Sum& sum, V x) {
+  if constexpr (std::is_same_v<Sum, V>) {
+    sum += x;
+  } else {
+    sum += widen(x);
+  }
+}
+
 // The sum of e^z over a row, where z = (logit - peak) / temperature and the peak is the largest
 // logit so far. NaN or +inf makes the sum NaN.
+//
+// Few tiles raise the peak, so each is summed on the hope that it does not, and summed again if it
+// did: then in float64, since the peak's own term of 1 would swallow the small ones after it.
 template <class T>
 struct RunningSoftmax {
   const double coldness;
   T peak = sizeof(T) == 4 ? -__FLT_MAX__ : -__DBL_MAX__;
   double sum = 0;
 
-  struct Shift {
-    double logit;   // the old peak less the new one
-    double factor;  // what that does to every e^z
-  };
+  RK_INLINE bool is_below(Vec<T> top) const { return any(top > peak); }
 
-  // Moves the peak up to cover a tile, before the tile is added.
-  RK_INLINE Shift cover(Tile<T>& tile, const T* logits) {
-    const Vec<T> old = splat<Vec<T>>(peak);
-    const Vec<T> top =
-        tile.largest([&](auto lanes) RK_LAMBDA { return load_logits(lanes, logits); });
-    if (__builtin_expect(!any(top > old), true)) return {0, 1};
-    const T new_peak =
-        fold_lanes(top > old ? top : old, [](auto a, auto b) { return max(a, b); })[0];
-    const double logit = __builtin_fmax(double{peak} - new_peak, -__DBL_MAX__);
-    const double factor = __builtin_exp(logit * coldness);
+  // Moves the peak up to the largest lane of `top`. Returns the factor that this puts on every e^z.
+  RK_INLINE double raise(Vec<T> top) {
+    const Vec<T> candidates = top > peak ? top : splat<Vec<T>>(peak);
+    const T new_peak = fold_lanes(candidates, [](auto a, auto b) { return max(a, b); })[0];
+    const double factor = __builtin_exp((double{peak} - new_peak) * coldness);
     peak = new_peak;
     sum *= factor;
-    return {factor > 0 ? logit : 0, factor};
+    return factor;
   }
 
   RK_INLINE Normaliser finish(int* fault) const {
@@ -66,17 +76,28 @@ void log_probs_and_entropy(const Positions& positions, Logits in, const Index* t
     double weighted = 0;  // the sum of z * e^z
     tiles([&](Tile<T>& tile) RK_LAMBDA {
       const T* logits = tile.read(row);
-      const auto shift = softmax.cover(tile, logits);
-      weighted = weighted * shift.factor + shift.logit * coldness * softmax.sum;
-      const T peak = softmax.peak, cold = T(coldness);
-      Vec<T> sum{}, tile_weighted{};
-      tile.each([&](auto lanes) RK_LAMBDA {
-        const Exp<Vec<T>> e((load_logits(lanes, logits) - peak) * cold);
-        sum += e.value();
-        tile_weighted += e.value() * e.floored();
-      });
-      softmax.sum += total(sum);
-      weighted += total(tile_weighted);
+      Vec<T> top = splat<Vec<T>>(softmax.peak);
+      const auto add_up = [&](auto sum) RK_LAMBDA {
+        const T peak = softmax.peak, cold = T(coldness);
+        Vec<T> tile_weighted{};
+        tile.each([&](auto lanes) RK_LAMBDA {
+          const Vec<T> logit = load_logits(lanes, logits);
+          const Exp<Vec<T>> e((logit - peak) * cold);
+          top = max(top, logit);
+          accumulate(sum, e.value());
+          tile_weighted += e.value() * e.floored();
+        });
+        return Sums<2>{{total(sum), total(tile_weighted)}};
+      };
+      Sums<2> sums = add_up(Vec<T>{});
+      if (__builtin_expect(softmax.is_below(top), false)) {
+        const double before = softmax.peak;
+        weighted *= softmax.raise(top);
+        if (softmax.sum > 0) weighted += (before - softmax.peak) * coldness * softmax.sum;
+        sums = add_up(Wide<T>{});
+      }
+      softmax.sum += sums.of[0];
+      weighted += sums.of[1];
     });
     const Normaliser normaliser = softmax.finish(positions.fault);
     double chosen;
@@ -122,25 +143,34 @@ void exact_kl(const Positions& positions, Logits in, Logits ref_in, KlRow* resul
     Mask<V> unreachable{};
     tiles([&](Tile<T>& tile) RK_LAMBDA {
       const T *logits = tile.read(row_of(in, position)), *ref = tile.read(row_of(ref_in, position));
-      const double old_ref_peak = reference.peak;
-      const auto shift = policy.cover(tile, logits);
-      reference.cover(tile, ref);
-      weighted = policy.sum > 0 ? weighted * shift.factor +
-                                      (shift.logit + (reference.peak - old_ref_peak)) * policy.sum
-                                : 0;
-      const T peak = policy.peak, ref_peak = reference.peak, cold = T(coldness);
-      V sum{}, ref_sum{}, tile_weighted{};
-      tile.each([&](auto lanes) RK_LAMBDA {
-        const V a = load_logits(lanes, logits), b = load_logits(lanes, ref);
-        const V e = exp((a - peak) * cold);
-        sum += e;
-        ref_sum += exp((b - ref_peak) * cold);
-        tile_weighted += where(e > 0, e * ((a - peak) - (b - ref_peak)));
-        unreachable |= (b == kBanned<T>)&(a != kBanned<T>);
-      });
-      policy.sum += total(sum);
-      reference.sum += total(ref_sum);
-      weighted += total(tile_weighted);
+      V top = splat<V>(policy.peak), ref_top = splat<V>(reference.peak);
+      const auto add_up = [&](auto sum) RK_LAMBDA {
+        const T peak = policy.peak, ref_peak = reference.peak, cold = T(coldness);
+        auto ref_sum = sum, tile_weighted = sum;
+        tile.each([&](auto lanes) RK_LAMBDA {
+          const V a = load_logits(lanes, logits), b = load_logits(lanes, ref);
+          const V e = exp((a - peak) * cold);
+          top = max(top, a);
+          ref_top = max(ref_top, b);
+          accumulate(sum, e);
+          accumulate(ref_sum, exp((b - ref_peak) * cold));
+          accumulate(tile_weighted, where(e > 0, e * ((a - peak) - (b - ref_peak))));
+          unreachable |= (b == kBanned<T>)&(a != kBanned<T>);
+        });
+        return Sums<3>{{total(sum), total(ref_sum), total(tile_weighted)}};
+      };
+      Sums<3> sums = add_up(V{});
+      if (__builtin_expect(policy.is_below(top) || reference.is_below(ref_top), false)) {
+        const double before = policy.peak, ref_before = reference.peak;
+        weighted *= policy.raise(top);
+        reference.raise(ref_top);
+        const double shift = (before - policy.peak) - (ref_before - reference.peak);
+        weighted = policy.sum > 0 ? weighted + shift * policy.sum : 0;
+        sums = add_up(Wide<T>{});
+      }
+      policy.sum += sums.of[0];
+      reference.sum += sums.of[1];
+      weighted += sums.of[2];
     });
     const Normaliser p = policy.finish(positions.fault), q = reference.finish(positions.fault);
     const double kl = weighted * coldness / policy.sum + (q.log_sum - p.log_sum);

@@ -45,9 +45,8 @@ void importance_weights(const Rows& rows, Column log_probs_in, Column rollout_in
   const auto rule = [&](Tile<T>& tile) RK_LAMBDA {
     const T *log_probs = tile.read(log_probs_in), *rollout = tile.read(rollout_in);
     if (per_sequence) {
-      return tile.sum([&](auto lanes) RK_LAMBDA {
-        return kl_summand(K1{}, lanes.load(log_probs), lanes.load(rollout));
-      });
+      return tile.sum([&](auto lanes)
+                          RK_LAMBDA { return kl_summand(K1{}, lanes, log_probs, rollout); });
     }
     T* weights = tile.write(out);
     tile.each([&, limits](auto lanes) RK_LAMBDA {

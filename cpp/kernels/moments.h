@@ -42,7 +42,7 @@ void whiten(const Rows& rows, Column in, double mean, double scale, Output out) 
     const T* x = tile.read(in);
     T* whitened = tile.write(out);
     tile.each([=](auto lanes) RK_LAMBDA {
-      lanes.store(whitened, narrow((widen(lanes.load(x)) - mean) * scale));
+      lanes.store(whitened, narrow((lanes.load_wide(x) - mean) * scale));
     });
   });
 }

@@ -1,4 +1,7 @@
 // The clipped policy objectives and the KL penalty, with their gradients.
+//
+// A tile goes through three short loops (ratios, objective, penalty), the later ones in L1. Each
+// keeps its constants in registers, and options add loops in place of multiplying them.
 #pragma once
 
 #include "kernels/estimators.h"
@@ -9,7 +12,8 @@ namespace {
 
 template <class V>
 struct Token {
-  V log_prob, log_ratio, advantage;
+  V log_prob, advantage;
+  V ratio, ratio_slope;  // the slope is the ratio, or 0 past the cap
 };
 
 // Loss and gradient are per unit of -advantage.
@@ -20,34 +24,31 @@ struct Surrogate {
 };
 
 template <class V>
-RK_INLINE Surrogate<V> ppo_clip(const Objective& objective, V log_ratio, V advantage) {
-  const V ratio = exp(capped(log_ratio));
+RK_INLINE Surrogate<V> ppo_clip(const Objective& objective, Token<V> token) {
   // The pessimistic choice clips a good token's ratio from above and a bad one's from below.
-  const V used = advantage < 0 ? clamp(ratio, splat<V>(1 - objective.low), splat<V>(objective.dual))
-                               : min(splat<V>(1 + objective.high), ratio);
-  const Mask<V> clipped = used != ratio;
-  return {used, where(~clipped & under_cap(log_ratio), ratio), clipped};
+  const V used = token.advantage < 0
+                     ? clamp(token.ratio, splat<V>(1 - objective.low), splat<V>(objective.dual))
+                     : min(splat<V>(1 + objective.high), token.ratio);
+  const Mask<V> clipped = used != token.ratio;
+  return {used, where(~clipped, token.ratio_slope), clipped};
 }
 
 template <class V>
 RK_INLINE Surrogate<V> cispo(const Objective& objective, Token<V> token) {
-  const V ratio = exp(capped(token.log_ratio));
-  const V used = clamp(ratio, splat<V>(1 - objective.low), splat<V>(1 + objective.high));
-  return {used * token.log_prob, used, used != ratio};
+  const V used = clamp(token.ratio, splat<V>(1 - objective.low), splat<V>(1 + objective.high));
+  return {used * token.log_prob, used, used != token.ratio};
 }
 
 template <class V>
 RK_INLINE Surrogate<V> sapo(const Objective& objective, Token<V> token) {
-  const Exp<V> ratio(capped(token.log_ratio));
   const auto good = token.advantage > 0;
   const V tau = good ? splat<V>(objective.tau_pos) : splat<V>(objective.tau_neg);
   const V height = good ? splat<V>(4 / objective.tau_pos) : splat<V>(4 / objective.tau_neg);
-  const V z = tau * ratio.minus_one();
+  const V z = tau * (token.ratio - 1);
   // Through e^-|z|, the sigmoid neither overflows nor loses its tails.
   const V e = exp(-abs(z));
   const V larger = 1 / (1 + e), smaller = e * larger;
-  return {height * (z < 0 ? smaller : larger),
-          where(under_cap(token.log_ratio), 4 * larger * smaller * ratio.value()), Mask<V>{}};
+  return {height * (z < 0 ? smaller : larger), 4 * larger * smaller * token.ratio_slope, Mask<V>{}};
 }
 
 // Calls body(surrogate) with the chosen rule, so that the choice is made outside the vector loop.
@@ -56,70 +57,104 @@ RK_INLINE void with_objective(const PolicyInputs& in, Index row, Body body) {
   const Objective objective = in.objective;
   switch (objective.kind) {
     case ObjectiveKind::kPpoClip:
-      return body([&](Token<V> t)
-                      RK_LAMBDA { return ppo_clip(objective, t.log_ratio, t.advantage); });
+      return body([&](Token<V> token) RK_LAMBDA { return ppo_clip(objective, token); });
     case ObjectiveKind::kGspo: {
       const V mean = splat<V>(at_row(in.mean_log_ratio, row));
-      return body([&](Token<V> t) RK_LAMBDA { return ppo_clip(objective, mean, t.advantage); });
+      const V ratio = exp(capped(mean)), slope = where(under_cap(mean), ratio);
+      return body([&](Token<V> token) RK_LAMBDA {
+        return ppo_clip(objective, Token<V>{token.log_prob, token.advantage, ratio, slope});
+      });
     }
     case ObjectiveKind::kCispo:
-      return body([&](Token<V> t) RK_LAMBDA { return cispo(objective, t); });
+      return body([&](Token<V> token) RK_LAMBDA { return cispo(objective, token); });
     case ObjectiveKind::kSapo:
-      return body([&](Token<V> t) RK_LAMBDA { return sapo(objective, t); });
+      return body([&](Token<V> token) RK_LAMBDA { return sapo(objective, token); });
   }
 }
 
 template <class T>
-LossTotals policy_loss(const Rows& rows, const PolicyInputs& in, Reduction reduction, Output out) {
-  using V = Vec<T>;
-  return sum_tiles<T>(rows, [&](Tile<T>& tile) RK_LAMBDA {
-    const T *log_probs = tile.read(in.log_probs), *old = tile.read(in.old_log_probs);
-    const T* advantages = tile.read(in.advantages);
-    const T* weights = in.weights.data ? tile.read(in.weights) : nullptr;
-    T* grad = tile.write(out);
-    const double share = token_share(reduction, tile.row);
+class PolicyTile {
+ public:
+  LossSum sum{};
 
-    V gain{}, clipped{}, approx_kl{};
-    const V minus_share = splat<V>(-share);
-    with_objective<V>(in, tile.row, [&](auto surrogate_of) RK_LAMBDA {
-      tile.each([&](auto lanes) RK_LAMBDA {
-        const V log_prob = lanes.load(log_probs), log_ratio = log_prob - lanes.load(old);
+  RK_INLINE PolicyTile(Tile<T>& tile, const PolicyInputs& in, double share, Output grad)
+      : tile_(tile),
+        in_(in),
+        share_(share),
+        log_probs_(tile.read(in.log_probs)),
+        grad_(tile.write(grad)),
+        ratios_(tile.scratch()),
+        ratio_slopes_(tile.scratch()) {
+    const T* old = tile.read(in.old_log_probs);
+    sum.tokens = tile.size;
+    sum.approx_kl = tile.sum([&](auto lanes) RK_LAMBDA {
+      const V log_ratio = lanes.load(log_probs_) - lanes.load(old), ratio = exp(capped(log_ratio));
+      lanes.keep(ratios_, ratio);
+      lanes.keep(ratio_slopes_, where(under_cap(log_ratio), ratio));
+      // The old policy drew the tokens, so it is the one whose log-prob comes first.
+      const Estimate<V> drift = K3{}(-log_ratio);
+      return drift.value;
+    });
+  }
+
+  RK_INLINE void add_objective() {
+    const T* advantages = tile_.read(in_.advantages);
+    const T* weights = in_.weights.data ? tile_.read(in_.weights) : nullptr;
+    const V minus_share = splat<V>(-share_);
+    V gain{}, clipped{};
+    with_objective<V>(in_, tile_.row, [&](auto surrogate_of) RK_LAMBDA {
+      tile_.each([&](auto lanes) RK_LAMBDA {
         const V advantage = lanes.load(advantages);
-        const Surrogate<V> surrogate = surrogate_of(Token<V>{log_prob, log_ratio, advantage});
+        const Surrogate<V> surrogate =
+            surrogate_of(Token<V>{lanes.reload(log_probs_), advantage, lanes.reload(ratios_),
+                                  lanes.reload(ratio_slopes_)});
         const V weighted = weights ? advantage * lanes.load(weights) : advantage;
         gain += weighted * surrogate.loss;
-        lanes.store(grad, weighted * minus_share * surrogate.grad + T{0});
         clipped += where(surrogate.clipped & (advantage != 0), splat<V>(1));
-        // The old policy drew the tokens, so it is the one whose log-prob comes first.
-        const Estimate<V> drift = K3{}(-log_ratio);
-        approx_kl += drift.value;
+        lanes.store(grad_, weighted * minus_share * surrogate.grad + T{0});  // no -0
       });
     });
-    LossSum sum{{-share * total(gain), double(tile.size), total(clipped), total(approx_kl), 0}};
-    if (!in.ref_log_probs.data) return sum;
+    sum.loss = -share_ * total(gain);
+    sum.clipped = total(clipped);
+  }
 
-    // A second loop over the tile, now in L1, in place of one for every objective and estimator.
-    const T* ref = tile.read(in.ref_log_probs);
-    const V penalty_share = splat<V>(in.beta * share);
-    const bool unbiased = in.unbiased_kl;
-    V penalty{}, kl{};
-    with_estimator(in.estimator, [&](auto estimate) RK_LAMBDA {
-      tile.each([&](auto lanes) RK_LAMBDA {
-        const V log_prob = lanes.load_unchecked(log_probs);
-        const Estimate<V> k = estimate(log_prob - lanes.load(ref));
-        V slope = k.slope;
-        kl += k.value;
+  RK_INLINE void add_penalty() {
+    const T* ref = tile_.read(in_.ref_log_probs);
+    const V share = splat<V>(in_.beta * share_);
+    const bool unbiased = in_.unbiased_kl;
+    V penalty{};
+    sum.kl = with_estimator(in_.estimator, [&](auto estimate) RK_LAMBDA {
+      return tile_.sum([&](auto lanes) RK_LAMBDA {
+        const Estimate<V> kl = estimate(lanes.reload(log_probs_) - lanes.load(ref));
+        V slope = kl.slope;
         if (unbiased) {
-          const V log_ratio = log_prob - lanes.load_unchecked(old), ratio = exp(capped(log_ratio));
-          penalty += ratio * k.value;
-          slope = ratio * (under_cap(log_ratio) ? k.value_plus_slope : k.slope);
+          const V ratio = lanes.reload(ratios_);
+          penalty += ratio * kl.value;
+          slope = ratio * (lanes.reload(ratio_slopes_) != 0 ? kl.value_plus_slope : kl.slope);
         }
-        lanes.store(grad, lanes.load_unchecked(grad) + penalty_share * slope);
+        lanes.store(grad_, lanes.reload(grad_) + share * slope);
+        return kl.value;
       });
     });
-    sum.kl = total(kl);
-    sum.loss += in.beta * share * (unbiased ? total(penalty) : sum.kl);
-    return sum;
+    sum.loss += in_.beta * share_ * (unbiased ? total(penalty) : sum.kl);
+  }
+
+ private:
+  using V = Vec<T>;
+  Tile<T>& tile_;
+  const PolicyInputs& in_;
+  const double share_;
+  const T* const log_probs_;
+  T *const grad_, *const ratios_, *const ratio_slopes_;
+};
+
+template <class T>
+LossTotals policy_loss(const Rows& rows, const PolicyInputs& in, Reduction reduction, Output grad) {
+  return sum_tiles<T>(rows, [&](Tile<T>& tile) RK_LAMBDA {
+    PolicyTile<T> policy(tile, in, token_share(reduction, tile.row), grad);
+    policy.add_objective();
+    if (in.ref_log_probs.data) policy.add_penalty();
+    return policy.sum;
   });
 }
 

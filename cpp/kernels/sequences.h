@@ -1,7 +1,7 @@
 // Between per-token and per-response data.
 #pragma once
 
-#include "core/row_loop.h"
+#include "core/short_rows.h"
 
 namespace rk {
 namespace {
@@ -20,11 +20,11 @@ void sequence_lengths(const Rows& rows, Index* lengths) {
 
 template <class T>
 void sequence_sum(const Rows& rows, Column in, Output sums) {
-  const auto rule = [&](Tile<T>& tile) RK_LAMBDA {
+  const auto rule = [&](auto& tile) RK_LAMBDA {
     const T* x = tile.read(in);
-    return tile.sum([&](auto lanes) RK_LAMBDA { return widen(lanes.load(x)); });
+    return tile.sum([&](auto lanes) RK_LAMBDA { return lanes.load_wide(x); });
   };
-  sum_rows<T>(rows, rule, [&](Index row, double sum) { put(sums, row, sum); });
+  sum_terms<T>(rows, rule, [sums](Index row, double sum) { put(sums, row, sum); });
 }
 
 template <class T>

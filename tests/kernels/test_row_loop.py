@@ -19,6 +19,13 @@ def random_arguments(names, shape, dtype=np.float32):
     return {name: rng.normal(-1, 0.3, shape).astype(dtype) for name in names}
 
 
+def pack(arguments):
+    return {
+        name: rk.Ragged.from_lengths(x.ravel(), [x.shape[1]] * len(x))
+        for name, x in arguments.items()
+    }
+
+
 @every_call
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_non_finite_values_raise_with_their_place_unless_masked(function, names, dtype):
@@ -36,12 +43,7 @@ def test_non_finite_values_raise_with_their_place_unless_masked(function, names,
                 with pytest.raises(ValueError, match=message):
                     function(**spoiled)
                 with pytest.raises(ValueError, match=message):
-                    function(
-                        **{
-                            key: rk.Ragged.from_lengths(x.ravel(), [width] * 4)
-                            for key, x in spoiled.items()
-                        }
-                    )
+                    function(**pack(spoiled))
 
 
 @every_call
@@ -122,10 +124,7 @@ def test_nothing_is_read_past_a_buffer(function, names, at_end):
                 plain = arguments | mask
                 guarded = {name: fenced(x, at_end) for name, x in plain.items()}
                 assert as_bytes(function(**guarded)) == as_bytes(function(**plain))
-            packed = {
-                name: rk.Ragged.from_lengths(guarded[name].ravel(), [width] * 2) for name in names
-            }
-            assert as_bytes(function(**packed)) == as_bytes(function(**arguments))
+                assert as_bytes(function(**pack(guarded))) == as_bytes(function(**pack(plain)))
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -136,3 +135,22 @@ def test_nothing_is_read_past_the_logits(dtype):
         rk.log_probs_and_entropy(logits, [0, 514])
     )
     assert not rk.exact_kl(guarded, guarded).any()
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_short_rows_with_a_few_long_ones(dtype):
+    rng = np.random.default_rng(2)
+    lengths = np.array([0, *rng.permutation([40000, 512, 513, *rng.integers(0, 34, 9000)]), 0, 0])
+    x = rk.Ragged.from_lengths(rng.normal(size=lengths.sum()).astype(dtype), lengths)
+    results = []
+    for threads in (1, 2, 3, 7):
+        rk.set_num_threads(threads)
+        results.append(rk.sequence_sum(x))
+    assert len(set(map(as_bytes, results))) == 1
+    np.testing.assert_allclose(results[0], [row.astype(float).sum() for row in x], 1e-6, 1e-12)
+
+
+def test_a_short_row_is_not_rounded_by_a_wild_neighbour():
+    d = rk.Ragged(np.array([-100, 1e-4, -100], np.float32), [0, 1, 2, 3])
+    kl = rk.sequence_kl(d, rk.Ragged(0 * d.values, d.offsets), estimator="k3")
+    assert kl[1] == pytest.approx(5e-9, 1e-4, 0)
