@@ -28,15 +28,13 @@ class Exp {
     series_ = series(reduced_, square_);
   }
 
-  RK_INLINE V value() const { return scale_ * excess() + scale_; }
+  RK_INLINE V value() const { return scale_ * (square_ * series_ + reduced_) + scale_; }
 
   // e^x - 1
-  RK_INLINE V minus_one() const { return scale_ * excess() + (scale_ - 1); }
+  RK_INLINE V minus_one() const { return scale_ * square_ * series_ + linear(); }
 
   // e^x - 1 - x. Near 0, scale is 1 and the bracket cancels exactly.
-  RK_INLINE V remainder() const {
-    return scale_ * square_ * series_ + (scale_ * reduced_ + (scale_ - 1) - x_);
-  }
+  RK_INLINE V remainder() const { return scale_ * square_ * series_ + (linear() - x_); }
 
   // x, but finite where e^x is 0, so that their product is 0.
   RK_INLINE V floored() const { return floored_; }
@@ -45,7 +43,7 @@ class Exp {
   using T = Scalar<V>;
   static constexpr bool kSingle = sizeof(T) == 4;
 
-  RK_INLINE V excess() const { return square_ * series_ + reduced_; }
+  RK_INLINE V linear() const { return scale_ * reduced_ + (scale_ - 1); }
 
   // (e^r - 1 - r) / r^2 for |r| <= ln 2 / 2: a least-squares fit in float32, Taylor's in float64.
   static RK_INLINE V series(V r, [[maybe_unused]] V square) {

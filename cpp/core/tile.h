@@ -90,6 +90,9 @@ class Tile {
     return buffer;
   }
 
+  // For a per-response value, which may have overflowed on its way to T.
+  RK_INLINE void check(Vec<T> x) { poison_ |= (Mask<Vec<T>>)(x * T{0}); }
+
   // Calls body(lanes) on each vector, from the first to the last.
   template <class Body>
   RK_INLINE void each(Body body) {

@@ -26,9 +26,10 @@ struct Surrogate {
 template <class V>
 RK_INLINE Surrogate<V> ppo_clip(const Objective& objective, Token<V> token) {
   // The pessimistic choice clips a good token's ratio from above and a bad one's from below.
-  const V used = token.advantage < 0
-                     ? clamp(token.ratio, splat<V>(1 - objective.low), splat<V>(objective.dual))
-                     : min(splat<V>(1 + objective.high), token.ratio);
+  const auto bad = token.advantage < 0;
+  const V low = where(bad, splat<V>(1 - objective.low));
+  const V high = bad ? splat<V>(objective.dual) : splat<V>(1 + objective.high);
+  const V used = clamp(token.ratio, low, high);
   const Mask<V> clipped = used != token.ratio;
   return {used, where(~clipped, token.ratio_slope), clipped};
 }
@@ -98,24 +99,19 @@ class PolicyTile {
   }
 
   RK_INLINE void add_objective() {
+    if (in_.advantages.per_response && !in_.weights.data) {
+      // The usual case, in which the compiler takes all that follows from the advantage out of the
+      // loop.
+      const V advantage = splat<V>(at_row(in_.advantages, tile_.row));
+      tile_.check(advantage);
+      add_objective([&](auto lanes) RK_LAMBDA { return lanes.fill(advantage, 0); },
+                    [](auto, V x) RK_LAMBDA { return x; });
+      return;
+    }
     const T* advantages = tile_.read(in_.advantages);
     const T* weights = in_.weights.data ? tile_.read(in_.weights) : nullptr;
-    const V minus_share = splat<V>(-share_);
-    V gain{}, clipped{};
-    with_objective<V>(in_, tile_.row, [&](auto surrogate_of) RK_LAMBDA {
-      tile_.each([&](auto lanes) RK_LAMBDA {
-        const V advantage = lanes.load(advantages);
-        const Surrogate<V> surrogate =
-            surrogate_of(Token<V>{lanes.reload(log_probs_), advantage, lanes.reload(ratios_),
-                                  lanes.reload(ratio_slopes_)});
-        const V weighted = weights ? advantage * lanes.load(weights) : advantage;
-        gain += weighted * surrogate.loss;
-        clipped += where(surrogate.clipped & (advantage != 0), splat<V>(1));
-        lanes.store(grad_, weighted * minus_share * surrogate.grad + T{0});  // no -0
-      });
-    });
-    sum.loss = -share_ * total(gain);
-    sum.clipped = total(clipped);
+    add_objective([&](auto lanes) RK_LAMBDA { return lanes.load(advantages); },
+                  [&](auto lanes, V x) RK_LAMBDA { return weights ? x * lanes.load(weights) : x; });
   }
 
   RK_INLINE void add_penalty() {
@@ -141,6 +137,26 @@ class PolicyTile {
 
  private:
   using V = Vec<T>;
+
+  template <class Advantage, class Weigh>
+  RK_INLINE void add_objective(Advantage advantage_of, Weigh weigh) {
+    const V minus_share = splat<V>(-share_);
+    V gain{}, clipped{};
+    with_objective<V>(in_, tile_.row, [&](auto surrogate_of) RK_LAMBDA {
+      tile_.each([&](auto lanes) RK_LAMBDA {
+        const V advantage = advantage_of(lanes), weighted = weigh(lanes, advantage);
+        const Surrogate<V> surrogate =
+            surrogate_of(Token<V>{lanes.reload(log_probs_), advantage, lanes.reload(ratios_),
+                                  lanes.reload(ratio_slopes_)});
+        gain += weighted * surrogate.loss;
+        clipped += where(surrogate.clipped, where(advantage != 0, splat<V>(1)));
+        lanes.store(grad_, weighted * minus_share * surrogate.grad + T{0});  // no -0
+      });
+    });
+    sum.loss = -share_ * total(gain);
+    sum.clipped = total(clipped);
+  }
+
   Tile<T>& tile_;
   const PolicyInputs& in_;
   const double share_;
