@@ -35,7 +35,7 @@ format: $(VENV)/.dev
 
 # `make bench ROWS="k1 or ppo"` runs some rows, and leaves the docs alone.
 bench: $(VENV)/.dev $(VENV)/.trainers
-	$(BIN)/pytest -q bench $(if $(ROWS),-k "$(ROWS)",--publish)
+	$(BIN)/pytest -q --disable-warnings bench $(if $(ROWS),-k "$(ROWS)",--publish)
 
 bench-files: $(VENV)/.test
 	$(BIN)/python -m bench.files

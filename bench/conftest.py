@@ -1,5 +1,6 @@
 """Ends the run with the table of ratios; a full run also rewrites the performance page."""
 
+import math
 from typing import Any
 
 import pytest
@@ -13,8 +14,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter: Any, exitstatus: int, config: Any) -> None:
-    runs = config._benchmarksession.benchmarks
-    times = {tuple(run.extra_info["case"]): run.stats.min for run in runs if run.stats.data}
+    times: report.Times = {}
+    for run in config._benchmarksession.benchmarks:
+        case = run.extra_info["case"]
+        times[case] = min([times.get(case, math.inf), *run.stats.data])
     if config.getoption("--publish") and exitstatus == 0:
         report.publish(times)
     terminalreporter.write_line(report.ratio_table(times))

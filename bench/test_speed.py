@@ -16,10 +16,13 @@ from bench.rows import ROWS, SWEEP, Row
 from bench.workloads import Calls
 
 THREADS = sorted({rk.get_num_threads(), 1}, reverse=True)
+# Contenders take turns, so that a slow spell of the machine does not fall on one of them alone.
+TURNS = range(3)
 CASES = [
-    pytest.param(index, threads, contender, id=f"{row.key}-{threads}-{contender}")
+    pytest.param(index, threads, contender, turn, id=f"{row.key}-{threads}-{contender}-{turn}")
     for index, row in enumerate(ROWS)
     for threads in ([1] if row.one_thread_only else THREADS)
+    for turn in TURNS
     for contender in ("ours", *row.targets)
 ]
 
@@ -31,26 +34,24 @@ def calls_of(index: int, threads: int) -> Calls:
     return ROWS[index].build()
 
 
-def measure(benchmark: Any, call: Callable[[], Any], seconds: float) -> Any:
-    """Warms the call up, times it for about `seconds`, and returns its result."""
-    result = call()
+def measure(benchmark: Any, call: Callable[[], Any], seconds: float) -> None:
     start = time.perf_counter()
     call()
     once = time.perf_counter() - start
     iterations = max(1, int(1e-3 / once))
-    benchmark.pedantic(call, iterations=iterations, rounds=max(2, int(seconds / once / iterations)))
-    return result
+    benchmark.pedantic(call, iterations=iterations, rounds=max(1, int(seconds / once / iterations)))
 
 
-@pytest.mark.parametrize(("index", "threads", "contender"), CASES)
-def test_row(benchmark: Any, index: int, threads: int, contender: str) -> None:
+@pytest.mark.parametrize(("index", "threads", "contender", "turn"), CASES)
+def test_row(benchmark: Any, index: int, threads: int, contender: str, turn: int) -> None:
     row: Row = ROWS[index]
     calls = calls_of(index, threads)
-    benchmark.extra_info["case"] = (row.key, threads, contender)
-    result = measure(benchmark, calls[contender], 0.7)
-    if row.same_results and contender not in ("limit", "reused limit", "bfloat16"):
+    if turn == 0 and row.same_results and contender not in ("limit", "reused limit", "bfloat16"):
         # A peer that computed something else would be no peer.
-        np.testing.assert_allclose(np.ravel(result), np.ravel(calls["ours"]()), 1e-3, 1e-2)
+        found, expected = calls[contender](), calls["ours"]()
+        np.testing.assert_allclose(np.ravel(found), np.ravel(expected), 1e-3, 1e-2)
+    benchmark.extra_info["case"] = (row.key, threads, contender)
+    measure(benchmark, calls[contender], 0.3)
 
 
 @pytest.mark.parametrize("threads", THREADS)
@@ -60,5 +61,6 @@ def test_sweep(benchmark: Any, size: int, threads: int) -> None:
     rk.set_num_threads(threads)
     policy, ref = (np.resize(x, (size // 500, 500)) for x in data.log_probs(10**6, 2))
     benchmark.extra_info["case"] = ("sweep", threads, str(size))
-    kl = measure(benchmark, lambda: rk.sequence_kl(policy, ref), 0.3)
+    kl = rk.sequence_kl(policy, ref)
+    measure(benchmark, lambda: rk.sequence_kl(policy, ref), 0.7)
     np.testing.assert_allclose(kl[-1], (policy[-1] - ref[-1]).sum(), atol=1e-3)

@@ -8,24 +8,65 @@ namespace rk {
 namespace {
 
 // On lists the sums must equal a Python loop's to the last bit, so they go from left to right.
-std::vector<double> kl_in_order(Call& call, KlTerm term) {
+template <class LogRatio>
+double ordered_kl(Index count, LogRatio log_ratio) {
+  double sum = 0;
+  for (Index at = 0; at < count; ++at) sum += log_ratio(at);
+  return sum;
+}
+
+std::vector<double> kl_of_rows(Call& call, KlTerm term) {
+  std::vector<double> kl = response_kl(call, term);  // for its checks
   const Rows& rows = call.rows();
-  std::vector<double> kl(rows.count), mask(rows.mask.data ? call.positions() : 0);
-  bool suspect = rows.mask.data;
-  call.run([&](const Kernels&, const Rows&) {
-    if (!mask.empty())
-      table().decode(rows.mask.dtype, rows.mask.data, call.positions(), mask.data());
-    for (Index row = 0; row < rows.count; ++row) {
-      const Index start = rows.offsets[row];
-      kl[row] =
-          ordered_kl(reinterpret_cast<const double*>(term.log_probs.data) + start,
-                     reinterpret_cast<const double*>(term.ref_log_probs.data) + start,
-                     mask.empty() ? nullptr : mask.data() + start, rows.offsets[row + 1] - start);
-      suspect |= !std::isfinite(kl[row]);
-    }
-  });
-  if (suspect) response_kl(call, term);  // for its checks
+  std::vector<double> mask(rows.mask.data ? call.positions() : 0);
+  if (!mask.empty()) table().decode(rows.mask.dtype, rows.mask.data, call.positions(), mask.data());
+  const auto* own = reinterpret_cast<const double*>(term.log_probs.data);
+  const auto* ref = reinterpret_cast<const double*>(term.ref_log_probs.data);
+  for (Index row = 0; row < rows.count; ++row) {
+    const Index start = rows.offsets[row];
+    kl[row] = ordered_kl(rows.offsets[row + 1] - start, [&](Index at) {
+      return mask.empty() || mask[start + at] != 0 ? own[start + at] - ref[start + at] : 0;
+    });
+  }
   return kl;
+}
+
+// The same sums straight from lists of Python numbers, with no copy. Anything unusual gives
+// nothing, and is left to the general path and its errors. No Python code runs here, so the lists
+// cannot change.
+std::optional<std::vector<double>> kl_of_plain_lists(py::handle policy, py::handle reference,
+                                                     std::size_t count) {
+  const auto is_list_of = [](PyObject* value, std::size_t size) {
+    return PyList_CheckExact(value) && static_cast<std::size_t>(PyList_GET_SIZE(value)) == size;
+  };
+  if (!is_list_of(policy.ptr(), count) || !is_list_of(reference.ptr(), count)) return {};
+  std::vector<double> kl(count);
+  for (std::size_t row = 0; row < count; ++row) {
+    PyObject *own = PyList_GET_ITEM(policy.ptr(), row),
+             *ref = PyList_GET_ITEM(reference.ptr(), row);
+    if (!PyList_CheckExact(own) || !is_list_of(ref, PyList_GET_SIZE(own))) return {};
+    const auto value = [](PyObject* list, Index at) {
+      PyObject* item = PyList_GET_ITEM(list, at);
+      if (PyLong_CheckExact(item)) {  // some JSON writers give 0 for 0.0
+        int overflow;
+        const long long number = PyLong_AsLongLongAndOverflow(item, &overflow);
+        return overflow ? double{NAN} : static_cast<double>(number);
+      }
+      return PyFloat_CheckExact(item) ? PyFloat_AS_DOUBLE(item) : double{NAN};
+    };
+    kl[row] =
+        ordered_kl(PyList_GET_SIZE(own), [&](Index at) { return value(own, at) - value(ref, at); });
+    if (!std::isfinite(kl[row])) return {};
+  }
+  return kl;
+}
+
+std::vector<double> kl_of_any_layout(Call& call, py::handle policy, py::handle reference,
+                                     py::handle mask) {
+  const KlTerm term{call.tokens("log_probs_policy", policy),
+                    call.tokens("log_probs_reference", reference), Estimator::kK1};
+  call.mask(mask);
+  return call.all_tokens_are_rows() ? kl_of_rows(call, term) : response_kl(call, term);
 }
 
 py::dict adaptive_kl_penalized_reward(py::handle rewards_in, py::handle policy,
@@ -33,12 +74,10 @@ py::dict adaptive_kl_penalized_reward(py::handle rewards_in, py::handle policy,
                                       double target, double factor) {
   Call call;
   const std::vector<double>& rewards = call.numbers("rewards", rewards_in);
-  const KlTerm term{call.tokens("log_probs_policy", policy),
-                    call.tokens("log_probs_reference", reference), Estimator::kK1};
-  call.mask(mask);
-  if (rewards.empty()) throw py::value_error("at least one response is needed, got none");
+  auto plain = mask.is_none() ? kl_of_plain_lists(policy, reference, rewards.size()) : std::nullopt;
   const std::vector<double> kl =
-      call.all_tokens_are_rows() ? kl_in_order(call, term) : response_kl(call, term);
+      plain ? std::move(*plain) : kl_of_any_layout(call, policy, reference, mask);
+  if (kl.empty()) throw py::value_error("at least one response is needed, got none");
 
   const auto rounded = [](double x) { return py::float_(round_to_four_places(x)); };
   py::list kl_list(kl.size()), shaped(kl.size());

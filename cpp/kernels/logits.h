@@ -77,8 +77,8 @@ void log_probs_and_entropy(const Positions& positions, Logits in, const Index* t
     tiles([&](Tile<T>& tile) RK_LAMBDA {
       const T* logits = tile.read(row);
       Vec<T> top = splat<Vec<T>>(softmax.peak);
-      const auto add_up = [&](auto sum) RK_LAMBDA {
-        const T peak = softmax.peak, cold = T(coldness);
+      const auto add_up = [&](auto sum, T cold) RK_LAMBDA {
+        const T peak = softmax.peak;
         Vec<T> tile_weighted{};
         tile.each([&](auto lanes) RK_LAMBDA {
           const Vec<T> logit = load_logits(lanes, logits);
@@ -89,12 +89,13 @@ void log_probs_and_entropy(const Positions& positions, Logits in, const Index* t
         });
         return Sums<2>{{total(sum), total(tile_weighted)}};
       };
-      Sums<2> sums = add_up(Vec<T>{});
+      // At the usual temperature, the compiler drops a multiplication.
+      Sums<2> sums = coldness == 1 ? add_up(Vec<T>{}, 1) : add_up(Vec<T>{}, T(coldness));
       if (__builtin_expect(softmax.is_below(top), false)) {
         const double before = softmax.peak;
         weighted *= softmax.raise(top);
         if (softmax.sum > 0) weighted += (before - softmax.peak) * coldness * softmax.sum;
-        sums = add_up(Wide<T>{});
+        sums = add_up(Wide<T>{}, T(coldness));
       }
       softmax.sum += sums.of[0];
       weighted += sums.of[1];

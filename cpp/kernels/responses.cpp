@@ -31,15 +31,6 @@ double round_to_four_places(double x) {
   return nearest / 1e4;
 }
 
-double ordered_kl(const double* log_probs, const double* ref_log_probs, const double* mask,
-                  Index count) {
-  double sum = 0;
-  for (Index at = 0; at < count; ++at) {
-    if (!mask || mask[at] != 0) sum += log_probs[at] - ref_log_probs[at];
-  }
-  return sum;
-}
-
 PairLoss bradley_terry_loss(const std::vector<double>& chosen, const std::vector<double>& rejected,
                             const Column& margins, double* grad) {
   const auto count = static_cast<Index>(chosen.size());

@@ -19,10 +19,6 @@ double threshold_beta(double beta, double mean_kl, double target, double factor)
 // Python's round(x, 4).
 double round_to_four_places(double x);
 
-// Sums log_probs - ref_log_probs from left to right, as a Python loop would. `mask` may be null.
-double ordered_kl(const double* log_probs, const double* ref_log_probs, const double* mask,
-                  Index count);
-
 struct PairLoss {
   double loss, accuracy;
 };

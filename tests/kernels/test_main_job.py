@@ -61,6 +61,14 @@ def test_lists_equal_a_python_loop_exactly(rows):
     )
 
 
+@pytest.mark.parametrize("row_type", [list, tuple])
+@pytest.mark.parametrize("masked", [False, True])
+def test_lists_are_summed_from_left_to_right(row_type, masked):
+    row = row_type([1e16, *[1.0] * 40, -1e16])  # any other order keeps some of the ones
+    mask = [[1] * 42] if masked else None
+    assert job([0], [row], [[0] * 42], 0.1, 1, mask=mask)["per_response_kl"] == [0]
+
+
 @pytest.mark.parametrize("offset", [0, 1e3, 1e9, 2.0**38, 2.0**39, 1e300])
 def test_rounding_ties_are_pythons(offset):
     values = (np.arange(-5000, 5000) * 1e-4 + 5e-5 + offset).tolist()
