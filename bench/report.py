@@ -57,6 +57,12 @@ def ratio_table(times: Times) -> str:
     return str(tabulate(lines, headers, "github", disable_numparse=True))
 
 
+def _sweep_cell(times: Times, size: int, threads: int) -> str:
+    ours, limit = (times[f"sweep {size}", threads, who] for who in ("ours", "limit"))
+    # On less data, the cost of calling the limit's loop would flatter us.
+    return _duration(ours) + f" ({limit / ours:.2f} of the limit)" * (size > 10**7)
+
+
 def _plot(times: Times) -> None:
     figure = Figure(figsize=(12, 4.6), layout="constrained")
     bars, sweep = figure.subplots(1, 2, width_ratios=[1, 1.1])
@@ -65,7 +71,7 @@ def _plot(times: Times) -> None:
         shares = [_ratio(times, row.key, threads, "limit") or 0 for row in rows]
         places = [i + 0.4 * at - 0.2 for i in range(len(rows))]
         bars.barh(places, shares, 0.38, label=_heading(threads))
-        speeds = [size / times["sweep", threads, str(size)] / 1e9 for size in SWEEP]
+        speeds = [size / times[f"sweep {size}", threads, "ours"] / 1e9 for size in SWEEP]
         sweep.semilogx(SWEEP, speeds, "o-", label=_heading(threads))
     bars.plot([row.targets["limit"] for row in rows], range(len(rows)), "k|", ms=22, label="target")
     bars.set_yticks(range(len(rows)), [row.title.replace("`", "") for row in rows])
@@ -84,8 +90,7 @@ def publish(times: Times) -> None:
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
     cpu = cpuinfo.get_cpu_info()
     sweep = [
-        [f"{size:,}", *(_duration(times["sweep", threads, str(size)]) for threads in counts)]
-        for size in SWEEP
+        [f"{size:,}", *(_sweep_cell(times, size, threads) for threads in counts)] for size in SWEEP
     ]
     memory = [[name, f"{megabytes:,.1f} MB"] for name, megabytes in extra_megabytes().items()]
     sections = [

@@ -12,6 +12,7 @@ import torch
 
 import rlhf_kernels as rk
 from bench import data
+from bench.limit import memory_limit
 from bench.rows import ROWS, SWEEP, Row
 from bench.workloads import Calls
 
@@ -54,13 +55,20 @@ def test_row(benchmark: Any, index: int, threads: int, contender: str, turn: int
     measure(benchmark, calls[contender], 0.3)
 
 
+@functools.lru_cache(maxsize=1)
+def sweep_data(size: int) -> list[data.Floats]:
+    calls_of.cache_clear()
+    return [np.resize(x, (size // 500, 500)) for x in data.log_probs(10**6, 2)]
+
+
+@pytest.mark.parametrize("contender", ["ours", "limit"])
+@pytest.mark.parametrize("turn", TURNS)
 @pytest.mark.parametrize("threads", THREADS)
 @pytest.mark.parametrize("size", SWEEP)
-def test_sweep(benchmark: Any, size: int, threads: int) -> None:
-    calls_of.cache_clear()
+def test_sweep(benchmark: Any, size: int, threads: int, turn: int, contender: str) -> None:
     rk.set_num_threads(threads)
-    policy, ref = (np.resize(x, (size // 500, 500)) for x in data.log_probs(10**6, 2))
-    benchmark.extra_info["case"] = ("sweep", threads, str(size))
-    kl = rk.sequence_kl(policy, ref)
-    measure(benchmark, lambda: rk.sequence_kl(policy, ref), 0.7)
-    np.testing.assert_allclose(kl[-1], (policy[-1] - ref[-1]).sum(), atol=1e-3)
+    policy, ref = arrays = sweep_data(size)
+    ours = functools.partial(rk.sequence_kl, policy, ref)
+    np.testing.assert_allclose(ours()[-1], (policy[-1] - ref[-1]).sum(), atol=1e-3)
+    benchmark.extra_info["case"] = (f"sweep {size}", threads, contender)
+    measure(benchmark, ours if contender == "ours" else memory_limit(arrays), 0.2)

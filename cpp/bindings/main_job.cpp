@@ -31,7 +31,7 @@ std::vector<double> kl_of_rows(Call& call, KlTerm term) {
   return kl;
 }
 
-// The same sums straight from lists of Python numbers, with no copy. Anything unusual gives
+// The same sums straight from lists of floats, with no copy. Anything unusual gives
 // nothing, and is left to the general path and its errors. No Python code runs here, so the lists
 // cannot change.
 std::optional<std::vector<double>> kl_of_plain_lists(py::handle policy, py::handle reference,
@@ -47,11 +47,6 @@ std::optional<std::vector<double>> kl_of_plain_lists(py::handle policy, py::hand
     if (!PyList_CheckExact(own) || !is_list_of(ref, PyList_GET_SIZE(own))) return {};
     const auto value = [](PyObject* list, Index at) {
       PyObject* item = PyList_GET_ITEM(list, at);
-      if (PyLong_CheckExact(item)) {  // some JSON writers give 0 for 0.0
-        int overflow;
-        const long long number = PyLong_AsLongLongAndOverflow(item, &overflow);
-        return overflow ? double{NAN} : static_cast<double>(number);
-      }
       return PyFloat_CheckExact(item) ? PyFloat_AS_DOUBLE(item) : double{NAN};
     };
     kl[row] =

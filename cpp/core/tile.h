@@ -41,7 +41,7 @@ RK_NOINLINE void stage_input(const Column& column, const char* from, int span, i
   const T* source = reinterpret_cast<const T*>(from);
   if (column.dtype != kDtype<T>) {
     // The kernel's own prefetches will only see the buffer, so ask for the next tile here.
-    decode_ahead(column.dtype, from, span, buffer, direction * span * column.item_size);
+    decode_ahead(column.dtype, from, span, buffer, direction * kTileSize * column.item_size);
     source = buffer;
   }
   if (valid == span) return;
