@@ -107,13 +107,20 @@ ROWS = [
         "loss",
         "`policy_loss` with k3 and gradient, 4,096 rows",
         partial(w.policy_loss, log_normal(4096)),
-        {"limit": 0.7, "reused limit": None, "Numba": 2.3, "bfloat16": 1},
+        {
+            "limit": 0.7,
+            "reused limit": None,
+            "Numba": 2.3,
+            "torch": 50,
+            "torch.compile": 3,
+            "bfloat16": 1,
+        },
     ),
     Row(
         "autograd",
         "the same, through autograd",
         partial(w.policy_loss, log_normal(4096), True),
-        {"torch": 50, "torch.compile": 3},
+        {"torch.compile": None},
     ),
     Row(
         "logits",

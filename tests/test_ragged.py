@@ -58,6 +58,8 @@ def test_arrow_nulls_and_wrong_types():
         rk.sequence_sum(rk.Ragged.from_arrow(pa.array([[1.0, None]])))
     with pytest.raises(TypeError, match="list array, got double"):
         rk.Ragged.from_arrow(pa.array([1.0]))
+    with pytest.raises(TypeError, match="list array, got dictionary"):
+        rk.Ragged.from_arrow(pa.array([1.0]).dictionary_encode())
     with pytest.raises(TypeError, match="real numbers"):
         rk.Ragged.from_arrow(pa.array([["a"]]))
 
@@ -89,3 +91,11 @@ def test_later_changes_cannot_mislead_a_kernel():
     values.resize(1, refcheck=False)
     with pytest.raises(ValueError, match=r"cover 3 tokens, but its values now have shape \[1\]"):
         rk.sequence_sum(rows)
+
+
+def test_integers_are_not_rounded_or_given_a_fill_that_they_cannot_hold():
+    assert rk.Ragged.from_lists([np.array([2**24 + 1])]).tolist() == [[2**24 + 1]]
+    assert rk.Ragged.from_lists([np.ones(1, np.float32)]).values.dtype == np.float32
+    for fill in (np.nan, 0.5):
+        with pytest.raises(ValueError, match="fill must be a whole number"):
+            rk.Ragged([1, 2, 3], [0, 1, 3]).to_padded(fill)

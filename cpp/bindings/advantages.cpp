@@ -1,4 +1,6 @@
 // Scans over tokens, and whitening.
+#include <cmath>
+
 #include "bindings/terms.h"
 
 namespace rk {
@@ -64,6 +66,8 @@ py::tuple ppo_advantages(py::handle rewards, py::handle log_probs, py::handle re
 }
 
 py::tuple to_tuple(Moments moments) {
+  if (!std::isfinite(moments.m2))
+    throw py::value_error("x is too large: its variance overflows float64");
   return py::make_tuple(static_cast<Index>(moments.count), moments.mean, moments.m2);
 }
 

@@ -42,9 +42,14 @@ Call::Argument& Call::add_responses(Operand operand, Allow allow) {
   Argument& argument = add(std::move(operand), Role::kResponses);
   const std::vector<double>& numbers = argument.numbers = argument.array.to_doubles();
   for (std::size_t row = 0; row < numbers.size() && allow != Allow::kAnything; ++row) {
-    if (std::isinf(numbers[row]) || (std::isnan(numbers[row]) && allow == Allow::kFinite)) {
-      throw py::value_error(text(argument.name, " must be finite, got ", non_finite(numbers[row]),
-                                 " at response ", row));
+    const double number = numbers[row];
+    if (std::isinf(number) || (std::isnan(number) && allow != Allow::kMissing)) {
+      throw py::value_error(
+          text(argument.name, " must be finite, got ", non_finite(number), " at response ", row));
+    }
+    if (number < 0 && allow == Allow::kNonNegative) {
+      throw py::value_error(
+          text(argument.name, " must not be negative, got ", number, " at response ", row));
     }
   }
   argument.column = per_response_column(numbers);
@@ -206,41 +211,6 @@ py::object Call::result(const std::vector<double>& values, std::optional<Shape> 
 py::object Call::scalar(double value) {
   py::object array = result({value}, Shape{});
   return gives_tensors_ ? array : py::object(array[py::tuple()]);
-}
-
-// The kernels only flag a fault. This finds the first one, at leisure.
-void Call::raise_fault() const {
-  constexpr Index kStep = 1024;
-  std::vector<double> mask(kStep, 1), values(kStep);
-  for (Index row = 0; row < rows_.count; ++row) {
-    const Index origin = rows_.offsets ? rows_.offsets[row] : 0;
-    const Index length = rows_.offsets ? rows_.offsets[row + 1] - origin : rows_.width;
-    for (Index start = 0; start < length; start += kStep) {
-      const Index count = std::min(kStep, length - start);
-      const auto fetch = [&](const Column& column, std::vector<double>& to) {
-        const char* from =
-            column.data + row * column.row_stride + (origin + start) * column.item_size;
-        table().decode(column.dtype, from, count, to.data());
-      };
-      const auto place = [&](Index at) {
-        return single_row_ ? text(" at response ", start + at)
-                           : text(" at response ", row, ", token ", start + at);
-      };
-      if (rows_.mask.data) fetch(rows_.mask, mask);
-      for (Index at = 0; at < count; ++at) check_mask_entry(mask[at], [&] { return place(at); });
-      for (const Argument& argument : arguments_) {
-        if (argument.role != Role::kTokens) continue;
-        fetch(argument.column, values);
-        for (Index at = 0; at < count; ++at) {
-          if (mask[at] == 0 || std::isfinite(values[at])) continue;
-          throw py::value_error(
-              text(argument.name, " must be finite, got ", non_finite(values[at]), place(at)));
-        }
-      }
-    }
-  }
-  throw py::value_error(
-      "a per-response value is too large for float32, or an input changed during the call");
 }
 
 }  // namespace rk

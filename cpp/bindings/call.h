@@ -48,7 +48,7 @@ class Call {
   // Per token, or per response read as a single row. It must be the only argument.
   Column values(const char* name, py::handle value);
 
-  enum class Allow { kFinite, kMissing, kAnything };
+  enum class Allow { kNonNegative, kFinite, kMissing, kAnything };
   const std::vector<double>& numbers(const char* name, py::handle value,
                                      Allow allow = Allow::kFinite,
                                      Gradient gradient = Gradient::kIgnored);

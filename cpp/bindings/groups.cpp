@@ -107,13 +107,10 @@ py::object advantages_in_groups(py::handle rewards_in, py::handle groups, bool t
   const std::vector<double>& rewards = call.numbers("rewards", rewards_in, Call::Allow::kMissing);
   const std::vector<double> unused;
   const std::vector<double>& lengths =
-      options.baseline == Baseline::kLengthWeighted ? call.numbers("lengths", lengths_in) : unused;
+      options.baseline == Baseline::kLengthWeighted
+          ? call.numbers("lengths", lengths_in, Call::Allow::kNonNegative)
+          : unused;
   call.mask();
-  for (std::size_t at = 0; at < lengths.size(); ++at) {
-    if (lengths[at] >= 0) continue;
-    throw py::value_error(
-        text("lengths must not be negative, got ", lengths[at], " at response ", at));
-  }
   const Grouping grouping = read_groups(groups, rewards.size());
   std::vector<double> advantages;
   {

@@ -65,6 +65,13 @@ py::tuple token_rewards(py::handle rewards, py::handle log_probs, py::handle ref
   return py::make_tuple(call.result(shaped), call.result(kl));
 }
 
+py::object overlong_penalties(py::handle lengths, double limit, double buffer) {
+  Call call;
+  std::vector<double> entries = call.numbers("lengths", lengths, Call::Allow::kNonNegative);
+  for (double& entry : entries) entry = overlong_penalty(entry, limit, buffer);
+  return call.result(entries);
+}
+
 py::object sequence_lengths(py::handle like, py::handle mask) {
   Call call;
   call.like(like);
@@ -103,6 +110,7 @@ void bind_kl(py::module_& module) {
   module.def("kl_backward", kl_backward);
   module.def("shape_rewards", shape_rewards);
   module.def("token_rewards", token_rewards);
+  module.def("overlong_penalty", overlong_penalties);
   module.def("sequence_lengths", sequence_lengths);
   module.def("sequence_sum", sequence_sum);
   module.def("to_tokens", to_tokens);

@@ -39,21 +39,23 @@ class ListReader {
     }
 
     double* values = allocate(offsets->back());
-    bool narrow = false, wide = false;
+    bool narrow = false, wide = false, wide_integers = false;
     for (Index row = 0; row < count; ++row) {
       const Index start = (*offsets)[row], length = (*offsets)[row + 1] - start;
       if (is_list(rows[row])) {
         copy_numbers(rows[row], length, row, values + start);
         wide |= length > 0;
-      } else if (copy_array(rows[row], length, row, values + start) != Dtype::kFloat64) {
-        narrow = true;
-      } else {
-        wide |= length > 0;
+        continue;
       }
+      const Array array = copy_array(rows[row], length, row, values + start);
+      narrow |= array.dtype != Dtype::kFloat64;
+      wide |= array.dtype == Dtype::kFloat64 && length > 0;
+      wide_integers |= !array.is_float() && array.needs_float64();
     }
     operand_.layout = Layout::kRows;
     operand_.offsets = std::move(offsets);
     operand_.gives_float64 = wide || !narrow;
+    operand_.fits_float32 = !operand_.gives_float64 && !wide_integers;
   }
 
  private:
@@ -85,15 +87,15 @@ class ListReader {
     return array;
   }
 
-  Dtype copy_array(py::handle value, Index length, Index row, double* to) {
-    const Array array = view(value);
+  Array copy_array(py::handle value, Index length, Index row, double* to) {
+    Array array = view(value);
     if (array.shape.rank != 1) {
       throw py::value_error(
           text(operand_.name, ": response ", row, " must be 1-D, got shape ", array.shape.str()));
     }
     if (array.shape.sizes[0] != length) changed();
     table().decode(array.dtype, array.data, length, to);
-    return array.dtype;
+    return array;
   }
 
   // `row` is -1 for a flat list.

@@ -106,6 +106,16 @@ py::tuple pair_loss(py::handle chosen_in, py::handle rejected_in, py::handle mar
                         metrics);
 }
 
+py::object scale_gradient(py::handle grad_in, double upstream) {
+  Call call;
+  const Column grad = call.values("grad", grad_in);
+  call.mask();
+  const Result scaled = call.token_output();
+  call.run(
+      [&](const Kernels& k, const Rows& rows) { k.scale_gradient(rows, grad, upstream, scaled); });
+  return call.result(scaled);
+}
+
 py::object importance_weights(py::handle log_probs_in, py::handle rollout_in, py::handle mask,
                               bool per_sequence, double low, double high, double cap) {
   Call call;
@@ -125,6 +135,7 @@ void bind_losses(py::module_& module) {
   module.def("policy_loss", policy_loss);
   module.def("value_loss", value_loss);
   module.def("bradley_terry_loss", pair_loss);
+  module.def("scale_gradient", scale_gradient);
   module.def("importance_weights", importance_weights);
 }
 

@@ -24,6 +24,7 @@ struct Operand {
   Array array;
   Offsets offsets;            // unless dense
   bool gives_float64 = true;  // the type of results that follow this argument
+  bool fits_float32 = false;  // rows only: whether their copy could be narrowed without loss
 
   bool is_ragged() const { return layout != Layout::kDense; }
   bool is_per_response() const {

@@ -77,7 +77,7 @@ py::object pack_rows(py::handle rows) {
     throw py::type_error("rows must be a list of lists or of 1-D arrays, got " +
                          operand.describe());
   }
-  if (!operand.gives_float64) {
+  if (operand.fits_float32) {
     operand.array.owner = operand.array.owner.attr("astype")("float32");
   }
   return new_ragged(to_python(operand.array, operand.array.is_tensor), operand.offsets);

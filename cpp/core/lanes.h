@@ -31,8 +31,8 @@ struct Lanes {
   }
 
   RK_INLINE Wide<T> load_wide(const T* from) const {
-    const Vec<T> x = load(from);
-    return kFull ? rk::load_wide(from + at) : widen(x);
+    load(from);
+    return reload_widened(from);
   }
 
   RK_INLINE Vec<T> load_unchecked(const T* from) const {
@@ -43,6 +43,16 @@ struct Lanes {
   // For what this tile has already loaded or stored.
   RK_INLINE Vec<T> reload(const T* from) const {
     return kFull ? rk::load(from + at) : load_first(from + at, count);
+  }
+
+  RK_INLINE Wide<T> reload_widened(const T* from) const {
+    return kFull ? rk::load_wide(from + at) : widen(reload(from));
+  }
+
+  RK_INLINE void store(T* to, Wide<T> x) const {
+    if constexpr (!kFull) return store(to, narrow(x));
+    prefetch(to + at, bytes_ahead);
+    store_narrow(to + at, x);
   }
 
   RK_INLINE void store(T* to, Vec<T> x) const {

@@ -88,6 +88,17 @@ RK_INLINE F32 narrow(Wide<float> x) {
 #endif
 }
 
+// store(to, narrow(x)), without joining the halves in a register.
+RK_INLINE void store_narrow(double* to, Wide<double> x) { store(to, narrow(x)); }
+RK_INLINE void store_narrow(float* to, Wide<float> x) {
+#if RK_VECTOR_BYTES == 32
+  _mm_storeu_ps(to, _mm256_cvtpd_ps(x.part[0]));
+  _mm_storeu_ps(to + 4, _mm256_cvtpd_ps(x.part[1]));
+#else
+  store(to, narrow(x));
+#endif
+}
+
 // The sum of the lanes.
 template <class T>
 RK_INLINE double total(Wide<T> x) {

@@ -28,8 +28,8 @@ class GaeRow {
         [&](auto lanes)
             RK_LAMBDA { return lanes.load_wide(values) * (1 - lam) + reward(lanes) * lam; },
         [&](auto lanes, Wide<T> next) RK_LAMBDA {
-          const Vec<T> lambda_return = narrow(reward(lanes) + next * gamma);
-          lanes.store(advantages, lambda_return - lanes.reload(values));
+          const Wide<T> lambda_return = reward(lanes) + next * gamma;
+          lanes.store(advantages, lambda_return - lanes.reload_widened(values));
           lanes.store(returns, lambda_return);
         });
   }
@@ -77,7 +77,7 @@ void discounted_returns(const Rows& rows, Column rewards_in, double gamma, Outpu
       T* returns = tile.write(out);
       const auto reward = [&](auto lanes) RK_LAMBDA { return lanes.load_wide(rewards); };
       scan.run(tile, reward, [&, gamma](auto lanes, Wide<T> next) RK_LAMBDA {
-        lanes.store(returns, narrow(reward(lanes) + next * gamma));
+        lanes.store(returns, reward(lanes) + next * gamma);
       });
     });
   });

@@ -1,6 +1,7 @@
 #include "kernels/groups.h"
 
 #include <cmath>
+#include <stdexcept>
 
 namespace rk {
 namespace {
@@ -53,6 +54,9 @@ std::vector<GroupStats> group_stats(const std::vector<double>& rewards, const Gr
     if (!stats[group].informative) continue;
     stats[group].std =
         std::sqrt(sums[group].squares / static_cast<double>(stats[group].size - ddof));
+    if (!std::isfinite(stats[group].std)) {
+      throw std::invalid_argument("rewards are too large: their variance overflows float64");
+    }
   }
   return stats;
 }

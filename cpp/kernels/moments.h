@@ -41,9 +41,8 @@ void whiten(const Rows& rows, Column in, double mean, double scale, Output out) 
   map_tiles<T>(rows, [&](Tile<T>& tile) RK_LAMBDA {
     const T* x = tile.read(in);
     T* whitened = tile.write(out);
-    tile.each([=](auto lanes) RK_LAMBDA {
-      lanes.store(whitened, narrow((lanes.load_wide(x) - mean) * scale));
-    });
+    tile.each([=](auto lanes)
+                  RK_LAMBDA { lanes.store(whitened, (lanes.load_wide(x) - mean) * scale); });
   });
 }
 

@@ -2,6 +2,7 @@
 // once, and without fused multiply-adds, to round exactly as Python does.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "core/types.h"
@@ -9,6 +10,10 @@
 namespace rk {
 
 inline double shaped_reward(double reward, double beta, double kl) { return reward - beta * kl; }
+
+inline double overlong_penalty(double length, double limit, double buffer) {
+  return std::clamp(limit - buffer - length, -buffer, 0.0) / buffer;
+}
 
 // Exact if all the values are equal.
 double mean_of(const std::vector<double>& values);

@@ -28,6 +28,7 @@ constexpr Kernels kernels_for() {
   kernels.gae = gae<T>;
   kernels.discounted_returns = discounted_returns<T>;
   kernels.ppo_advantages = ppo_advantages<T>;
+  kernels.scale_gradient = scale_gradient<T>;
   kernels.policy_loss = policy_loss<T>;
   kernels.value_loss = value_loss<T>;
   kernels.importance_weights = importance_weights<T>;

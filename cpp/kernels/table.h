@@ -97,6 +97,8 @@ struct Kernels {
   void (*discounted_returns)(const Rows&, Column rewards, double gamma, Output returns);
   void (*ppo_advantages)(const Rows&, Shaping, Column values, Discounting, Output advantages,
                          Output returns, Output kl);
+  // reduction.h
+  void (*scale_gradient)(const Rows&, Column grad, double upstream, Output scaled);
   // policy_loss.h
   LossTotals (*policy_loss)(const Rows&, const PolicyInputs&, Reduction, Output grad);
   // losses.h

@@ -24,7 +24,8 @@ def attach(
 
 def _tensor_of(data: Any) -> torch.Tensor | None:
     values = values_of(data)
-    return values if isinstance(values, torch.Tensor) else None
+    # Autograd refuses to save what was made under inference_mode, so that is simply kept.
+    return values if isinstance(values, torch.Tensor) and not values.is_inference() else None
 
 
 def _without_tensor(data: Any) -> Any:

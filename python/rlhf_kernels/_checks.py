@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 import operator
 from typing import Any
 
@@ -33,7 +34,7 @@ def number(
 
 def ceiling(name: str, value: Any, *, above: bool = False) -> float:
     """Return a non-negative upper limit, where None and infinity both mean no limit."""
-    if value is None or (isinstance(value, float) and value == math.inf):
+    if value is None or (isinstance(value, numbers.Real) and value == math.inf):
         return math.inf
     return number(name, value, 0.0, above=above)
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rlhf_kernels._inputs import requires_grad
+from rlhf_kernels._inputs import is_tensor, requires_grad
 from rlhf_kernels.ragged import values_of
 
 # (upstream gradients, which inputs want one, *inputs, *constants) -> a gradient or None per input
@@ -15,9 +16,20 @@ Backward = Callable[..., Sequence[Any]]
 
 def wanted(first: object, second: object = None) -> bool:
     """Whether a result that depends on these must carry a gradient."""
-    return "torch" in sys.modules and (
-        requires_grad(values_of(first)) or requires_grad(values_of(second))
-    )
+    return "torch" in sys.modules and (_tracked(values_of(first)) or _tracked(values_of(second)))
+
+
+def _tracked(value: Any) -> bool:
+    if not is_tensor(value):
+        return False
+    if sys.modules["torch"].autograd.forward_ad.unpack_dual(value).tangent is not None:
+        raise TypeError("rlhf_kernels has no forward-mode derivatives: use backward()")
+    return requires_grad(value)
+
+
+def snapshot(data: Any) -> Any:
+    """Copy what autograd cannot watch, in case its owner reuses it before the backward pass."""
+    return data if is_tensor(values_of(data)) else copy.deepcopy(data)
 
 
 def attach(
@@ -30,4 +42,4 @@ def attach(
     """
     from rlhf_kernels._autograd import attach
 
-    return attach(outputs, inputs, constants, backward)
+    return attach(outputs, inputs, list(map(snapshot, constants)), backward)

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Set
 from decimal import Decimal
 from numbers import Rational, Real
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rlhf_kernels import _core
 from rlhf_kernels._answers import THINK, final_answer, is_well_formed, unbox
 from rlhf_kernels._checks import number
-from rlhf_kernels._inputs import check_tensor, export_array, is_tensor, to_tensor
 from rlhf_kernels._numerals import same_number
 from rlhf_kernels._typing import Array, Responses
 
@@ -115,31 +115,7 @@ def overlong_penalty(lengths: Responses, *, limit: float, buffer: float) -> Arra
     """
     limit = number("limit", limit, 0.0, above=True)
     buffer = number("buffer", buffer, 0.0, limit, above=True)
-    counts = _read_lengths(lengths)
-    penalty = np.clip(limit - buffer - counts.astype(np.float64), -buffer, 0.0) / buffer
-    if counts.dtype != np.float64 and not isinstance(lengths, list | tuple):
-        penalty = penalty.astype(np.float32)
-    return to_tensor(penalty) if is_tensor(lengths) else penalty
-
-
-def _read_lengths(lengths: Any) -> NDArray[Any]:
-    if is_tensor(lengths):
-        check_tensor(lengths, "lengths")
-        if lengths.is_floating_point() and lengths.element_size() < 4:  # NumPy has no bfloat16
-            lengths = lengths.float()
-        lengths = lengths.numpy(force=True)
-    counts: NDArray[Any] = export_array(lengths, "lengths", copy=True)
-    if counts.ndim == 0 or counts.shape[1:] not in ((), (1,)):
-        raise ValueError(
-            f"lengths must have one entry per response, got shape {list(counts.shape)}"
-        )
-    counts = counts.reshape(-1)
-    bad = np.flatnonzero(~np.isfinite(counts) | (counts < 0))
-    if bad.size:
-        raise ValueError(
-            f"lengths must be finite and not negative, got {counts[bad[0]]} at response {bad[0]}"
-        )
-    return counts
+    return _core.overlong_penalty(lengths, limit, buffer)
 
 
 def _one_per_response(name: str, values: Iterable[object]) -> list[object]:

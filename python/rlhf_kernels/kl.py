@@ -107,7 +107,8 @@ def _kl(
     def backward(upstream: Any, wanted: Any, log_probs: Any, ref_log_probs: Any, mask: Any) -> Any:
         return _core.kl_backward(log_probs, ref_log_probs, mask, rule, *upstream, *wanted)
 
-    return _gradients.attach([kl], [log_probs, ref_log_probs], [mask], backward)[0]
+    inputs = [_gradients.snapshot(log_probs), _gradients.snapshot(ref_log_probs)]
+    return _gradients.attach([kl], inputs, [mask], backward)[0]
 
 
 def shape_rewards(

@@ -9,7 +9,6 @@ from rlhf_kernels import _core, _gradients
 from rlhf_kernels._checks import ESTIMATORS, ceiling, choice, number, penalty
 from rlhf_kernels._typing import Array, Estimator, Reduction, Responses, Tokens
 from rlhf_kernels.objectives import CISPO, GSPO, SAPO, PPOClip
-from rlhf_kernels.ragged import values_of
 
 _DEFAULT_OBJECTIVE = PPOClip()
 
@@ -184,7 +183,8 @@ def _differentiable(result: Loss, first: Tokens) -> Loss:
         return result
 
     def backward(upstream: Any, _wanted: Any, _first: Any, grad: Any) -> Any:
-        return [values_of(grad) if upstream[0] == 1 else values_of(grad) * upstream[0]]
+        # Always a copy: autograd may adopt it as `.grad` and add to it, and the caller has `grad`.
+        return [_core.scale_gradient(grad, upstream[0].item())]
 
     return result._replace(
         loss=_gradients.attach([result.loss], [first], [result.grad], backward)[0]

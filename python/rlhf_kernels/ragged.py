@@ -56,7 +56,11 @@ class Ragged:
         if isinstance(rows, (list, tuple)) and any(map(_inputs.requires_grad, rows)):
             import torch
 
-            tensors = [torch.as_tensor(row) for row in rows]
+            dtype = next(filter(_inputs.requires_grad, rows)).dtype
+            tensors = [
+                row if isinstance(row, torch.Tensor) else torch.tensor(row, dtype=dtype)
+                for row in rows
+            ]
             for index, row in enumerate(tensors):
                 if row.ndim != 1:
                     raise ValueError(
@@ -81,7 +85,7 @@ class Ragged:
     @classmethod
     def from_arrow(cls, list_array: Any) -> Ragged:
         """View a pyarrow list array of numbers. Only a column of several chunks is copied."""
-        if not hasattr(getattr(list_array, "type", None), "value_type"):
+        if not hasattr(getattr(list_array, "type", None), "value_field"):
             came = getattr(list_array, "type", type(list_array).__name__)
             raise TypeError(f"expected a pyarrow list array, got {came}")
         if hasattr(list_array, "chunks"):
@@ -143,6 +147,10 @@ class Ragged:
     def to_padded(self, fill: float = 0.0) -> tuple[Array, Array]:
         """Return a right-padded `[B, T]` copy and its boolean mask. A tensor keeps its graph."""
         lengths, values = self.lengths, self._values
+        if not float(fill).is_integer() and (
+            "int" in str(values.dtype) or "bool" in str(values.dtype)
+        ):
+            raise ValueError(f"fill must be a whole number for {values.dtype} values, got {fill}")
         mask = np.arange(lengths.max(initial=0)) < lengths[:, None]
         if _inputs.is_tensor(values):
             padded = values.new_full(mask.shape, fill)

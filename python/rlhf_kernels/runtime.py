@@ -14,7 +14,7 @@ _MAX_THREADS = 4096
 def set_num_threads(n: int) -> None:
     """Set the number of threads for every later call in this process. Results do not depend on it.
 
-    At most four threads a CPU (and never fewer than 16) are really started.
+    It is cut down to four threads a CPU, or to 16 if that is more.
     """
     _core.set_num_threads(_checks.integer("n", n, 1, _MAX_THREADS))
 

@@ -79,6 +79,12 @@ def test_a_hole_neither_discounts_nor_pays():
     assert result.returns[0] == pytest.approx([0.756, 0, 1.0])
 
 
+def test_a_small_advantage_survives_large_values():
+    rewards, values = np.full((1, 9), 1e-5, np.float32), np.full((1, 9), 1000, np.float32)
+    advantages = rk.gae(rewards, values, bootstrap=1000).advantages
+    np.testing.assert_allclose(advantages[0], 1e-5 * np.arange(9, 0, -1), 1e-5)
+
+
 def test_bootstrap():
     result = rk.gae([[0, 0]], [[0.5, 0.2]], gamma=0.9, lam=0.8, bootstrap=1)
     assert result.advantages[0] == pytest.approx([0.184, 0.7])

@@ -91,6 +91,7 @@ def test_real_rollouts(sentiment):
         ([0, 1], ["a"], {}, ValueError, "1 labels, but there are 2 rewards"),
         ([0, 1], ["a", None], {}, TypeError, "got NoneType at response 1"),
         ([0, 1], np.array([0.5, 1.5]), {}, TypeError, "got float at response 0"),
+        ([1e160, -1e160], 2, {}, ValueError, "variance overflows"),
         ([0, math.inf], 2, {}, ValueError, "rewards must be finite, got inf at response 1"),
         ([0, 1], 2, {"baseline": "length_weighted"}, ValueError, "needs lengths"),
         ([0, 1], 2, {"baseline": "length_weighted", "lengths": [1]}, ValueError, "lengths has 1"),

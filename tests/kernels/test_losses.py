@@ -177,7 +177,11 @@ ONE = [[0.0]]
         (lambda: rk.policy_loss(ONE, ONE, [1], reduction="sum"), ValueError, "reduction must be"),
         (lambda: rk.policy_loss(ONE, ONE, [1], denominator=0), ValueError, "denominator .* > 0"),
         (lambda: rk.policy_loss(ONE, ONE, [math.nan]), ValueError, "advantages must be finite"),
-        (lambda: rk.policy_loss(*np.zeros((2, 1, 2), "f"), [1e300]), ValueError, "too large"),
+        (
+            lambda: rk.policy_loss(*np.zeros((2, 1, 2), "f"), [1e300]),
+            ValueError,
+            "advantages is too large.*response 0",
+        ),
         (lambda: rk.value_loss(ONE, None, ONE, clip=0.2), ValueError, "clip needs old_values"),
         (lambda: rk.bradley_terry_loss([1], [1, 2]), ValueError, "rejected has 2 responses"),
         (lambda: rk.importance_weights(ONE, ONE, band=(2, 1)), ValueError, "low <= high"),

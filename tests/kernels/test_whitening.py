@@ -55,3 +55,8 @@ def test_moments_must_be_moments():
         rk.whiten([1.0], moments=(2, 0.0, 1.0))
     with pytest.raises(ValueError, match=r"moments\.m2"):
         rk.whiten([1.0], moments=rk.Moments(2, 0.0, -1.0))
+
+
+def test_an_overflowing_variance_raises():
+    with pytest.raises(ValueError, match="x is too large"):
+        rk.whiten([1e200, -1e200])

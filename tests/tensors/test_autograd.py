@@ -218,3 +218,49 @@ def test_logits_are_watched_and_then_freed():
     del logits
     entropy.sum().backward()
     assert alive() is None
+
+
+@pytest.mark.parametrize("loss", [rk.policy_loss, rk.value_loss])
+def test_grad_is_not_shared_with_autograd(loss):
+    leaf = torch.zeros(4, requires_grad=True)
+    result = loss(leaf.view(2, 2), torch.zeros(2, 2), torch.ones(2, 2))
+    for _ in range(3):
+        result.loss.backward(retain_graph=True)
+    assert (result.grad.ravel().tolist(), leaf.grad.tolist()) == ([-0.25] * 4, [-0.75] * 4)
+
+
+def test_masked_gradients_stay_zero_when_the_upstream_one_overflows():
+    a = randn(0)
+    (rk.policy_loss(a, CONSTANT, [1, 1, 1], mask=MASK).loss * torch.inf).backward()
+    assert not a.grad[MASK == 0].any()
+
+
+WITH_CONSTANTS = [
+    lambda a, ref, mask, _: rk.token_kl(a, ref, mask=mask, estimator="k3"),
+    lambda a, _, mask, __: rk.sequence_sum(a, mask=mask),
+    lambda a, _, mask, tokens: rk.log_probs_and_entropy(a, tokens, mask=mask[:, 0]).log_probs,
+]
+
+
+@pytest.mark.parametrize("call", WITH_CONSTANTS)
+def test_constants_from_inference_mode_or_reused_arrays(call):
+    a, constants = randn(0), (CONSTANT, MASK, TOKENS)
+    expected = torch.autograd.grad(call(a, *constants).sum(), a)
+    with torch.inference_mode():
+        frozen = [x.clone() for x in constants]
+    assert_close(torch.autograd.grad(call(a, *frozen).sum(), a), expected)
+    arrays = [x.numpy().copy() for x in constants]
+    result = call(a, *arrays).sum()
+    for array in arrays:
+        array.fill(1)
+    assert_close(torch.autograd.grad(result, a), expected)
+
+
+def test_forward_mode_is_refused():
+    forward = torch.autograd.forward_ad
+    with forward.dual_level(), pytest.raises(TypeError, match="no forward-mode"):
+        rk.sequence_sum(forward.make_dual(CONSTANT, CONSTANT))
+
+
+def test_python_rows_beside_a_float64_tensor_keep_their_digits():
+    assert rk.Ragged.from_lists([randn(0)[0], [0.1]])[1].item() == 0.1
