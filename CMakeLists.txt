@@ -1,7 +1,6 @@
 cmake_minimum_required(VERSION 3.18...4.0)
 project(rlhf_kernels VERSION ${SKBUILD_PROJECT_VERSION} LANGUAGES CXX)
 
-option(RK_WERROR "Treat compiler warnings as errors" OFF)
 option(RK_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
@@ -17,7 +16,7 @@ find_package(OpenMP COMPONENTS CXX)
 
 include_directories(cpp)
 # Never -ffast-math: it breaks exp and the NaN checks, and flushes denormals in the whole process.
-add_compile_options(-Wall -Wextra -Wno-psabi -fno-strict-aliasing $<$<BOOL:${RK_WERROR}>:-Werror>)
+add_compile_options(-Wall -Wextra -Wno-psabi -fno-strict-aliasing)
 if(RK_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)

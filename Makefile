@@ -55,9 +55,7 @@ sanitize: $(VENV)/.test
 
 fuzz: $(VENV)/.test
 	$(PIP) atheris
-	tools/sanitized fuzz/inputs.py -max_total_time=600
-	tools/sanitized fuzz/grader.py -max_total_time=600
-	tools/sanitized fuzz/reader.py -max_total_time=600
+	tools/fuzz 600
 
 portability: $(VENV)/.test
 	tools/test-emulated

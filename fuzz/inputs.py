@@ -1,19 +1,23 @@
 """Fuzzes the input layer: any arguments must give a result or a clear error, and never a crash.
 
-Takes libFuzzer's flags. Run it on the sanitised build, as `make fuzz` does.
+python fuzz/inputs.py SECONDS [FIRST_SEED]
+
+The layer is C++, which gives a Python fuzzer no coverage to steer by, so the arguments are drawn
+at random. Run it on the sanitised build, as `make fuzz` does.
 """
 
+import collections
+import random
 import sys
+import time
 import warnings
 from typing import Any
 
-import atheris
 import ml_dtypes
 import numpy as np
 import torch
 
-with atheris.instrument_imports(include=["rlhf_kernels"]):
-    import rlhf_kernels as rk
+import rlhf_kernels as rk
 
 DTYPES = [*"dfe?bBhHiIlLgDO", ">f8", ">f4", ">i4", "U2", "m8[s]", ml_dtypes.bfloat16]
 ODD: list[Any] = [
@@ -74,13 +78,13 @@ CALLS: list[Any] = [
 class Maker:
     """Makes arguments that mostly agree with each other, so that calls reach the kernels."""
 
-    def __init__(self, data: bytes) -> None:
-        self.source = atheris.FuzzedDataProvider(data)
+    def __init__(self, seed: int) -> None:
+        self.source = random.Random(seed)
         self.rows, self.width = self.pick(range(5)), self.pick([0, 1, 2, 7, 9, 33, 513, 17000])
         self.layout = self.pick(range(3))
 
     def pick(self, options: Any) -> Any:
-        return options[self.source.ConsumeIntInRange(0, len(options) - 1)]
+        return options[self.source.randrange(len(options))]
 
     def rarely(self) -> bool:
         return bool(self.pick(range(16)) == 15)
@@ -134,23 +138,31 @@ class Maker:
         return self() if self.pick(range(2)) else None
 
 
-def one_input(data: bytes) -> None:
-    maker = Maker(data)
+def one_input(seed: int) -> str:
+    maker = Maker(seed)
     try:
         result = maker.pick(CALLS)(maker)
     except (TypeError, ValueError) as error:
         if "incompatible function arguments" in str(error):
             raise
-        return
+        return type(error).__name__
     first = result[0] if isinstance(result, tuple) else result
     values = first.values if isinstance(first, rk.Ragged) else first
     if isinstance(values, torch.Tensor) and values.requires_grad:
         values.sum().backward()  # type: ignore[no-untyped-call]
+    return "result"
+
+
+def main(seconds: int, seed: int = 0) -> None:
+    warnings.simplefilter("ignore")
+    outcomes: collections.Counter[str] = collections.Counter()
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        print(seed, end="\r", flush=True)  # so that a crash leaves its seed behind
+        outcomes[one_input(seed)] += 1
+        seed += 1
+    print(dict(outcomes))
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    atheris.Setup(
-        [sys.argv[0], "-len_control=0", "-max_len=128", "-detect_leaks=0", *sys.argv[1:]], one_input
-    )
-    atheris.Fuzz()
+    main(*map(int, sys.argv[1:]))

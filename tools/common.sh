@@ -9,6 +9,16 @@ borrow_packages() {
   python -c "$find" >"$("$1/bin/python" -c "$find")/borrowed.pth"
 }
 
+# Installs the checkout, not editable, into a new virtual environment $1 that borrows the rest.
+# Further arguments go to pip.
+install_into() {
+  local env=$1
+  python -m venv --without-pip "$env"
+  pip install --quiet --no-deps --no-build-isolation --ignore-installed --prefix "$env" "${@:2}" "$root"
+  sed -i "1s|.*|#!$env/bin/python|" "$env/bin/rlhf-kernels"
+  borrow_packages "$env"
+}
+
 # Fails unless Python $1 takes the extension from under the folder $2.
 expect_extension_in() {
   "$1" -c 'import sys, rlhf_kernels._core as core
