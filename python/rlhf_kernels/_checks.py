@@ -57,6 +57,11 @@ def choice(name: str, value: Any, options: tuple[str, ...]) -> int:
     raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}")
 
 
+def by_sequence(reduction: Any) -> bool:
+    """Return whether a loss's reduction counts responses, not tokens."""
+    return bool(choice("reduction", reduction, ("token_mean", "sequence_mean")))
+
+
 def penalty(beta: Any, ref_log_probs: object) -> float:
     """Return the KL coefficient, which needs a reference unless it is 0."""
     checked = number("beta", beta, 0.0)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rlhf_kernels as rk
-from rlhf_kernels._checks import choice
+from rlhf_kernels._checks import by_sequence
 from rlhf_kernels._collective import exchange
 from rlhf_kernels._inputs import is_tensor, labels, to_tensor
 from rlhf_kernels._typing import Array, Groups, Reduction, Responses, Tokens
@@ -53,9 +53,9 @@ def denominator(
     """
 
     def read() -> tuple[dict[str, Any], int]:
-        by_sequence = choice("reduction", reduction, ("token_mean", "sequence_mean"))
+        counts_responses = by_sequence(reduction)
         lengths = rk.sequence_lengths(like, mask=mask)
-        count = (lengths > 0).sum() if by_sequence else lengths.sum()
+        count = (lengths > 0).sum() if counts_responses else lengths.sum()
         return {"the call": "denominator", "reduction": reduction}, int(count)
 
     _, counts = exchange(read, process_group)

@@ -6,7 +6,7 @@ import math
 from typing import Any, Literal, NamedTuple
 
 from rlhf_kernels import _core, _gradients
-from rlhf_kernels._checks import ESTIMATORS, ceiling, choice, number, penalty
+from rlhf_kernels._checks import ESTIMATORS, by_sequence, ceiling, choice, number, penalty
 from rlhf_kernels._typing import Array, Estimator, Reduction, Responses, Tokens
 from rlhf_kernels.objectives import CISPO, GSPO, SAPO, PPOClip
 
@@ -173,7 +173,7 @@ def _parameters(objective: object) -> tuple[int, float, float, float, float, flo
 def _reduction(reduction: str, denominator: float | None) -> tuple[bool, float]:
     """Whether to go by sequence, and the denominator: 0 for the batch's own count."""
     return (
-        bool(choice("reduction", reduction, ("token_mean", "sequence_mean"))),
+        by_sequence(reduction),
         0.0 if denominator is None else number("denominator", denominator, 0.0, above=True),
     )
 
