@@ -72,12 +72,15 @@ class Call {
       Call& call;
       const int exceptions = std::uncaught_exceptions();
       ~FaultCheck() noexcept(false) {
-        if (call.fault_ && std::uncaught_exceptions() == exceptions) call.raise_fault();
+        if (call.fault_ && std::uncaught_exceptions() == exceptions) call.find_fault();
       }
     } check{*this};
     const WithoutGil released(positions());
     return kernel(needs_float64_ ? table().float64 : table().float32, rows_);
   }
+
+  // Raises for the first input that must be refused. There may be none: finite ones can overflow.
+  void find_fault() const;
 
   py::object result(const Result& result) const;
   // A float64 vector as a per-response result, or as one of the given shape.
@@ -106,7 +109,6 @@ class Call {
   Argument& add_tokens(Operand operand, Role role);
   Argument& add_responses(Operand operand, Allow allow);
   void check_layout(const Argument& argument) const;
-  [[noreturn]] void raise_fault() const;
 
   std::vector<Argument> arguments_;
   const Argument* leader_ = nullptr;  // the first per-token argument

@@ -7,7 +7,7 @@
 
 namespace rk {
 
-void Call::raise_fault() const {
+void Call::find_fault() const {
   constexpr Index kStep = 1024;
   std::vector<double> mask(kStep, 1), values(kStep);
   for (Index row = 0; row < rows_.count; ++row) {
@@ -44,7 +44,6 @@ void Call::raise_fault() const {
                                  argument.numbers[row], " at response ", row));
     }
   }
-  throw py::value_error("an input changed during the call");
 }
 
 }  // namespace rk

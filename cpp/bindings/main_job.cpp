@@ -1,4 +1,5 @@
 // adaptive_kl_penalized_reward, the one function that rounds and returns plain lists.
+#include <algorithm>
 #include <cmath>
 
 #include "bindings/terms.h"
@@ -16,17 +17,20 @@ double ordered_kl(Index count, LogRatio log_ratio) {
 }
 
 std::vector<double> kl_of_rows(Call& call, KlTerm term) {
-  std::vector<double> kl = response_kl(call, term);  // for its checks
   const Rows& rows = call.rows();
-  std::vector<double> mask(rows.mask.data ? call.positions() : 0);
+  std::vector<double> kl(rows.count), mask(rows.mask.data ? call.positions() : 0);
   if (!mask.empty()) table().decode(rows.mask.dtype, rows.mask.data, call.positions(), mask.data());
   const auto* own = reinterpret_cast<const double*>(term.log_probs.data);
   const auto* ref = reinterpret_cast<const double*>(term.ref_log_probs.data);
   for (Index row = 0; row < rows.count; ++row) {
     const Index start = rows.offsets[row];
     kl[row] = ordered_kl(rows.offsets[row + 1] - start, [&](Index at) {
-      return mask.empty() || mask[start + at] != 0 ? own[start + at] - ref[start + at] : 0;
+      const double entry = mask.empty() ? 1 : mask[start + at];
+      return entry == 1 ? own[start + at] - ref[start + at] : entry == 0 ? 0 : double{NAN};
     });
+  }
+  if (!std::all_of(kl.begin(), kl.end(), [](double sum) { return std::isfinite(sum); })) {
+    call.find_fault();
   }
   return kl;
 }
