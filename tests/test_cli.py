@@ -212,3 +212,16 @@ def test_a_closed_pipe_is_not_an_error_message():
     done = subprocess.run(command, stdout=write_end, stderr=subprocess.PIPE)
     os.close(write_end)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize("name", ["response", "ground_truth"])
+def test_a_list_is_not_graded_as_if_it_were_text(refusal, name):
+    row = {"prompt": "p", "response": r"\boxed{6}", "ground_truth": "6"}
+    message = refusal("advantages", write([row, {**row, name: [row[name]]}]))
+    assert f"line 2: {name} must be text or a number to be graded" in message
+
+
+def test_responses_without_a_prompt_id_are_grouped_by_their_prompt(run):
+    labels = [(None, "a"), (None, "b"), (None, "a"), ("a", "b")]
+    rows = [{"prompt_id": label, "prompt": prompt, "reward": 1} for label, prompt in labels]
+    assert [row["group"] for row in records(run("advantages", write(rows)))] == [0, 1, 0, 2]

@@ -130,3 +130,25 @@ def test_files_with_different_columns(report):
     summary, _ = report("in.jsonl", write([{"reward": 4}], "other.jsonl"), "--beta", 0.1)
     for line in ("Mean reward 2\n", "Mean KL 0.5\n", "needs --kl-target", "needs two or more"):
         assert line in summary
+
+
+@pytest.mark.parametrize(("response", "truth"), [("#### 6", "6"), (r"\boxed{6}", {"target": [6]})])
+def test_a_run_that_grades_in_its_own_way_is_not_called_wrong(report, response, truth):
+    summary, _ = report(write([{"response": response, "ground_truth": truth, "reward": 1}]))
+    assert "Mean reward 1\n" in summary
+    assert "Correct" not in summary
+
+
+def test_grading_that_finds_no_answers_says_so(report):
+    summary, _ = report(write([{"response": "#### 6", "ground_truth": "6"}]))
+    assert "Warning: 100% of responses have no <answer> block or \\boxed{} to grade" in summary
+
+
+def test_a_folder_leaves_out_our_own_output_and_says_so(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["advantages", write([rollout(1, 1, 0), rollout(1, 0, 0)]), "-o", "a.jsonl"]) == 0
+    write([{"learning_rate": 1}], "config.json")
+    assert main(["report", ".", "-o", "out.html"]) == 0
+    printed = capsys.readouterr()
+    assert printed.out.startswith("2 responses from in.jsonl")
+    assert "left out 'a.jsonl', 'config.json'" in printed.err

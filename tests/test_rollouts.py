@@ -93,6 +93,10 @@ FORMS = {
         [ROWS[0], {k.upper(): ROWS[1][k] for k in sorted(COLUMNS)}, ROWS[2]]
     ),
     "extra keys": second_row(meta={"reward": 9, "loss": math.nan}, score=3),
+    "null columns": lines({**row, "values": None, "mask": None} for row in ROWS),
+    "parquet with null columns": to_parquet(
+        {**COLUMNS, "values": pa.nulls(3, pa.list_(pa.float32())), "mask": pa.nulls(3)}
+    ),
     "numbers as strings": lines({k: quoted(v) for k, v in row.items()} for row in ROWS),
     "list as a string": second_row(log_probs_policy="[-2.0]"),
     "other number types": second_row(prompt_id=7.0, step=1.0, log_probs_policy=[-2]),
@@ -155,6 +159,8 @@ BROKEN = [
     ('{"reward": ' + "9" * 5000 + "}", "line 1: an integer has too many digits"),
     (to_parquet(COLUMNS)[:-9], "the Parquet file is broken or cut off"),
     (to_parquet({"values": [[1.0], None]}), "row 2: values must be a list of numbers, got None"),
+    (to_parquet({"reward": [1, 2], "step": [None, 3]}), "row 2: has step, though the first"),
+    (second_row(step=None), "line 2: no step, though the first response has it"),
     (to_parquet({"values": [[1.0], [2.0, None]]}), "row 2: values[1] must be finite"),
 ]
 
@@ -238,3 +244,23 @@ def test_parquet_lists_are_views_of_what_pyarrow_decoded(tmp_path, monkeypatch):
 def test_the_real_rollouts(read):
     rows = [json.loads(line) for line in SENTIMENT.read_text(encoding="utf-8").splitlines()]
     assert read(SENTIMENT.read_bytes()) == {name: [row[name] for row in rows] for name in rows[0]}
+
+
+def test_thinking_that_a_parser_split_off_is_put_back(read):
+    message = {"role": "assistant", "content": "<answer>6</answer>"}
+    rows = [{"response": [{**message, "reasoning_content": "a"}]}, {"response": message}]
+    assert read(lines(rows))["response"] == [
+        "<think>a</think><answer>6</answer>",
+        "<answer>6</answer>",
+    ]
+
+
+def test_the_responses_of_one_row_share_its_chat_prompt(read):
+    chat = [{"role": "system", "content": "a"}, {"role": "user", "content": "b"}]
+    columns = read(lines([{"prompt": chat, "rewards": [1, 0]}]))
+    assert columns == {"prompt": ["system: a\nuser: b"] * 2, "reward": [1, 0]}
+
+
+def test_a_float32_answer_keeps_its_short_decimal(read):
+    content = to_parquet({"ground_truth": pa.array([0.1, None], pa.float32())})
+    assert read(content) == {"ground_truth": ["0.1", None]}

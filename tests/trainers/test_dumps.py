@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import rlhf_kernels as rk
+from rlhf_kernels._rollouts import json_rows
 from rlhf_kernels.cli import main
 
 
@@ -43,6 +44,31 @@ def test_verl_v1_groups_by_uid(tmp_path, capsys):
     assert main(["report", str(tmp_path), "-o", str(tmp_path / "report.html")]) == 0
     assert "2 of 4 groups have equal rewards" in (tmp_path / "report.html").read_text("utf-8")
     assert "steps 1 to 2" in capsys.readouterr().out
+
+
+def test_verl_v1_sessions_count_once_and_padding_not_at_all(tmp_path, capsys, monkeypatch):
+    import torch
+    from verl import DataProto
+    from verl.trainer.ppo.v1.trainer_base import PPOTrainer
+    from verl.trainer.ppo.v1.utils import compute_advantage_for_multi_trajectories
+
+    monkeypatch.setattr(json_rows, "CHUNK_CHARACTERS", 1)
+    padding = "pad" + "0f" * 16
+    keys = ["p_0_2", "p_0_10", "p_1_0", "p_2_0", f"{padding}_0_0", f"{padding}_1_0"]
+    scores = [0.5, 1.0, 0.0, 0.0, 0.0, 0.0]
+    PPOTrainer._write_generations(
+        [""] * 6, [""] * 6, [None] * 6, scores, {"uid": keys}, str(tmp_path), 1
+    )
+    batch = DataProto.from_dict(
+        {"token_level_rewards": torch.tensor(scores)[:, None], "response_mask": torch.ones(6, 1)},
+        {"uid": np.array([key.split("_")[0] for key in keys], object)},
+    )
+    theirs = compute_advantage_for_multi_trajectories(batch, keys, "grpo").batch["advantages"]
+    np.testing.assert_allclose(advantages(tmp_path / "1.jsonl", capsys), theirs[:, 0], atol=1e-6)
+    assert main(["report", str(tmp_path), "-o", str(tmp_path / "report.html")]) == 0
+    assert "0 of 1 groups have equal rewards" in (tmp_path / "report.html").read_text("utf-8")
+    assert capsys.readouterr().out.startswith("4 responses")
+    assert "uid" not in rk.read_rollouts(tmp_path / "1.jsonl")
 
 
 def tiny_policy():

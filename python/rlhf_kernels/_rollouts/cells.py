@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import math
-import re
 import reprlib
 import struct
 from collections.abc import Callable, Iterable, Sequence
@@ -14,11 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from rlhf_kernels._rollouts import texts
 from rlhf_kernels._rollouts.chunk import Place, RolloutError
-from rlhf_kernels._rollouts.names import PER_TOKEN, Plan
+from rlhf_kernels._rollouts.names import PER_TOKEN, UID, Plan
 from rlhf_kernels.ragged import Ragged
-
-_VERL_RESPONSE_SUFFIX = re.compile(r"_\d+_\d+\Z")
 
 
 def build_column(name: str, plan: Plan, cells: Callable[[str], list[Any]], place: Place) -> Any:
@@ -48,8 +46,9 @@ def build_column(name: str, plan: Plan, cells: Callable[[str], list[Any]], place
         values = np.frombuffer(bytearray().join(rows), np.float64)
         return Ragged.from_lengths(values, [len(row) // values.itemsize for row in rows])
     if name == "prompt_id":
-        return converted(_verl_prompt if plan.verl_uid else _label, keys[0])
-    return converted({"prompt": _prompt, "response": _response}.get(name, _text), keys[0])
+        return converted(texts.verl_prompt if UID in plan.keys else texts.label, keys[0])
+    readers = {"prompt": texts.prompt, "response": texts.response}
+    return converted(readers.get(name, texts.text), keys[0])
 
 
 def to_number(cell: Any) -> float:
@@ -97,48 +96,3 @@ def _token_numbers(cell: Sequence[Any]) -> Iterable[float]:
             yield to_number(token)
         except ValueError as error:
             raise ValueError(f"at token {index} {error}") from None
-
-
-def _text(cell: Any) -> str | None:
-    if cell is None or isinstance(cell, str):
-        return cell
-    if isinstance(cell, bytes):
-        return cell.decode()
-    if isinstance(cell, float) and math.isnan(cell):  # pandas' missing value
-        return None
-    if isinstance(cell, (list, dict, bool)):
-        return json.dumps(cell, ensure_ascii=False, default=str)
-    return str(cell)
-
-
-def _label(cell: Any) -> str | None:
-    return _text(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-
-
-def _verl_prompt(cell: Any) -> str | None:
-    uid = _label(cell)
-    return uid and _VERL_RESPONSE_SUFFIX.sub("", uid)
-
-
-def _prompt(cell: Any) -> str | None:
-    if not _is_chat(cell):
-        return _text(cell)
-    return "\n".join(f"{turn['role']}: {_content(turn)}" for turn in cell)
-
-
-def _response(cell: Any) -> str | None:
-    if not _is_chat(cell):
-        return _text(cell)
-    # What a tool replied is not the policy's text, and must not be graded.
-    return "\n".join(_content(turn) for turn in cell if turn["role"] == "assistant")
-
-
-def _is_chat(cell: Any) -> bool:
-    return isinstance(cell, list) and all(isinstance(t, dict) and "role" in t for t in cell)
-
-
-def _content(turn: dict[str, Any]) -> str:
-    content = turn.get("content")
-    parts = content if isinstance(content, list) else [content]
-    texts = (part.get("text", part) if isinstance(part, dict) else part for part in parts)
-    return "".join(_text(text) or "" for text in texts)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rlhf_kernels._rollouts.names import COLUMNS
 from rlhf_kernels.ragged import Ragged
 
 # Turns an index in a chunk into words such as "run.jsonl: line 12".
@@ -33,6 +34,10 @@ class Chunk:
             self._drop_masked(self.columns.pop("mask"))
         for name, rows in self._per_token().items():
             self._check_tokens(name, rows, np.isfinite(rows.values), "finite")
+
+    def select(self, rows: list[int]) -> Chunk:
+        columns = {name: _select(column, rows) for name, column in self.columns.items()}
+        return Chunk(len(rows), columns, lambda index: self.place(rows[index]), self.settings)
 
     def _per_token(self) -> dict[str, Ragged]:
         return {name: rows for name, rows in self.columns.items() if isinstance(rows, Ragged)}
@@ -65,12 +70,20 @@ class Chunk:
 
 def join(chunks: Sequence[Chunk]) -> dict[str, Any]:
     """The columns of one file's chunks, end to end. A single chunk is not copied."""
-    if len(chunks) == 1:
-        return chunks[0].columns
-    return {name: _join([chunk.columns[name] for chunk in chunks]) for name in chunks[0].columns}
+    names = [name for name in chunks[0].columns if name in COLUMNS]
+    return {name: _join([chunk.columns[name] for chunk in chunks]) for name in names}
+
+
+def _select(column: Any, rows: list[int]) -> Any:
+    if isinstance(column, np.ndarray):
+        return column[rows]
+    items = [column[row] for row in rows]
+    return Ragged.from_lists(items) if isinstance(column, Ragged) else items
 
 
 def _join(parts: list[Any]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
     if isinstance(parts[0], Ragged):
         values = np.concatenate([part.values for part in parts])
         return Ragged.from_lengths(values, np.concatenate([part.lengths for part in parts]))

@@ -10,6 +10,7 @@ from rlhf_kernels._rollouts.cells import build_column, to_number
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
 from rlhf_kernels._rollouts.json_text import records
 from rlhf_kernels._rollouts.names import COLUMNS, PER_TOKEN, Plan, Resolver, plain
+from rlhf_kernels._rollouts.texts import conversation
 
 # Small enough that a chunk's Python floats are still in the cache when they are packed.
 CHUNK_CHARACTERS = 2**18
@@ -47,7 +48,7 @@ class _Planner:
 
     def __init__(self, resolver: Resolver) -> None:
         self._resolver = resolver
-        self._first = Plan({}, False)
+        self._first = Plan({})
         self._plans: dict[tuple[str, ...], Plan] = {}
         self._is_job: bool | None = None
 
@@ -67,6 +68,9 @@ class _Planner:
 
     def align(self, row: dict[str, Any], place: str) -> dict[str, Any]:
         """Return the row under the first row's keys."""
+        if None in row.values():
+            unused = self._resolver.may_be_unused
+            row = {key: cell for key, cell in row.items() if cell is not None or not unused(key)}
         keys = tuple(row)
         plan = self._plans.get(keys)
         if plan is None:
@@ -78,6 +82,7 @@ class _Planner:
         return {
             ours: row[theirs]
             for name, first_keys in self._first.keys.items()
+            if name in COLUMNS
             for ours, theirs in zip(first_keys, plan.keys[name], strict=True)
         }
 
@@ -115,7 +120,13 @@ def _job_responses(
     used = {"rewards", *_LISTED, *map(plain, resolver.renames.values())}
     must_be_lists = {"rewards", "reward", "response", *map(plain, PER_TOKEN)}
     cells = {key: cell for key, cell in record.items() if plain(key) in used and cell is not None}
-    lists = {key: cell for key, cell in cells.items() if isinstance(cell, list)}
+    prompt = plain(resolver.renames.get("prompt", "prompt"))
+    lists = {
+        key: cell
+        for key, cell in cells.items()
+        # The messages of one prompt are shared by all of its responses.
+        if isinstance(cell, list) and not (plain(key) == prompt and conversation(cell))
+    }
     for key in cells:
         if key not in lists and plain(key) in must_be_lists:
             came = reprlib.repr(cells[key])

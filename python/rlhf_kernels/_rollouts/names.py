@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 PER_TOKEN = ("log_probs_policy", "log_probs_reference", "log_probs_updated", "values", "mask")
 COLUMNS = ("step", "prompt_id", "prompt", "response", "ground_truth", "reward", *PER_TOKEN)
+# verl's <prompt>_<session>_<output>, which the commands use and `read_rollouts` does not return.
+UID = "uid"
 
 _VERL_SIGNATURE = {"input", "output", "score"}
 _VERL = {
@@ -27,12 +29,13 @@ def plain(key: str) -> str:
     return re.sub(r"[\s_.-]", "", key).casefold()
 
 
+_UNUSED_IF_NULL = {plain(name) for name in ("step", *PER_TOKEN)}
+
+
 @dataclass(frozen=True)
 class Plan:
-    # More than one key only for a reward, which is then their sum.
+    # More than one key only for a reward, which is then their sum. Beside COLUMNS it may have UID.
     keys: dict[str, tuple[str, ...]]
-    # verl's uid names a response, and only its first part the prompt.
-    verl_uid: bool
 
 
 class Resolver:
@@ -72,8 +75,14 @@ class Resolver:
                 raise ValueError(f"no {name} column {_among(keys)}; {_advice(name)}")
         if chosen.keys() <= {"step"}:
             raise ValueError(f"no rollout column {_among(keys)}; {_advice('reward')}")
-        uid = aliases is _VERL and [plain(key) for key in chosen.get("prompt_id", ())] == ["uid"]
-        return Plan(chosen, uid)
+        if aliases is _VERL and [plain(key) for key in chosen.get("prompt_id", ())] == ["uid"]:
+            chosen[UID] = chosen["prompt_id"]
+        return Plan(chosen)
+
+    def may_be_unused(self, key: str) -> bool:
+        """Whether a null under this key means that the column is absent, as tables write it."""
+        asked_for = map(plain, (*self._needed, *self.renames.values()))
+        return plain(key) in _UNUSED_IF_NULL and plain(key) not in asked_for
 
 
 def _find(key: str, keys: Sequence[str]) -> tuple[str, ...]:

@@ -36,10 +36,12 @@ def parquet_chunks(
             file = pq.ParquetFile(
                 handle, pre_buffer=False, buffer_size=2**20, page_checksum_verification=True
             )
-            plan = _plan(pa, file.schema_arrow, name, resolver)
-            for batch in _one_ahead(_batches(file, plan)):
+            plan, unused = _plan(pa, file, name, resolver)
+            for batch in _one_ahead(_batches(file, [*_keys(plan), *unused])):
+                place = functools.partial(_place, name, done)
+                _check_unused(batch, unused, place)
                 if batch.num_rows:
-                    yield _chunk(pa, batch, plan, functools.partial(_place, name, done))
+                    yield _chunk(pa, batch, plan, place)
                 done += batch.num_rows
                 progress(done / max(file.metadata.num_rows, 1))
             if done != file.metadata.num_rows:
@@ -54,20 +56,39 @@ def _place(name: str, start: int, index: int) -> str:
     return f"{name}: row {start + index + 1}"
 
 
-def _plan(pa: Any, schema: Any, name: str, resolver: Resolver) -> Plan:
+def _plan(pa: Any, file: Any, name: str, resolver: Resolver) -> tuple[Plan, list[str]]:
+    """Also returns the keys that are left out, because their first row is null."""
+    schema = file.schema_arrow
     numeric = {field.name for field in schema if _is_number(pa, field.type)}
-    try:
-        return resolver.plan(schema.names, numeric)
-    except ValueError as error:
-        raise RolloutError(f"{name}: {error}") from None
+
+    def plan(unused: list[str]) -> Plan:
+        try:
+            return resolver.plan([key for key in schema.names if key not in unused], numeric)
+        except ValueError as error:
+            raise RolloutError(f"{name}: {error}") from None
+
+    optional = list(filter(resolver.may_be_unused, _keys(plan([]))))
+    first = next(file.iter_batches(1, columns=optional), None) if optional else None
+    unused = [key for key in optional if first and first.column(key).null_count]
+    return plan(unused), unused
+
+
+def _keys(plan: Plan) -> list[str]:
+    return list(dict.fromkeys(key for keys in plan.keys.values() for key in keys))
+
+
+def _check_unused(batch: Any, unused: list[str], place: Place) -> None:
+    for key in unused:
+        if (column := batch.column(key)).null_count < len(column):
+            row = column.is_valid().index(True).as_py()
+            raise RolloutError(f"{place(row)}: has {key}, though the first response does not")
 
 
 def _is_number(pa: Any, kind: Any) -> bool:
     return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
 
 
-def _batches(file: Any, plan: Plan) -> Iterator[Any]:
-    keys = list(dict.fromkeys(key for keys in plan.keys.values() for key in keys))
+def _batches(file: Any, keys: list[str]) -> Iterator[Any]:
     # Encoded data can be far smaller than decoded, so a sample is measured too. Each column's
     # metadata would tell, but pyarrow aborts the process when asked for a damaged one.
     sample = next(file.iter_batches(_SAMPLE_ROWS, columns=keys), None)
@@ -91,6 +112,9 @@ def _one_ahead(batches: Iterator[Any]) -> Iterator[Any]:
 def _chunk(pa: Any, batch: Any, plan: Plan, place: Place) -> Chunk:
     def cells(key: str) -> list[Any]:
         column = batch.column(key)
+        if pa.types.is_float32(column.type) and key in plan.keys.get("ground_truth", ()):
+            # Widened, the answer 0.1 would be 0.10000000149.
+            return [float(str(cell)) for cell in column.to_numpy(zero_copy_only=False)]
         return [_decode(cell, column.type) for cell in column.to_pylist()]
 
     columns = {}

@@ -24,7 +24,8 @@ def run(arguments: argparse.Namespace) -> None:
         for chunk in _files.read(arguments.file, arguments.column, _WANTED):
             for name, cells in _fields(chunk, groups, arguments.think_prefilled).items():
                 table[name].extend(cells)
-        table["advantage"] = rk.group_advantages(table["reward"], table["group"]).tolist()
+        advantages = rk.group_advantages(groups.counted(table["reward"]), table["group"])
+        table["advantage"] = advantages[groups.last_outputs()].tolist()
         table["reward"] = [None if math.isnan(reward) else reward for reward in table["reward"]]
         for index, row in enumerate(zip(*table.values(), strict=True)):
             record = {"index": index, **dict(zip(table, row, strict=True))}

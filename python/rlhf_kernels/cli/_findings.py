@@ -18,6 +18,7 @@ from rlhf_kernels.cli._survey import CLIP, RATIO_EDGES, Survey
 _MAX_SILENT_GROUPS = 0.5
 _MAX_OUTSIDE_BAND = 0.2
 _MAX_MALFORMED = 0.1
+_MAX_UNANSWERED = 0.5
 _MAX_PENALTY_SHARE = 0.5
 
 _LOG_PROBS = "log_probs_policy and log_probs_reference"
@@ -44,7 +45,7 @@ def sections(survey: Survey, settings: Mapping[str, float]) -> list[Section]:
         _kl(step, kl, settings.get("kl_target")),
         _reward_against_kl(reward, kl),
         _penalty(step, reward, kl, settings),
-        _groups(step, reward, group),
+        _groups(step, survey.groups.counted(reward), group),
         _ratios(survey),
         _formats(survey),
     ]
@@ -206,7 +207,13 @@ def _ratios(survey: Survey) -> Section:
 def _formats(survey: Survey) -> Section:
     section, statuses = Section("Format failures"), survey.statuses
     if judged := statuses.total() - statuses["bad_reference"]:
-        section.facts["Correct"] = _percent(statuses["correct"] / judged)
+        unanswered = statuses["no_answer"] / judged
+        # A run with rewards of its own may write its answers in a way that `grade` does not read.
+        if unanswered <= _MAX_UNANSWERED or survey.was_graded or survey.uses_tags:
+            section.facts["Correct"] = _percent(statuses["correct"] / judged)
+        if unanswered > _MAX_UNANSWERED and survey.was_graded:
+            lacking = r"no <answer> block or \boxed{} to grade"
+            section.warnings.append(f"{_percent(unanswered)} of responses have {lacking}")
         if statuses["bad_reference"]:
             section.warnings.append(f"{statuses['bad_reference']:,} responses have no ground truth")
     # A task that never asks for the tags has not failed by leaving them out.

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from importlib import resources
-from pathlib import Path
 
 import numpy as np
 
 from rlhf_kernels._extras import require
 from rlhf_kernels._rollouts.names import COLUMNS
 from rlhf_kernels._rollouts.stream import display_name
-from rlhf_kernels.cli import _charts, _files
+from rlhf_kernels.cli import _charts, _files, _folders
 from rlhf_kernels.cli._findings import Section, sections
 from rlhf_kernels.cli._shape import kl_settings
 from rlhf_kernels.cli._survey import Survey
 
 _WANTED = tuple(name for name in COLUMNS if name != "values")
-_SUFFIXES = (".jsonl", ".jsonl.gz", ".ndjson", ".parquet")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -28,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     jinja2 = require("jinja2", extra="report", purpose="the report")
     _charts.matplotlib("figure")
     kl_settings(arguments, {})
-    files = _expand(arguments.files)
+    files = _folders.expand(arguments.files)
     with _files.output(arguments.output, files) as page:
         survey = Survey(arguments.think_prefilled)
         for file in files:
@@ -49,30 +46,12 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"{summary}\nWrote {display_name(arguments.output)}")
 
 
-def _expand(paths: Sequence[str]) -> list[str]:
-    """Put a folder's rollout files in its place, and drop a file that is named twice."""
-    files: dict[str, str] = {}
-    for path in paths:
-        inside = [path]
-        if path != "-" and os.path.isdir(path):
-            inside = sorted(str(file) for file in Path(path).iterdir() if _is_rollouts(file))
-            if not inside:
-                raise ValueError(f"{path}: the folder has no {', '.join(_SUFFIXES)} file")
-        for file in inside:
-            files.setdefault(os.path.realpath(file), file)
-    return list(files.values())
-
-
-def _is_rollouts(file: Path) -> bool:
-    # A log of metrics has a step and a reward too, and would pass for rollouts.
-    name = file.name.lower()
-    return name.endswith(_SUFFIXES) and not name.startswith((".", "metrics")) and file.is_file()
-
-
 def _scope(survey: Survey, files: Sequence[str]) -> str:
     first = display_name(files[0])
     source = first if len(files) == 1 else f"{len(files):,} files ({first}, ...)"
     scope = f"{survey.count:,} response{'s' * (survey.count != 1)} from {source}"
+    if survey.padding:
+        scope += f", without {survey.padding:,} of verl's padding"
     step = survey.column("step")
     if np.isnan(step).all():
         return scope

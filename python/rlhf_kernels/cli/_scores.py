@@ -2,24 +2,45 @@
 
 from __future__ import annotations
 
+import re
+import reprlib
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 import rlhf_kernels as rk
-from rlhf_kernels._rollouts.chunk import Chunk
+from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
+from rlhf_kernels._rollouts.names import UID
+from rlhf_kernels._rollouts.texts import VERL_UID, Structured
 
 if TYPE_CHECKING:
     from rlhf_kernels.grading import Grades
 
 NO_GROUP = -1
 
+_VERL_PADDING = re.compile(r"pad[0-9a-f]{32}_\d+_0")
+
 
 def grade(chunk: Chunk, think_prefilled: bool) -> Grades:
-    """A missing response has no answer, and a missing ground truth is a bad reference."""
-    responses = [text or "" for text in chunk.columns["response"]]
-    answers = chunk.columns.get("ground_truth", [None] * chunk.size)
+    """A missing response has no answer, and a missing ground truth is a bad reference.
+
+    So it is with a list or an object in their place, unless the grade is to be the reward.
+    """
+    is_reward = "reward" not in chunk.columns and is_gradable(chunk)
+
+    def plain_text(name: str) -> list[str]:
+        cells = chunk.columns.get(name, [None] * chunk.size)
+        for row, cell in enumerate(cells):
+            if is_reward and isinstance(cell, Structured):
+                raise RolloutError(
+                    f"{chunk.place(row)}: {name} must be text or a number to be graded, "
+                    f"got {reprlib.repr(str(cell))}"
+                )
+        return ["" if cell is None or isinstance(cell, Structured) else cell for cell in cells]
+
+    responses, answers = plain_text("response"), plain_text("ground_truth")
     return rk.grade(responses, answers, think_prefilled=think_prefilled)
 
 
@@ -27,19 +48,49 @@ def is_gradable(chunk: Chunk) -> bool:
     return "response" in chunk.columns and "ground_truth" in chunk.columns
 
 
+def without_padding(chunk: Chunk) -> Chunk:
+    """verl fills a batch up with rows that are not responses, and dumps those too."""
+    uids = chunk.columns.get(UID, ())
+    real = [row for row, uid in enumerate(uids) if not _VERL_PADDING.fullmatch(uid or "")]
+    return chunk if len(real) == len(uids) else chunk.select(real)
+
+
 class Groups:
     """Numbers the groups: the responses to one prompt in one step of one file."""
 
     def __init__(self) -> None:
-        self._numbers: dict[tuple[str, int | None, str], int] = {}
+        self._count = 0
+        self._numbers: dict[tuple[object, ...], int] = {}
+        # The number and the row of each output, by group and session.
+        self._sessions: defaultdict[tuple[int, str], list[tuple[int, int]]] = defaultdict(list)
 
     def of(self, chunk: Chunk, file: str) -> NDArray[np.int64]:
-        """Each response's group, by `prompt_id`, else by `prompt`; NO_GROUP if that is missing."""
-        columns, numbers = chunk.columns, self._numbers
-        labels = columns.get("prompt_id", columns.get("prompt", [None] * chunk.size))
-        steps = columns["step"].tolist() if "step" in columns else [None] * chunk.size
+        """Each response's group, by `prompt_id`, else by `prompt`; NO_GROUP if both are missing."""
+        columns, numbers, missing = chunk.columns, self._numbers, [None] * chunk.size
+        steps = columns["step"].tolist() if "step" in columns else missing
+        ids, prompts = columns.get("prompt_id", missing), columns.get("prompt", missing)
         groups = [
-            NO_GROUP if label is None else numbers.setdefault((file, step, label), len(numbers))
-            for step, label in zip(steps, labels, strict=True)
+            NO_GROUP
+            if label is None and prompt is None
+            else numbers.setdefault((file, step, label, label is None and prompt), len(numbers))
+            for step, label, prompt in zip(steps, ids, prompts, strict=True)
         ]
+        for row, uid in enumerate(columns.get(UID, ())):
+            if parts := VERL_UID.fullmatch(uid or ""):
+                output = int(parts["output"]), self._count + row
+                self._sessions[groups[row], parts["session"]].append(output)
+        self._count += chunk.size
         return np.array(groups, np.int64)
+
+    def last_outputs(self) -> NDArray[np.int64]:
+        """The row that stands for each response in its group: itself, except that in verl the last
+        output of a session stands for all of them.
+        """
+        rows = np.arange(self._count, dtype=np.int64)
+        for outputs in self._sessions.values():
+            rows[[row for _, row in outputs]] = max(outputs)[1]
+        return rows
+
+    def counted(self, rewards: ArrayLike) -> NDArray[np.float64]:
+        """The rewards of all responses so far, with NaN for those that another stands for."""
+        return np.where(self.last_outputs() == np.arange(self._count), rewards, np.nan)

@@ -40,6 +40,7 @@ class Sample:
 class Survey:
     def __init__(self, think_prefilled: bool) -> None:
         self.count = 0
+        self.padding = 0
         self.settings: dict[str, float] = {}
         self.was_graded = False
         self.ratio_counts = np.zeros(len(RATIO_EDGES) - 1, np.int64)
@@ -49,14 +50,16 @@ class Survey:
         self.uses_tags = False
         self.extremes: dict[str, list[Sample]] = {title: [] for title, _, _ in EXTREMES}
         self._think_prefilled = think_prefilled
-        self._groups = _scores.Groups()
+        self.groups = _scores.Groups()
         self._parts: list[dict[str, NDArray[Any]]] = []
 
     def column(self, name: str) -> NDArray[Any]:
         """The step, reward or kl of every response, NaN where unknown, or its group."""
         return np.concatenate([part[name] for part in self._parts])
 
-    def add(self, chunk: Chunk, file: str) -> None:
+    def add(self, rows: Chunk, file: str) -> None:
+        chunk = _scores.without_padding(rows)
+        self.padding += rows.size - chunk.size
         columns, unknown = chunk.columns, np.full(chunk.size, np.nan)
         has_policy = "log_probs_policy" in columns
         part = {
@@ -65,7 +68,7 @@ class Survey:
             "kl": response_kl(chunk)
             if has_policy and "log_probs_reference" in columns
             else unknown,
-            "group": self._groups.of(chunk, file),
+            "group": self.groups.of(chunk, file),
         }
         if "response" in columns:
             correct = self._grade(chunk)
