@@ -8,6 +8,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given, settings
@@ -66,6 +67,7 @@ def is_right(answer, reference):
         (r"\boxed{5}, no, \boxed{6}", 1, 0, "6"),
         (r"\boxed{6}, no, \boxed{\frac{1}{", 1, 0, "6"),
         (r"\boxed{\boxed{6}}", 1, 0, "6"),
+        (r"\boxed {6}, as \boxed asks", 1, 0, "6"),
         (r"\boxed{\left\{6\right.}", 0, 0, r"\left\{6\right."),
         (r"It is \boxed{\frac{12}{2}}", 1, 0, r"\frac{12}{2}"),
         ("", 0, 0, None),
@@ -98,8 +100,9 @@ def test_prefilled_thinking(response, correct, well_formed):
 
 EQUAL = {
     "6": ["x = 6", "$6$", "6.0", "+6", "6.", "$x=6$.", "x = $6$", r"\(6\)", "06", r"\alpha_1 = 6"],
+    "18": [r"\$18", r"\,18\,", r"x\,=\;18", r"\displaystyle\frac{36}{2}", r"\ 18\!"],
     "1000": ["1,000", "1{,}000", r"1\,000", r"1,\!000", "1e3", "1,000.00"],
-    "-5": ["\N{MINUS SIGN}5", "- 5", "10/-2", r"-\frac{10}{2}", r"\frac{-10}{2}"],
+    "-5": ["\N{MINUS SIGN}5", "- 5", r"-\,5", r"-\$5", "10/-2", r"-\frac{10}{2}", r"\frac{-10}{2}"],
     "0.5": ["1/2", "2 / 4", ".5", "5E-1", r"\frac12", r"\dfrac{1}{2}", r"-\tfrac{-1.5}{3}"],
     "0": ["-0", "0/7", "0e999"],
     "x = 6": ["x=6.0"],
@@ -109,7 +112,7 @@ UNEQUAL = {
     "6": ["16", "-6", "6 or 7", "6, 7", "--6", "6..", "6%", "2x = 6", "x = 5 = 6", "x >= 6", "=6"],
     "1/3": ["0.333", "0.3333333333333333", "1/3/1"],
     "1": ["1/0", "0/0", r"\frac{1}{0}", "\N{ARABIC-INDIC DIGIT ONE}"],
-    "12": ["1,2", "1 2", "1_2", "0,012"],
+    "12": ["1,2", "1 2", "1_2", r"1\,2", r"1\$2", r"1\!2", "0,012"],
     "0": [".", "-", "e5", "$", r"\frac{}{1}"],
     "0.5": [r"1\frac{1}{2}", r"\frac{1}{2}x", r"\frac123"],
     "9007199254740993": ["9007199254740992"],
@@ -146,6 +149,7 @@ def test_unequal_answers(reference, answer):
         ("2.5", Decimal("2.50")),
         ("1e400", 10**400),
         ("6", r"\boxed{6}"),
+        ("6.0", r"\boxed{6}, and indeed \boxed{6}"),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -225,6 +229,17 @@ def test_real_rollouts_from_several_threads():
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda _: rk.grade(*columns), range(8)))
     assert {(grades.correct.sum(), grades.well_formed.sum()) for grades in results} == {(34, 94)}
+
+
+def test_one_of_a_references_boxes_is_not_the_whole_answer():
+    grades = rk.grade([r"\boxed{2}", r"\boxed{1, 2}"], [r"\boxed{1} or \boxed{2}"] * 2)
+    assert grades.status == ["wrong", "correct"]
+
+
+def test_tensors_and_arrow_columns():
+    responses = pa.array([r"\boxed{0.1}", r"\boxed{6}"])
+    assert rk.grade(responses, torch.tensor([0.1, 6])).status == ["correct"] * 2
+    assert rk.grade(responses, torch.tensor([1, 6]).bfloat16()).status == ["wrong", "correct"]
 
 
 def test_arrays_and_empty_batches():

@@ -81,6 +81,20 @@ def test_rows_take_any_real_number_and_mix_with_packed():
     assert rk.sequence_sum([[1, None]], mask=[[1, 0]]).tolist() == [1]
 
 
+def test_arrays_of_objects_keep_their_rank():
+    column = np.array([[1.0], [None], [3.0]], object)
+    assert rk.group_advantages(column, 3, scale="none").tolist() == [-1, 0, 1]
+    assert rk.sequence_sum(column, mask=np.array([[1], [0], [1]])).tolist() == [1, 0, 3]
+
+
+def test_a_data_frames_column_of_rows():
+    class Series:
+        def __array__(self, dtype=None, copy=None):
+            return np.array([[1.0, 2.0], [4.0]], object)
+
+    assert rk.sequence_sum(Series()).tolist() == [3, 4]
+
+
 def test_rank_decides_between_per_response_and_per_token():
     square = np.zeros((2, 2))
     for rewards in (np.array([1.0, 2.0]), np.array([[1.0], [2.0]])):
@@ -94,7 +108,7 @@ def test_rank_decides_between_per_response_and_per_token():
 @pytest.mark.parametrize(
     ("first", "second", "error", "message"),
     [
-        (GRID, GRID.tolist(), TypeError, "all padded or all ragged"),
+        (GRID, GRID.tolist(), TypeError, "log_probs is padded .* is a list of rows: convert"),
         (GRID, GRID[:, :5], ValueError, r"ref_log_probs has shape \[4, 5\], but log_probs .*6\]"),
         ([[1], [2]], [[1]], ValueError, "ref_log_probs has 1 responses, but log_probs has 2"),
         ([[1], [2, 3], []], [[1], [2], [3]], ValueError, "response 1 has 2 tokens in log_probs"),

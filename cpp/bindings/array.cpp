@@ -152,11 +152,14 @@ std::vector<double> Array::to_doubles() const {
   return result;
 }
 
-Array read_array(const char* name, py::handle value) {
-  Array array;
+py::object exported(const char* name, py::handle value) {
   const bool plain = py::type::handle_of(value).is(hooks().ndarray_type);
-  if (view(array, name,
-           plain ? py::reinterpret_borrow<py::object>(value) : hooks().export_array(value, name)) ||
+  return plain ? py::reinterpret_borrow<py::object>(value) : hooks().export_array(value, name);
+}
+
+Array read_array(const char* name, py::handle value, py::object its_export) {
+  Array array;
+  if (view(array, name, std::move(its_export)) ||
       view(array, name, hooks().export_array(value, name, true))) {
     // An empty array's strides and pointer mean nothing, and a null pointer means "absent".
     static std::max_align_t nothing;

@@ -38,8 +38,14 @@ struct Array {
 
 inline Dtype float_type(bool wide) { return wide ? Dtype::kFloat64 : Dtype::kFloat32; }
 
+// `value` as a NumPy array or a tensor's capsule, of any type and strides.
+py::object exported(const char* name, py::handle value);
+
 // A view of `value` that is aligned and contiguous along its last axis; a copy if it must be.
-Array read_array(const char* name, py::handle value);
+Array read_array(const char* name, py::handle value, py::object its_export);
+inline Array read_array(const char* name, py::handle value) {
+  return read_array(name, value, exported(name, value));
+}
 
 // bfloat16 is stored as int16, which NumPy has.
 Array new_array(const Shape& shape, Dtype dtype, bool zeroed = false);

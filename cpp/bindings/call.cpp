@@ -63,6 +63,10 @@ Column Call::tokens(const char* name, py::handle value, Gradient gradient) {
 Column Call::tokens_or_responses(const char* name, py::handle value) {
   Operand operand = read_operand(name, value);
   if (operand.is_per_response()) return add_responses(std::move(operand), Allow::kFinite).column;
+  if (!operand.is_ragged() && operand.array.shape.rank != 2) {
+    throw py::value_error(
+        text(name, " must be per response or per token, got ", operand.describe()));
+  }
   return add_tokens(std::move(operand), Role::kTokens).column;
 }
 
@@ -70,14 +74,23 @@ void Call::like(py::handle value) { add_tokens(read_operand("like", value), Role
 
 namespace {
 
-// Makes 1-D data one row, which is quicker than many rows of one token.
+// Makes per-response data one row, which is quicker than many rows of one token.
 Operand as_single_row(Operand operand) {
-  if (operand.is_ragged() || operand.array.shape.rank != 1) {
-    throw py::value_error(
-        text(operand.name, " must be 1-D, like the data, got ", operand.describe()));
+  if (!operand.is_per_response()) {
+    throw py::value_error(text(operand.name, " must be per response (1-D or [B, 1]), like the data",
+                               ", got ", operand.describe()));
   }
-  operand.array.shape = {2, {1, operand.array.shape.sizes[0]}};
-  operand.array.strides[0] = 0;
+  Array& array = operand.array;
+  const Index count = operand.row_count();
+  if (array.strides[0] != array.item_size) {  // a column of something wider
+    Array copy = new_array({1, {count}}, Dtype::kFloat64);
+    const std::vector<double> numbers = array.to_doubles();
+    std::copy(numbers.begin(), numbers.end(), reinterpret_cast<double*>(copy.data));
+    copy.is_tensor = array.is_tensor;
+    array = std::move(copy);
+  }
+  array.shape = {2, {1, count}};
+  array.strides[0] = 0;
   return operand;
 }
 
@@ -85,8 +98,10 @@ Operand as_single_row(Operand operand) {
 
 Column Call::values(const char* name, py::handle value) {
   Operand operand = read_operand(name, value);
-  single_row_ = !operand.is_ragged() && operand.array.shape.rank == 1;
-  if (single_row_) operand = as_single_row(std::move(operand));
+  if (operand.is_per_response()) {
+    single_row_ = operand.array.shape;
+    operand = as_single_row(std::move(operand));
+  }
   return add_tokens(std::move(operand), Role::kTokens).column;
 }
 
@@ -108,6 +123,7 @@ Column Call::responses_or_number(const char* name, py::handle value) {
     if (operand.array.shape.rank > 0)
       return add_responses(std::move(operand), Allow::kFinite).column;
     number = operand.array.to_doubles()[0];
+    gives_tensors_ |= operand.array.is_tensor;
   }
   if (!std::isfinite(number)) {
     throw py::value_error(text(name, " must be finite, got ", non_finite(number)));
@@ -127,10 +143,13 @@ void Call::check_layout(const Argument& argument) const {
   const Operand& first = leader();
   const bool per_token = argument.role != Role::kResponses;
   if (per_token && argument.is_ragged() != first.is_ragged()) {
+    const Operand& padded = first.is_ragged() ? argument : first;
+    const Operand& ragged = first.is_ragged() ? first : argument;
     throw py::type_error(text("per-token arguments must be all padded or all ragged, but ",
-                              first.name, " is ", first.is_ragged() ? "ragged" : "padded", " (",
-                              first.describe(), ") and ", argument.name, " is not (",
-                              argument.describe(), ")"));
+                              padded.name, " is padded (", padded.describe(), ") and ", ragged.name,
+                              " is ", ragged.describe(),
+                              ": convert one, with np.array(rows), Ragged.to_padded or "
+                              "Ragged.from_padded"));
   }
   if (per_token && !argument.is_ragged() && argument.array.shape != first.array.shape) {
     throw py::value_error(text(argument.name, " has ", argument.describe(), ", but ", first.name,
@@ -189,7 +208,7 @@ Result Call::response_output(std::optional<Dtype> dtype) {
 }
 
 Result Call::token_output() {
-  const Shape shape = single_row_ ? Shape{1, {rows_.width}} : leader().array.shape;
+  const Shape shape = single_row_.value_or(leader().array.shape);
   Array array = new_array(shape, float_type(leader().gives_float64), rows_.mask.data != nullptr);
   const Output output{array.data, rows_.width * array.item_size, array.item_size, array.dtype};
   return {std::move(array), output, true};

@@ -114,7 +114,8 @@ class Call {
   const Argument* leader_ = nullptr;  // the first per-token argument
   Rows rows_{};
   int fault_ = 0;
-  bool needs_float64_ = false, gives_tensors_ = false, single_row_ = false;
+  bool needs_float64_ = false, gives_tensors_ = false;
+  std::optional<Shape> single_row_;  // the shape of per-response data that is read as one row
 };
 
 }  // namespace rk

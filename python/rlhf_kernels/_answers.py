@@ -1,14 +1,16 @@
 """Reads the think/answer format: whether a response keeps to it, and what its final answer is.
 
 Responses are written by a policy that is paid for fooling this code, so every function passes over
-the text a fixed number of times, and no pattern here has a repetition to backtrack into.
+the text a fixed number of times, and no pattern here has an unbounded repetition to backtrack into.
 """
 
 import re
+from collections.abc import Iterator
 
 THINK, END_THINK = "<think>", "</think>"
 _ANSWER, _END_ANSWER = "<answer>", "</answer>"
-_BOX = r"\boxed{"
+_BOX = r"\boxed"
+_OPENING = re.compile(r" {0,8}\{")
 
 _TAGS_IN_ORDER = [THINK, END_THINK, _ANSWER, _END_ANSWER]
 _TAG = re.compile(f"({'|'.join(_TAGS_IN_ORDER)})")
@@ -31,14 +33,14 @@ def final_answer(response: str) -> str | None:
     if THINK in conclusion:
         return None
     block = _last_answer_block(conclusion)
-    answer = _last_box(conclusion) if block is None else unbox(block)
-    return answer or None
+    text, unboxed = (conclusion, "") if block is None else (block, block.strip())
+    return next(_boxes_from_last(text), unboxed) or None
 
 
-def unbox(text: str) -> str:
-    """The trimmed content of the text's last box, or the trimmed text if it has no box."""
-    box = _last_box(text)
-    return text.strip() if box is None else box
+def reference_answer(text: str) -> str:
+    """The contents of all of a reference's boxes, each once, or the trimmed text if it has none."""
+    boxes = list(_boxes_from_last(text))
+    return ", ".join(dict.fromkeys(reversed(boxes))) if boxes else text.strip()
 
 
 def _last_answer_block(text: str) -> str | None:
@@ -46,16 +48,16 @@ def _last_answer_block(text: str) -> str | None:
     return rest.partition(_END_ANSWER)[0] if opened else None
 
 
-def _last_box(text: str) -> str | None:
-    limit = len(text)
-    while (box := text.rfind(_BOX, 0, limit)) >= 0:
-        start = box + len(_BOX)
-        end = _closing_brace(text, start, limit)
-        if end is not None:
-            return text[start:end].strip()
-        # An earlier box cannot close inside one that never does, so no text is scanned twice.
-        limit = box
-    return None
+def _boxes_from_last(text: str) -> Iterator[str]:
+    """The trimmed content of each closed box that holds no other."""
+    limit = searched = len(text)
+    while (searched := text.rfind(_BOX, 0, searched)) >= 0:
+        if opening := _OPENING.match(text, searched + len(_BOX)):
+            end = _closing_brace(text, opening.end(), limit)
+            if end is not None:
+                yield text[opening.end() : end].strip()
+            # An earlier box must close before this one, so no text is scanned twice.
+            limit = searched
 
 
 def _closing_brace(text: str, start: int, limit: int) -> int | None:

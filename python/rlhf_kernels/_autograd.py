@@ -24,7 +24,7 @@ def attach(
 
 def _tensor_of(data: Any) -> torch.Tensor | None:
     values = values_of(data)
-    # Autograd refuses to save what was made under inference_mode, so that is simply kept.
+    # Autograd refuses to save what was made under inference_mode, so that is kept as it is.
     return values if isinstance(values, torch.Tensor) and not values.is_inference() else None
 
 

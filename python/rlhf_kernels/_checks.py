@@ -16,7 +16,10 @@ def number(
 ) -> float:
     """Return `value` as a finite float from `low` to `high`; with `above`, not `low` itself."""
     if type(value) is not float:
-        if isinstance(value, (str, bytes, bool, complex)) or getattr(value, "ndim", 0) != 0:
+        if getattr(value, "ndim", 0) != 0:
+            shape = list(getattr(value, "shape", ()))
+            raise TypeError(f"{name} must be a single number, got shape {shape}")
+        if isinstance(value, (str, bytes, bool, complex)):
             raise TypeError(f"{name} must be a number, got {type(value).__name__}")
         try:
             value = float(value.item() if hasattr(value, "item") else value)

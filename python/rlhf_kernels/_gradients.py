@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rlhf_kernels._inputs import is_tensor, requires_grad
+from rlhf_kernels._inputs import is_tensor, requires_grad, tensors_in
 from rlhf_kernels.ragged import values_of
 
 # (upstream gradients, which inputs want one, *inputs, *constants) -> a gradient or None per input
@@ -29,7 +29,11 @@ def _tracked(value: Any) -> bool:
 
 def snapshot(data: Any) -> Any:
     """Copy what autograd cannot watch, in case its owner reuses it before the backward pass."""
-    return data if is_tensor(values_of(data)) else copy.deepcopy(data)
+    values = values_of(data)
+    if is_tensor(values) and not values.is_inference():
+        return data
+    # deepcopy refuses a tensor that is part of a graph.
+    return copy.deepcopy(data, {id(tensor): tensor.clone() for tensor in tensors_in(values)})
 
 
 def attach(

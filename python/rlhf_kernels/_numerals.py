@@ -12,13 +12,14 @@ _SPELLINGS = {
     r"\tfrac": r"\frac",
     "{,}": ",",
     r",\!": ",",
-    r"\,": ",",
+    **dict.fromkeys([r"\,", r"\;", r"\:", r"\!", "\\ ", r"\$", r"\displaystyle"], " "),
     r"\(": "$",
     r"\)": "$",
     r"\[": "$",
     r"\]": "$",
 }
-_SPELLING = re.compile("|".join(map(re.escape, _SPELLINGS)))
+# A thin space between digits separates thousands.
+_SPELLING = re.compile("|".join([r"(\\,(?<=\d..)(?=\d))", *map(re.escape, _SPELLINGS)]))
 # No repetition below can split a text in two ways, so a match fails as fast as it succeeds.
 _VARIABLE = re.compile(r"\\?[A-Za-z]+(?:_\w|_\{\w+\})?")
 _DECIMAL = re.compile(
@@ -46,7 +47,8 @@ def same_number(first: str, second: str) -> bool:
 
 def _read_assignment(text: str) -> tuple[str, _Ratio | None]:
     """Read "x = 6" or "6": the variable, if any, and the value, if it is a number."""
-    text = " ".join(_SPELLING.sub(lambda match: _SPELLINGS[match[0]], text).split())
+    text = _SPELLING.sub(lambda match: "," if match[1] else _SPELLINGS[match[0]], text)
+    text = " ".join(text.split())
     variable, equals, numeral = text.rpartition("=")
     variable = variable.strip("$ ")
     if equals and not _VARIABLE.fullmatch(variable):

@@ -4,14 +4,15 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Set
 from decimal import Decimal
 from numbers import Rational, Real
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._answers import THINK, final_answer, is_well_formed, unbox
+from rlhf_kernels._answers import THINK, final_answer, is_well_formed, reference_answer
 from rlhf_kernels._checks import number
+from rlhf_kernels._inputs import check_tensor, is_tensor
 from rlhf_kernels._numerals import same_number
 from rlhf_kernels._typing import Array, Responses
 
@@ -123,13 +124,18 @@ def _one_per_response(name: str, values: Iterable[object]) -> list[object]:
         raise TypeError(
             f"{name} must be a sequence, one entry per response, got {type(values).__name__}"
         )
-    return list(values)
+    # An item of a tensor or of an Arrow column is not a Python value.
+    if is_tensor(values):
+        check_tensor(values, name)
+        tensor: Any = values
+        return list(tensor.numpy(force=True) if tensor.element_size() > 2 else tensor.tolist())
+    return list(values.to_pylist() if hasattr(values, "to_pylist") else values)
 
 
 def _reference_text(reference: object, index: int) -> str:
     """The reference as trimmed text, empty if it is missing."""
     if isinstance(reference, str):
-        return unbox(reference)
+        return reference_answer(reference)
     if reference is None:
         return ""
     if isinstance(reference, Decimal):

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from rlhf_kernels import _core
 from rlhf_kernels._checks import choice, integer, number
-from rlhf_kernels._inputs import is_tensor, labels
+from rlhf_kernels._inputs import labels, labels_are_tensors
 from rlhf_kernels._typing import Array, Groups, Responses
 
 # In the order of the extension's enums.
@@ -39,7 +39,7 @@ def group_stats(rewards: Responses, groups: Groups, *, ddof: int = 1) -> GroupSt
         ([1.0, 0.5], [False, True, False, True])
     """
     ddof = integer("ddof", ddof, 0, 1)
-    return GroupStats(*_core.group_stats(rewards, labels(groups), is_tensor(groups), ddof))
+    return GroupStats(*_core.group_stats(rewards, labels(groups), labels_are_tensors(groups), ddof))
 
 
 def group_advantages(
@@ -75,7 +75,7 @@ def group_advantages(
     return _core.group_advantages(
         rewards,
         labels(groups),
-        is_tensor(groups),
+        labels_are_tensors(groups),
         lengths,
         rule,
         choice("scale", scale, _SCALES),

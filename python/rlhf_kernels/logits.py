@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from rlhf_kernels import _core, _gradients
+from rlhf_kernels import _core, _gradients, _inputs
 from rlhf_kernels._checks import number
 from rlhf_kernels._typing import Array
 
@@ -36,6 +36,7 @@ def log_probs_and_entropy(
         (array([-0.6931]), array([0.6931]))
     """
     temperature = number("temperature", temperature, 0.0, above=True)
+    _refuse_tracked_lists(logits=logits)
     *results, state = _core.log_probs_and_entropy(logits, tokens, mask, temperature)
     if not _gradients.wanted(logits):
         return LogProbsAndEntropy(*results)
@@ -59,13 +60,15 @@ def exact_kl(
 ) -> Array:
     """KL(softmax(logits / T) || softmax(ref_logits / T)) at each position, in nats.
 
-    It is infinite where only the reference bans a token. Both arguments get gradients.
+    It is infinite where only the reference bans a token. Both arguments get gradients. The
+    backward pass reads them again, and they are never copied: leave them unchanged until then.
 
     Examples:
         >>> exact_kl([[0.0, float("-inf")]], [[0.0, 0.0]]).round(4)
         array([0.6931])
     """
     temperature = number("temperature", temperature, 0.0, above=True)
+    _refuse_tracked_lists(logits=logits, ref_logits=ref_logits)
     kl, state = _core.exact_kl(logits, ref_logits, mask, temperature)
     if not _gradients.wanted(logits, ref_logits):
         return kl
@@ -76,3 +79,9 @@ def exact_kl(
         )
 
     return _gradients.attach([kl], [logits, ref_logits], [mask], backward)[0]
+
+
+def _refuse_tracked_lists(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if isinstance(value, (list, tuple)):
+            _inputs.refuse_gradient(value, name)

@@ -53,26 +53,25 @@ class Ragged:
     @classmethod
     def from_lists(cls, rows: Sequence[ArrayLike]) -> Ragged:
         """Copy a list of lists, or of 1-D arrays or tensors. Tensors keep their graph."""
-        if isinstance(rows, (list, tuple)) and any(map(_inputs.requires_grad, rows)):
-            import torch
+        if not isinstance(rows, (list, tuple)) or not any(map(_inputs.requires_grad, rows)):
+            return _core.pack_rows(rows)
+        import torch
 
-            dtype = next(filter(_inputs.requires_grad, rows)).dtype
-            tensors = [
-                row if isinstance(row, torch.Tensor) else torch.tensor(row, dtype=dtype)
-                for row in rows
-            ]
-            for index, row in enumerate(tensors):
-                if row.ndim != 1:
-                    raise ValueError(
-                        f"rows: response {index} must be 1-D, got shape {list(row.shape)}"
-                    )
-            return cls.from_lengths(torch.cat(tensors), [len(row) for row in tensors])
-        return _core.pack_rows(rows)
+        # Packing checks the rows and settles their type; then the tracked ones are put back.
+        given: Sequence[Any] = rows
+        packed = _core.pack_rows([row.detach() if _inputs.is_tensor(row) else row for row in given])
+        parts = [
+            row.to(packed.values.dtype) if _inputs.requires_grad(row) else packed[index]
+            for index, row in enumerate(given)
+        ]
+        return cls._wrap(torch.cat(parts), packed._bounds)
 
     @classmethod
     def from_padded(cls, array: ArrayLike, mask: ArrayLike) -> Ragged:
         """Copy the entries of a `[B, T]` array where `mask` is 1. A tensor keeps its graph."""
-        data, keep = _array(array, "array"), _array(mask, "mask")
+        if mask is None:
+            raise TypeError("mask must be a [B, T] array with 1 where a token counts, got None")
+        data, keep = _inputs.as_array(array, "array"), _inputs.as_array(mask, "mask")
         if data.ndim != 2 or data.shape != keep.shape:
             raise ValueError(
                 "array and mask must have one shape [B, T], "
@@ -167,15 +166,8 @@ class Ragged:
         return f"Ragged({len(self)} rows, {len(self._values)} tokens, {self._values.dtype})"
 
 
-def _array(value: Any, name: str) -> Array:
-    if _inputs.is_tensor(value):
-        _inputs.check_tensor(value, name)
-        return value
-    return _inputs.as_numpy(value, name)
-
-
 def _flat(values: Any) -> Array:
-    array = _array(values, "values")
+    array = _inputs.as_array(values, "values")
     if array.ndim != 1:
         raise ValueError(f"values must be 1-D, got shape {list(array.shape)}")
     if isinstance(array, np.ndarray) and not np.can_cast(array.dtype, np.float64, "same_kind"):

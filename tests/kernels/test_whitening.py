@@ -50,6 +50,12 @@ def test_per_response_data_keeps_its_shape_and_takes_a_mask():
         rk.whiten([1, np.nan, 3])
 
 
+def test_a_column_and_a_flat_mask_go_together():
+    x, mask = np.array([[1.0, 9], [np.nan, 9], [3, 9]]), np.array([[1, 0], [0, 1], [1, 0]])
+    assert rk.whiten(x[:, :1], mask=mask[:, 0], ddof=0, eps=0).tolist() == [[-1], [0], [1]]
+    assert rk.whiten(x[:, 0], mask=mask[:, :1], ddof=0, eps=0).tolist() == [-1, 0, 1]
+
+
 def test_moments_must_be_moments():
     with pytest.raises(TypeError, match="must be a Moments, got tuple"):
         rk.whiten([1.0], moments=(2, 0.0, 1.0))

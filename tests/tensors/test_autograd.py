@@ -199,6 +199,7 @@ def test_everything_else_is_a_constant():
         lambda x: rk.bradley_terry_loss([0, 0, 0], list(x[:, 0])),
         lambda x: rk.log_probs_and_entropy(list(x), TOKENS),
         lambda x: rk.exact_kl(x, [list(row) for row in x]),
+        lambda x: rk.Ragged.from_lists([x[0], list(x[1])]),
         lambda x: rk.exact_kl(x, rk.Ragged.from_lists(list(x))),
     ],
 )
@@ -248,7 +249,11 @@ def test_constants_from_inference_mode_or_reused_arrays(call):
     expected = torch.autograd.grad(call(a, *constants).sum(), a)
     with torch.inference_mode():
         frozen = [x.clone() for x in constants]
-    assert_close(torch.autograd.grad(call(a, *frozen).sum(), a), expected)
+    result = call(a, *frozen).sum()
+    with torch.inference_mode():
+        for tensor in frozen:
+            tensor.fill_(1)
+    assert_close(torch.autograd.grad(result, a), expected)
     arrays = [x.numpy().copy() for x in constants]
     result = call(a, *arrays).sum()
     for array in arrays:
@@ -264,3 +269,12 @@ def test_forward_mode_is_refused():
 
 def test_python_rows_beside_a_float64_tensor_keep_their_digits():
     assert rk.Ragged.from_lists([randn(0)[0], [0.1]])[1].item() == 0.1
+    assert rk.Ragged.from_lists([randn(0, dtype=torch.bfloat16)[0], [0.1]])[1].item() == 0.1
+
+
+def test_a_constant_may_be_a_list_of_tensors_from_a_graph():
+    a, mask = randn(0), list(MASK + 0 * randn(1))
+    rk.sequence_sum(rk.Ragged.from_lists(list(a)), mask=mask).sum().backward()
+    assert_close(a.grad, MASK.double())
+    entropy = rk.log_probs_and_entropy(a, TOKENS, mask=[row[0] for row in mask]).entropy
+    assert torch.autograd.grad(entropy.sum(), a)[0].any(1).tolist() == [True, False, False]

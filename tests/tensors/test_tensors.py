@@ -28,7 +28,11 @@ def test_results_are_tensors_if_any_input_is():
         rk.shape_rewards(GRID[:, 0], array, array, beta=0.1).kl,
         rk.policy_loss(array, array, GRID[:, :1]).loss,
         rk.group_advantages([1, 2], torch.tensor([7, 7])),
+        rk.group_advantages([1, 2], list(torch.tensor([7, 7]))),
+        rk.group_advantages([], torch.tensor([])),
         *rk.group_stats(GRID[0], 2),
+        rk.gae(array, array, bootstrap=torch.tensor(0.5)).returns,
+        rk.log_probs_and_entropy(array, list(torch.zeros(4, dtype=torch.long))).entropy,
         rk.log_probs_and_entropy(array, torch.zeros(4, dtype=torch.long)).entropy,
     ]
     assert {type(result) for result in results} == {torch.Tensor}
@@ -68,6 +72,16 @@ def test_tensors_are_not_copied(dtype):
 
     assert allocated(lambda: (rk.sequence_sum(sliced, mask=mask), rk.sequence_sum(packed))) == 0
     assert allocated(lambda: rk.sequence_sum(strided)) >= 8000
+
+
+def test_logits_as_a_list_of_tensors():
+    logits, tokens = GRID.bfloat16(), [0, 1, 2, 3]
+    expected = rk.log_probs_and_entropy(logits, tokens).log_probs
+    assert torch.equal(rk.log_probs_and_entropy(list(logits), tokens).log_probs, expected)
+    mixed = rk.log_probs_and_entropy([logits[0, :2], [1000, 1001]], [0, 0]).log_probs
+    assert mixed[0] == mixed[1]
+    with pytest.raises(ValueError, match=r"logits is not a rectangular .* \[\(2,\), \(6,\)\]"):
+        rk.log_probs_and_entropy([logits[0], logits[1, :2]], [0, 0])
 
 
 def test_inputs_stay_resizable():
