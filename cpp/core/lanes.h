@@ -7,8 +7,9 @@
 namespace rk {
 namespace {
 
-// Hardware prefetchers fall behind a loop that computes, and stop at page boundaries.
-constexpr int kPrefetchBytes = 1024;
+// Hardware prefetchers fall behind a loop that computes, and stop at page boundaries. Wider
+// vectors get there sooner, so they must ask earlier.
+constexpr int kPrefetchBytes = RK_VECTOR_BYTES == 64 ? 4096 : 1024;
 
 RK_INLINE void prefetch(const void* near, int bytes_ahead) {
   __builtin_prefetch(
@@ -24,15 +25,21 @@ struct Lanes {
   Vec<T>& poison;
 
   // Notes NaN and infinity now, before a cap or a clip can swallow them.
-  RK_INLINE Vec<T> load(const T* from) const {
-    const Vec<T> x = load_unchecked(from);
+  RK_INLINE Vec<T> checked(Vec<T> x) const {
     poison += x * T{0};
     return x;
   }
 
+  RK_INLINE Vec<T> load(const T* from) const { return checked(load_unchecked(from)); }
+
+  // One check serves both: if either is not finite, nor is their difference.
+  RK_INLINE Vec<T> difference(const T* a, const T* b) const {
+    return checked(load_unchecked(a) - load_unchecked(b));
+  }
+
   RK_INLINE Wide<T> load_wide(const T* from) const {
     load(from);
-    return reload_widened(from);
+    return reload_wide(from);
   }
 
   RK_INLINE Vec<T> load_unchecked(const T* from) const {
@@ -45,7 +52,7 @@ struct Lanes {
     return kFull ? rk::load(from + at) : load_first(from + at, count);
   }
 
-  RK_INLINE Wide<T> reload_widened(const T* from) const {
+  RK_INLINE Wide<T> reload_wide(const T* from) const {
     return kFull ? rk::load_wide(from + at) : widen(reload(from));
   }
 
@@ -64,10 +71,10 @@ struct Lanes {
   RK_INLINE void keep(T* scratch, Vec<T> x) const { rk::store(scratch + at, x); }
 
   // To and from a WideBuffer, which has room for every lane.
-  RK_INLINE void store_wide(double* buffer, Wide<T> x) const {
+  RK_INLINE void keep_wide(double* buffer, Wide<T> x) const {
     for (int i = 0; i < x.kParts; ++i) rk::store(buffer + at + i * kLanes<double>, x.part[i]);
   }
-  RK_INLINE Wide<T> reload_wide(const double* buffer) const {
+  RK_INLINE Wide<T> kept_wide(const double* buffer) const {
     Wide<T> x;
     for (int i = 0; i < x.kParts; ++i) x.part[i] = rk::load(buffer + at + i * kLanes<double>);
     return x;

@@ -47,16 +47,17 @@ class Tiler {
   // Calls visit(tile) on tokens [begin, end) of a row, unless all of a tile's are masked.
   template <bool kReversed, class Visit>
   RK_INLINE void tiles(Index row, Index begin, Index end, Visit visit) {
+    constexpr int kDirection = kReversed ? -1 : 1;
     const Index origin = rows_.offsets ? rows_.offsets[row] : 0;
     Index at = kReversed ? begin + ((end - begin - 1) & -kTileSize) : begin;
-    for (; kReversed ? at >= begin : at < end; at += kReversed ? -kTileSize : kTileSize) {
+    for (; kReversed ? at >= begin : at < end; at += kDirection * kTileSize) {
       const int span = static_cast<int>(end - at < kTileSize ? end - at : kTileSize);
       Window window{origin + at, span, span};
       if (rows_.mask.data) {
-        window = apply_mask(rows_, row, window.start, span, workspace_.mask);
+        window = apply_mask(rows_, row, window.start, span, kDirection, workspace_.mask);
         if (window.valid == 0) continue;
       }
-      Tile<T> tile(row, window, kReversed ? -1 : 1, workspace_, poison_);
+      Tile<T> tile(row, window, kDirection, workspace_, poison_);
       visit(tile);
       tile.flush();
     }

@@ -16,7 +16,7 @@ struct SpanningTile : Tile<T> {
 
   template <class Term>
   RK_INLINE double sum(Term term) {
-    this->each([&](auto lanes) RK_LAMBDA { lanes.store_wide(terms, widen(term(lanes))); });
+    this->each([&](auto lanes) RK_LAMBDA { lanes.keep_wide(terms, widen(term(lanes))); });
     return 0;
   }
 };

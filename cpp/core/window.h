@@ -35,7 +35,7 @@ RK_INLINE std::uint64_t ones_pattern(const Column& mask) {
 }
 
 // How many leading bytes repeat `pattern`.
-RK_INLINE int matching_bytes(const char* from, int size, std::uint64_t pattern) {
+RK_INLINE int matching_bytes(const char* from, int size, std::uint64_t pattern, int bytes_ahead) {
   static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
   constexpr int kVector = RK_VECTOR_BYTES;
   const auto difference = [&](int at) RK_LAMBDA {
@@ -45,6 +45,7 @@ RK_INLINE int matching_bytes(const char* from, int size, std::uint64_t pattern) 
   };
   int at = 0;
   for (; at + 4 * kVector <= size; at += 4 * kVector) {
+    for (int line = 0; line < 4 * kVector; line += 64) prefetch(from + at + line, bytes_ahead);
     if (any(difference(at) | difference(at + kVector) | difference(at + 2 * kVector) |
             difference(at + 3 * kVector))) {
       break;
@@ -73,13 +74,15 @@ RK_NOINLINE Window scattered_window(const Rows& rows, const char* entries, Windo
 }
 
 // Nearly every window is zeros, ones, zeros, which raw bytes show whatever the mask's type is.
-RK_NOINLINE Window apply_mask(const Rows& rows, Index row, Index start, int span,
+RK_NOINLINE Window apply_mask(const Rows& rows, Index row, Index start, int span, int direction,
                               MaskWorkspace& workspace) {
   const Column& mask = rows.mask;
   const char* entries = mask.data + row * mask.row_stride + start * mask.item_size;
   const int shift = __builtin_ctz(mask.item_size);
+  const int ahead = direction * kTileSize * 8;  // the next tile of the widest mask
   const auto run_end = [&](int at, std::uint64_t pattern) RK_LAMBDA {
-    return at + (matching_bytes(entries + (at << shift), (span - at) << shift, pattern) >> shift);
+    const int bytes = matching_bytes(entries + (at << shift), (span - at) << shift, pattern, ahead);
+    return at + (bytes >> shift);
   };
   const int first = run_end(0, 0);
   if (first == span) return {start, 0, 0};

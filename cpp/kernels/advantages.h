@@ -29,7 +29,7 @@ class GaeRow {
             RK_LAMBDA { return lanes.load_wide(values) * (1 - lam) + reward(lanes) * lam; },
         [&](auto lanes, Wide<T> next) RK_LAMBDA {
           const Wide<T> lambda_return = reward(lanes) + next * gamma;
-          lanes.store(advantages, lambda_return - lanes.reload_widened(values));
+          lanes.store(advantages, lambda_return - lanes.reload_wide(values));
           lanes.store(returns, lambda_return);
         });
   }
@@ -61,7 +61,7 @@ void ppo_advantages(const Rows& rows, Shaping shaping, Column values, Discountin
     tiles([&](Tile<T>& tile) RK_LAMBDA {
       WideBuffer shaped;
       shaper.fill(tile, [](Wide<T> token_kl) RK_LAMBDA { return token_kl; }, shaped);
-      const auto reward = [&](auto lanes) RK_LAMBDA { return lanes.reload_wide(shaped); };
+      const auto reward = [&](auto lanes) RK_LAMBDA { return lanes.kept_wide(shaped); };
       estimate.run(tile, reward, values, advantages, returns);
     });
     put(kl, row, shaper.kl);

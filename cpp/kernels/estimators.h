@@ -11,14 +11,22 @@ namespace {
 // Every log-ratio that goes into an exp is capped here, with no gradient past the cap.
 constexpr double kMaxLogRatio = 20;
 
+// e^x for a capped log-ratio x.
 template <class V>
-RK_INLINE V capped(V log_ratio) {
-  return min(splat<V>(kMaxLogRatio), log_ratio);
-}
+struct Ratio {
+  V value;
+  V minus_one;  // e^x - 1
+  V remainder;  // e^x - 1 - x
+  Mask<V> under_cap;
+
+  RK_INLINE V slope() const { return where(under_cap, value); }
+};
 
 template <class V>
-RK_INLINE Mask<V> under_cap(V log_ratio) {
-  return log_ratio <= splat<V>(kMaxLogRatio);
+RK_INLINE Ratio<V> ratio_of(V log_ratio) {
+  const V cap = splat<V>(kMaxLogRatio);
+  const Exp<V> e(min(cap, log_ratio));
+  return {e.value(), e.minus_one(), e.remainder(), log_ratio <= cap};
 }
 
 template <class V>
@@ -46,9 +54,9 @@ struct K2 {
 struct K3 {
   template <class V>
   RK_INLINE Estimate<V> operator()(V d) const {
-    const Exp<V> e(capped(-d));
+    const Ratio<V> e = ratio_of(-d);
     // Value and slope cancel to d, which adding them would lose to rounding.
-    return {e.remainder(), where(under_cap(-d), -e.minus_one()), under_cap(-d) ? d : e.remainder()};
+    return {e.remainder, where(e.under_cap, -e.minus_one), e.under_cap ? d : e.remainder};
   }
 };
 
@@ -76,7 +84,7 @@ RK_INLINE auto kl_summand(Rule estimate, Lanes<T, kFull> lanes, const T* log_pro
   if constexpr (std::is_same_v<Rule, K1>) {
     return lanes.load_wide(log_probs) - lanes.load_wide(ref);
   } else {
-    return estimate(lanes.load(log_probs) - lanes.load(ref)).value;
+    return estimate(lanes.difference(log_probs, ref)).value;
   }
 }
 

@@ -14,7 +14,7 @@ void token_kl(const Rows& rows, KlTerm term, Output out) {
     T* kl = tile.write(out);
     with_estimator(term.estimator, [&](auto estimate) RK_LAMBDA {
       tile.each([&](auto lanes) RK_LAMBDA {
-        lanes.store(kl, estimate(lanes.load(log_probs) - lanes.load(ref)).value);
+        lanes.store(kl, estimate(lanes.difference(log_probs, ref)).value);
       });
     });
   });
@@ -42,8 +42,8 @@ void kl_backward(const Rows& rows, KlTerm term, Column upstream_in, Output out, 
     with_estimator(term.estimator, [&](auto estimate) RK_LAMBDA {
       tile.each([&](auto lanes) RK_LAMBDA {
         // An overflowed upstream gradient must reach the loss scaler, not raise.
-        const auto slope = estimate(lanes.load(log_probs) - lanes.load(ref)).slope *
-                           lanes.load_unchecked(upstream);
+        const auto slope =
+            estimate(lanes.difference(log_probs, ref)).slope * lanes.load_unchecked(upstream);
         if (grad) lanes.store(grad, slope);
         if (ref_grad) lanes.store(ref_grad, -slope);
       });

@@ -34,7 +34,7 @@ LossTotals value_loss(const Rows& rows, Column values_in, Column old_in, Column 
 
 template <class V>
 RK_INLINE V importance_weight(V log_ratio, WeightLimits limits) {
-  const V ratio = exp(capped(log_ratio));
+  const V ratio = ratio_of(log_ratio).value;
   const auto inside = (ratio >= splat<V>(limits.low)) & (ratio <= splat<V>(limits.high));
   return where(inside, min(splat<V>(limits.cap), ratio));
 }
@@ -50,7 +50,7 @@ void importance_weights(const Rows& rows, Column log_probs_in, Column rollout_in
     }
     T* weights = tile.write(out);
     tile.each([&, limits](auto lanes) RK_LAMBDA {
-      lanes.store(weights, importance_weight(lanes.load(log_probs) - lanes.load(rollout), limits));
+      lanes.store(weights, importance_weight(lanes.difference(log_probs, rollout), limits));
     });
     return 0.0;
   };

@@ -60,10 +60,10 @@ RK_INLINE void with_objective(const PolicyInputs& in, Index row, Body body) {
     case ObjectiveKind::kPpoClip:
       return body([&](Token<V> token) RK_LAMBDA { return ppo_clip(objective, token); });
     case ObjectiveKind::kGspo: {
-      const V mean = splat<V>(at_row(in.mean_log_ratio, row));
-      const V ratio = exp(capped(mean)), slope = where(under_cap(mean), ratio);
+      const Ratio<V> ratio = ratio_of(splat<V>(at_row(in.mean_log_ratio, row)));
       return body([&](Token<V> token) RK_LAMBDA {
-        return ppo_clip(objective, Token<V>{token.log_prob, token.advantage, ratio, slope});
+        return ppo_clip(objective,
+                        Token<V>{token.log_prob, token.advantage, ratio.value, ratio.slope()});
       });
     }
     case ObjectiveKind::kCispo:
@@ -89,12 +89,10 @@ class PolicyTile {
     const T* old = tile.read(in.old_log_probs);
     sum.tokens = tile.size;
     sum.approx_kl = tile.sum([&](auto lanes) RK_LAMBDA {
-      const V log_ratio = lanes.load(log_probs_) - lanes.load(old), ratio = exp(capped(log_ratio));
-      lanes.keep(ratios_, ratio);
-      lanes.keep(ratio_slopes_, where(under_cap(log_ratio), ratio));
-      // The old policy drew the tokens, so it is the one whose log-prob comes first.
-      const Estimate<V> drift = K3{}(-log_ratio);
-      return drift.value;
+      const Ratio<V> ratio = ratio_of(lanes.difference(log_probs_, old));
+      lanes.keep(ratios_, ratio.value);
+      lanes.keep(ratio_slopes_, ratio.slope());
+      return ratio.remainder;  // k3, for tokens that the old policy drew
     });
   }
 
@@ -121,7 +119,7 @@ class PolicyTile {
     V penalty{};
     sum.kl = with_estimator(in_.estimator, [&](auto estimate) RK_LAMBDA {
       return tile_.sum([&](auto lanes) RK_LAMBDA {
-        const Estimate<V> kl = estimate(lanes.reload(log_probs_) - lanes.load(ref));
+        const Estimate<V> kl = estimate(lanes.difference(log_probs_, ref));
         V slope = kl.slope;
         if (unbiased) {
           const V ratio = lanes.reload(ratios_);

@@ -28,7 +28,7 @@ class ShapedRow {
       tile.each_reversed([&](auto lanes) RK_LAMBDA {
         const Wide<T> token_kl = limit(widen(kl_summand(estimate, lanes, log_probs, ref)));
         sum += token_kl;
-        lanes.store_wide(shaped, token_kl * minus_beta);
+        lanes.keep_wide(shaped, token_kl * minus_beta);
       });
       kl += total(sum);
     });
@@ -39,7 +39,7 @@ class ShapedRow {
     }
     const T* rewards = tile.read(shaping_.rewards);
     tile.each_reversed([&](auto lanes) RK_LAMBDA {
-      lanes.store_wide(shaped, lanes.reload_wide(shaped) + lanes.load_wide(rewards));
+      lanes.keep_wide(shaped, lanes.kept_wide(shaped) + lanes.load_wide(rewards));
     });
   }
 
@@ -60,7 +60,7 @@ void token_rewards(const Rows& rows, Shaping shaping, double max_kl, Output out,
       shaper.fill(tile, limit, shaped);
       T* rewards = tile.write(out);
       tile.each_reversed([&](auto lanes) RK_LAMBDA {
-        lanes.store(rewards, narrow(lanes.reload_wide(shaped)) + T{0});  // no -0 where the KL is 0
+        lanes.store(rewards, narrow(lanes.kept_wide(shaped)) + T{0});  // no -0 where the KL is 0
       });
     });
     put(kl, row, shaper.kl);
