@@ -1,6 +1,5 @@
 // Walks Python lists. An element's __float__ may run any code, even code that changes the list, so
 // no item pointer is kept across such a call.
-#include <algorithm>
 #include <cmath>
 
 #include "bindings/operand.h"
@@ -104,7 +103,7 @@ class ListReader {
       if (!is_list(list) || PySequence_Fast_GET_SIZE(list.ptr()) != count) changed();
       PyObject** items = PySequence_Fast_ITEMS(list.ptr());
       for (; at < count && PyFloat_CheckExact(items[at]); ++at) {
-        __builtin_prefetch(items[std::min(at + 32, count - 1)]);
+        prefetch_later_items(items + at);
         to[at] = PyFloat_AS_DOUBLE(items[at]);
       }
       if (at == count) break;

@@ -50,6 +50,7 @@ std::optional<std::vector<double>> kl_of_plain_lists(py::handle policy, py::hand
              *ref = PyList_GET_ITEM(reference.ptr(), row);
     if (!PyList_CheckExact(own) || !is_list_of(ref, PyList_GET_SIZE(own))) return {};
     const auto value = [](PyObject* list, Index at) {
+      prefetch_later_items(PySequence_Fast_ITEMS(list) + at);
       PyObject* item = PyList_GET_ITEM(list, at);
       return PyFloat_CheckExact(item) ? PyFloat_AS_DOUBLE(item) : double{NAN};
     };

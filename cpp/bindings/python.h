@@ -3,6 +3,7 @@
 
 #include <pybind11/pybind11.h>
 
+#include <cstdint>
 #include <sstream>
 #include <string>
 
@@ -29,6 +30,12 @@ void check_mask_entry(double entry, Place place) {
 }
 
 inline const char* type_name(py::handle value) { return Py_TYPE(value.ptr())->tp_name; }
+
+// The floats of a list were nearly always made one after another, and so lie side by side.
+inline void prefetch_later_items(PyObject* const* slot) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(*slot) + 4096));
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(slot) + 2048));
+}
 
 // Set once, by ragged.py, and never released. The functions are documented in _inputs.py.
 struct Hooks {
