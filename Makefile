@@ -24,14 +24,14 @@ test-trainers: $(VENV)/.trainers
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/clang-format --dry-run --Werror $(CPP) bench/*.cpp
+	$(BIN)/clang-format --dry-run --Werror $(CPP) bench/*.cpp tests/*.cpp
 	$(BIN)/mypy
 	tools/check-symbols build/dev
 
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-	$(BIN)/clang-format -i $(CPP) bench/*.cpp
+	$(BIN)/clang-format -i $(CPP) bench/*.cpp tests/*.cpp
 
 # `make bench ROWS="k1 or ppo"` runs some rows, and leaves the docs alone.
 bench: $(VENV)/.dev $(VENV)/.trainers
