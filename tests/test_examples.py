@@ -52,9 +52,9 @@ def ppo(tmp_path_factory):
 def test_grpo_learns_to_solve_held_out_equations(grpo):
     metrics = read_rows(grpo / "metrics.jsonl")
     accuracy = column(metrics, "accuracy/held out")
-    # Another CPU rounds differently, which acts as another seed: these bounds leave room for that.
+    # Another CPU rounds differently, which acts as another seed. Six seeds all end above 0.9.
     assert accuracy[0] < 0.4
-    assert accuracy[-1] > 0.75
+    assert accuracy[-1] > 0.85
     assert column(metrics, "well_formed/held out")[-1] > 0.9
 
 
