@@ -25,7 +25,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("always", UserWarning)
+            # What a library deprecates is nothing that the user of a command can act on.
+            warnings.simplefilter("ignore")
+            warnings.filterwarnings("always", category=UserWarning, module="rlhf_kernels")
             warnings.showwarning = note
             arguments.run(arguments)
         sys.stdout.flush()
