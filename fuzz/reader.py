@@ -27,6 +27,7 @@ FRAGMENTS = [
     '[{"role":"assistant","content":',
     *[f',"{key}":' for key in KEYS],
     *["null", "true", "NaN", "1e999", "9" * 25, "9" * 400, "[1,0]", "[[1],[]]", '"1.5"', '"[1]"'],
+    *[',"reasoning_content":"a"', '"p_0_1"'],
     *['""', "}]", '"\\ud800"', "\\\\", '\\"', "\ufeff", "\N{SNOWMAN}", "\udcff"],
 ]
 ALPHABET = [chr(byte) if byte < 128 else FRAGMENTS[byte % len(FRAGMENTS)] for byte in range(256)]

@@ -39,7 +39,7 @@ def final_answer(response: str) -> str | None:
 
 def reference_answer(text: str) -> str:
     """The contents of all of a reference's boxes, each once, or the trimmed text if it has none."""
-    boxes = list(_boxes_from_last(text))
+    boxes = list(_boxes_from_last(text)) if _BOX in text else []
     return ", ".join(dict.fromkeys(reversed(boxes))) if boxes else text.strip()
 
 
