@@ -225,3 +225,9 @@ def test_responses_without_a_prompt_id_are_grouped_by_their_prompt(run):
     labels = [(None, "a"), (None, "b"), (None, "a"), ("a", "b")]
     rows = [{"prompt_id": label, "prompt": prompt, "reward": 1} for label, prompt in labels]
     assert [row["group"] for row in records(run("advantages", write(rows)))] == [0, 1, 0, 2]
+
+
+def test_a_repeated_verl_uid_is_not_taken_for_a_session(run):
+    rows = [{"input": "", "output": "", "score": score, "uid": "p_0_0"} for score in (0, 1)]
+    advantages = [row["advantage"] for row in records(run("advantages", write(rows)))]
+    assert advantages == pytest.approx([-0.7071, 0.7071], abs=1e-4)

@@ -150,6 +150,8 @@ def test_unequal_answers(reference, answer):
         ("1e400", 10**400),
         ("6", r"\boxed{6}"),
         ("6.0", r"\boxed{6}, and indeed \boxed{6}"),
+        ("x", r"Put it in \boxed{}. So \boxed{x}"),
+        ("1/2", r"\boxed{1/2} = \boxed{0.5}"),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -238,7 +240,9 @@ def test_one_of_a_references_boxes_is_not_the_whole_answer():
 
 def test_tensors_and_arrow_columns():
     responses = pa.array([r"\boxed{0.1}", r"\boxed{6}"])
-    assert rk.grade(responses, torch.tensor([0.1, 6])).status == ["correct"] * 2
+    answers = torch.tensor([0.1, 6])
+    for column in (answers, answers.half(), pa.array(answers.numpy())):
+        assert rk.grade(responses, column).status == ["correct"] * 2
     assert rk.grade(responses, torch.tensor([1, 6]).bfloat16()).status == ["wrong", "correct"]
 
 

@@ -1,5 +1,6 @@
 """The report: its figures, its warnings, and a page that holds only what we wrote."""
 
+import gzip
 import json
 import re
 from html.parser import HTMLParser
@@ -111,7 +112,10 @@ def test_format_failures_by_cause(report, response, cause):
 
 
 def test_prefilled_thinking(report):
-    summary, _ = report(write([{"response": "a</think><answer>6</answer>"}]), "--think-prefilled")
+    split = {"role": "assistant", "reasoning_content": "a", "content": "<answer>6</answer>"}
+    whole = "a</think><answer>6</answer>"
+    responses = [whole, [split], [{**split, "content": whole}]]
+    summary, _ = report(write([{"response": one} for one in responses]), "--think-prefilled")
     assert "Format failures 0%" in summary
 
 
@@ -147,8 +151,10 @@ def test_grading_that_finds_no_answers_says_so(report):
 def test_a_folder_leaves_out_our_own_output_and_says_so(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["advantages", write([rollout(1, 1, 0), rollout(1, 0, 0)]), "-o", "a.jsonl"]) == 0
+    Path("b.jsonl.gz").write_bytes(gzip.compress(Path("a.jsonl").read_bytes()))
+    write([{"index": 0, "group": 0, "reward": 1}] * 2)
     write([{"learning_rate": 1}], "config.json")
     assert main(["report", ".", "-o", "out.html"]) == 0
     printed = capsys.readouterr()
     assert printed.out.startswith("2 responses from in.jsonl")
-    assert "left out 'a.jsonl', 'config.json'" in printed.err
+    assert "left out 'a.jsonl', 'b.jsonl.gz', 'config.json'" in printed.err

@@ -37,10 +37,9 @@ def final_answer(response: str) -> str | None:
     return next(_boxes_from_last(text), unboxed) or None
 
 
-def reference_answer(text: str) -> str:
-    """The contents of all of a reference's boxes, each once, or the trimmed text if it has none."""
-    boxes = list(_boxes_from_last(text)) if _BOX in text else []
-    return ", ".join(dict.fromkeys(reversed(boxes))) if boxes else text.strip()
+def boxes(text: str) -> list[str]:
+    """The contents of the text's boxes, in order, each once."""
+    return list(dict.fromkeys(reversed(list(_boxes_from_last(text))))) if _BOX in text else []
 
 
 def _last_answer_block(text: str) -> str | None:

@@ -169,7 +169,7 @@ def labels(groups: Any) -> int | np.ndarray[Any, Any] | tuple[object, ...]:
         check_tensor(groups, "groups")
         if groups.is_floating_point() and groups.numel():  # torch.tensor([]) is float32
             raise TypeError(f"groups must be integers or strings, got {groups.dtype}")
-        groups = groups.long().numpy(force=True)
+        groups = groups.numpy(force=True) if groups.numel() else np.empty(groups.shape, int)
     array = _as_numpy(groups, "groups")
     if array.ndim == 0:
         return _checks.integer("groups", array.item(), 1, sys.maxsize)

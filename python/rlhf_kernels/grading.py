@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._answers import THINK, final_answer, is_well_formed, reference_answer
+from rlhf_kernels._answers import THINK, boxes, final_answer, is_well_formed
 from rlhf_kernels._checks import number
 from rlhf_kernels._inputs import check_tensor, is_tensor
 from rlhf_kernels._numerals import same_number
@@ -124,18 +124,21 @@ def _one_per_response(name: str, values: Iterable[object]) -> list[object]:
         raise TypeError(
             f"{name} must be a sequence, one entry per response, got {type(values).__name__}"
         )
-    # An item of a tensor or of an Arrow column is not a Python value.
-    if is_tensor(values):
-        check_tensor(values, name)
-        tensor: Any = values
-        return list(tensor.numpy(force=True) if tensor.element_size() > 2 else tensor.tolist())
-    return list(values.to_pylist() if hasattr(values, "to_pylist") else values)
+    column: Any = values
+    if is_tensor(column):
+        check_tensor(column, name)
+        in_numpy = column.element_size() > 2 or str(column.dtype) == "torch.float16"
+        return list(column.numpy(force=True) if in_numpy else column.tolist())
+    # Widened to a Python float, the float32 0.1 would no longer be one tenth.
+    if hasattr(column, "__array__") and (array := np.asarray(column)).dtype in ("f2", "f4"):
+        return list(array)
+    return list(column.to_pylist() if hasattr(column, "to_pylist") else column)
 
 
 def _reference_text(reference: object, index: int) -> str:
     """The reference as trimmed text, empty if it is missing."""
     if isinstance(reference, str):
-        return reference_answer(reference)
+        return _unboxed(reference)
     if reference is None:
         return ""
     if isinstance(reference, Decimal):
@@ -147,6 +150,16 @@ def _reference_text(reference: object, index: int) -> str:
         "answers must hold strings, numbers or None, "
         f"got {type(reference).__name__} at response {index}"
     )
+
+
+def _unboxed(reference: str) -> str:
+    """Several different boxes are one answer, such as an equation's roots."""
+    found = boxes(reference)
+    if not found:
+        return reference.strip()
+    filled = list(filter(None, found))
+    is_one_number = filled and all(same_number(box, filled[-1]) for box in filled)
+    return filled[-1] if is_one_number else ", ".join(filled)
 
 
 def _judge(answer: str | None, reference: str, equivalent: Equivalent | None) -> Status:

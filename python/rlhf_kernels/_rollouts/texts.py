@@ -16,6 +16,12 @@ class Structured(str):
     __slots__ = ()
 
 
+class Rebuilt(str):
+    """A response whose thinking was put back: it has its `<think>` even if the prompt had one."""
+
+    __slots__ = ()
+
+
 def text(cell: Any) -> str | None:
     if cell is None or isinstance(cell, str):
         return cell
@@ -50,7 +56,9 @@ def response(cell: Any) -> str | None:
     if turns is None:
         return text(cell)
     # What a tool replied is not the policy's text, and must not be graded.
-    return "\n".join(_content(turn) for turn in turns if turn["role"] == "assistant")
+    own = [_content(turn) for turn in turns if turn["role"] == "assistant"]
+    joined = "\n".join(own)
+    return Rebuilt(joined) if own and isinstance(own[0], Rebuilt) else joined
 
 
 def conversation(cell: Any) -> list[dict[str, Any]] | None:
@@ -65,5 +73,7 @@ def _content(turn: dict[str, Any]) -> str:
     pieces = (part.get("text", part) if isinstance(part, dict) else part for part in parts)
     said = "".join(text(piece) or "" for piece in pieces)
     # A chat template's parser takes the thinking out of the content.
-    thinking = text(turn.get("reasoning_content") or turn.get("thinking"))
-    return f"<think>{thinking}</think>{said}" if thinking else said
+    thinking = turn.get("reasoning_content") or turn.get("thinking")
+    if thinking and isinstance(thinking, str) and "</think>" not in said:
+        return Rebuilt(f"<think>{thinking}</think>{said}")
+    return said

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import gzip
 import os
+import re
 import warnings
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
 _SUFFIXES = (".jsonl", ".jsonl.gz", ".ndjson", ".parquet")
 # In a trainer's folder these are mostly settings and state.
 _DOUBTFUL = (".json", ".json.gz")
+_ADVANTAGES = re.compile(rb'{"index": 0, .*"reward": [^,]+, "advantage": [^,]+}\s*')
 _NAMES_SHOWN = 5
 
 
@@ -45,6 +49,9 @@ def _is_rollouts(file: Path) -> bool:
     name = file.name.lower()
     if name.endswith(_DOUBTFUL) or name.startswith("metrics"):
         return False
-    with file.open("rb") as stream:
-        line = stream.readline(2**16)
-    return not (line.startswith(b'{"index": 0, ') and b'"group": 0, ' in line)
+    opener = gzip.open if name.endswith(".gz") else open
+    try:
+        with opener(file, "rb") as stream:
+            return not _ADVANTAGES.fullmatch(stream.readline(2**16))
+    except (OSError, EOFError, zlib.error):  # the reader will say what is wrong with it
+        return True

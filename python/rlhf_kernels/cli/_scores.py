@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 import rlhf_kernels as rk
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
 from rlhf_kernels._rollouts.names import UID
-from rlhf_kernels._rollouts.texts import VERL_UID, Structured
+from rlhf_kernels._rollouts.texts import VERL_UID, Rebuilt, Structured
 
 if TYPE_CHECKING:
     from rlhf_kernels.grading import Grades
@@ -24,24 +24,29 @@ _VERL_PADDING = re.compile(r"pad[0-9a-f]{32}_\d+_0")
 
 
 def grade(chunk: Chunk, think_prefilled: bool) -> Grades:
-    """A missing response has no answer, and a missing ground truth is a bad reference.
+    """A missing response has no answer, and a missing ground truth is a bad reference."""
+    return rk.grade(responses(chunk, think_prefilled), _plain_text(chunk, "ground_truth"))
 
-    So it is with a list or an object in their place, unless the grade is to be the reward.
-    """
-    is_reward = "reward" not in chunk.columns and is_gradable(chunk)
 
-    def plain_text(name: str) -> list[str]:
-        cells = chunk.columns.get(name, [None] * chunk.size)
+def responses(chunk: Chunk, think_prefilled: bool) -> list[str]:
+    """Each response from its opening `<think>`, which may have been the prompt's."""
+    return [
+        "<think>" + text if think_prefilled and not isinstance(text, Rebuilt) else text
+        for text in _plain_text(chunk, "response")
+    ]
+
+
+def _plain_text(chunk: Chunk, name: str) -> list[str]:
+    """A list or an object counts as missing, unless the grade is to be the reward."""
+    cells = chunk.columns.get(name, [None] * chunk.size)
+    if "reward" not in chunk.columns and is_gradable(chunk):
         for row, cell in enumerate(cells):
-            if is_reward and isinstance(cell, Structured):
+            if isinstance(cell, Structured):
                 raise RolloutError(
                     f"{chunk.place(row)}: {name} must be text or a number to be graded, "
                     f"got {reprlib.repr(str(cell))}"
                 )
-        return ["" if cell is None or isinstance(cell, Structured) else cell for cell in cells]
-
-    responses, answers = plain_text("response"), plain_text("ground_truth")
-    return rk.grade(responses, answers, think_prefilled=think_prefilled)
+    return ["" if cell is None or isinstance(cell, Structured) else cell for cell in cells]
 
 
 def is_gradable(chunk: Chunk) -> bool:
@@ -88,7 +93,9 @@ class Groups:
         """
         rows = np.arange(self._count, dtype=np.int64)
         for outputs in self._sessions.values():
-            rows[[row for _, row in outputs]] = max(outputs)[1]
+            # A number that comes twice shows that these are not the outputs of one session.
+            if len(dict(outputs)) == len(outputs):
+                rows[[row for _, row in outputs]] = max(outputs)[1]
         return rows
 
     def counted(self, rewards: ArrayLike) -> NDArray[np.float64]:

@@ -85,11 +85,8 @@ class Survey:
         grades = _scores.grade(chunk, self._think_prefilled)
         if _scores.is_gradable(chunk):
             self.statuses.update(grades.status)
-        opening = _TAGS[0] * self._think_prefilled
-        for response, well_formed in zip(
-            chunk.columns["response"], grades.well_formed, strict=True
-        ):
-            text = opening + (response or "")
+        texts = _scores.responses(chunk, self._think_prefilled)
+        for text, well_formed in zip(texts, grades.well_formed, strict=True):
             self.uses_tags = self.uses_tags or any(tag in text for tag in _TAGS)
             self.formats["well formed" if well_formed else _format_fault(text)] += 1
         return grades.correct
