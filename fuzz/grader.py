@@ -16,7 +16,7 @@ TAGS = ["<think>", "</think>", "<answer>", "</answer>"]
 # Random bytes would almost never spell a tag, so the bytes past ASCII each stand for a fragment.
 FRAGMENTS = [
     *TAGS,
-    *[r"\boxed{", r"\frac", r"\dfrac", r"\frac{1}{", "}{", "{,}", r"\,", r"\(", r"\)", "x = "],
+    *[r"\boxed{", r"\frac", r"\dfrac", r"\frac{1}{", "}{", "{,}", r"\,", r"\$", r"\(", r"\)", "x = "],
     *[",000", "e999", "9" * 150, "\N{MINUS SIGN}", "\N{NO-BREAK SPACE}", "\N{SUPERSCRIPT TWO}"],
     *["\N{ARABIC-INDIC DIGIT ONE}", "\ud800"],
 ]
@@ -60,7 +60,8 @@ def check_comparison(first: str, second: str) -> None:
     def accepts(answer: str, reference: object) -> bool:
         return verdict(f"<answer>{answer}</answer>", reference)[1] == "correct"
 
-    if "<" in first + second:
+    # Of several boxes, a response means the last and a reference means all.
+    if "<" in first + second or max(first.count(r"\boxed"), second.count(r"\boxed")) > 1:
         return
     assert accepts(first, second) == accepts(second, first)
     # The standard library is the oracle for the plain numerals that both sides read.
