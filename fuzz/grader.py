@@ -16,7 +16,19 @@ TAGS = ["<think>", "</think>", "<answer>", "</answer>"]
 # Random bytes would almost never spell a tag, so the bytes past ASCII each stand for a fragment.
 FRAGMENTS = [
     *TAGS,
-    *[r"\boxed{", r"\frac", r"\dfrac", r"\frac{1}{", "}{", "{,}", r"\,", r"\$", r"\(", r"\)", "x = "],
+    *[
+        r"\boxed{",
+        r"\frac",
+        r"\dfrac",
+        r"\frac{1}{",
+        "}{",
+        "{,}",
+        r"\,",
+        r"\$",
+        r"\(",
+        r"\)",
+        "x = ",
+    ],
     *[",000", "e999", "9" * 150, "\N{MINUS SIGN}", "\N{NO-BREAK SPACE}", "\N{SUPERSCRIPT TWO}"],
     *["\N{ARABIC-INDIC DIGIT ONE}", "\ud800"],
 ]
