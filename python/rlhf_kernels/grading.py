@@ -158,7 +158,7 @@ def _unboxed(reference: str) -> str:
     if not found:
         return reference.strip()
     filled = list(filter(None, found))
-    is_one_number = filled and all(same_number(box, filled[-1]) for box in filled)
+    is_one_number = filled and all(same_number(box, filled[-1]) for box in filled[:-1])
     return filled[-1] if is_one_number else ", ".join(filled)
 
 

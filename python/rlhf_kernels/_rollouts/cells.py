@@ -32,7 +32,7 @@ def build_column(name: str, plan: Plan, cells: Callable[[str], list[Any]], place
             raise RolloutError(f"{place(len(result))}: {name} {cause}") from None
         return result
 
-    keys = plan.keys[name]
+    keys = plan[name]
     if name == "reward":
         parts = np.array([converted(_reward, key) for key in keys], np.float64)
         if len(keys) == 1:
@@ -46,7 +46,7 @@ def build_column(name: str, plan: Plan, cells: Callable[[str], list[Any]], place
         values = np.frombuffer(bytearray().join(rows), np.float64)
         return Ragged.from_lengths(values, [len(row) // values.itemsize for row in rows])
     if name == "prompt_id":
-        return converted(texts.verl_prompt if UID in plan.keys else texts.label, keys[0])
+        return converted(texts.verl_prompt if UID in plan else texts.label, keys[0])
     readers = {"prompt": texts.prompt, "response": texts.response}
     return converted(readers.get(name, texts.text), keys[0])
 

@@ -48,7 +48,7 @@ class _Planner:
 
     def __init__(self, resolver: Resolver) -> None:
         self._resolver = resolver
-        self._first = Plan({})
+        self._first: Plan = {}
         self._plans: dict[tuple[str, ...], Plan] = {}
         self._is_job: bool | None = None
 
@@ -81,9 +81,9 @@ class _Planner:
             return row
         return {
             ours: row[theirs]
-            for name, first_keys in self._first.keys.items()
+            for name, first_keys in self._first.items()
             if name in COLUMNS
-            for ours, theirs in zip(first_keys, plan.keys[name], strict=True)
+            for ours, theirs in zip(first_keys, plan[name], strict=True)
         }
 
     def _plan(self, row: dict[str, Any], place: str) -> Plan:
@@ -92,10 +92,10 @@ class _Planner:
             plan = self._resolver.plan(list(row), numeric)
         except ValueError as error:
             raise RolloutError(f"{place}: {error}") from None
-        if not self._first.keys:
+        if not self._first:
             self._first = plan
         for name in COLUMNS:
-            here, first = len(plan.keys.get(name, ())), len(self._first.keys.get(name, ()))
+            here, first = len(plan.get(name, ())), len(self._first.get(name, ()))
             if here < first:
                 raise RolloutError(f"{place}: no {name}, though the first response has it")
             if here > first:
@@ -108,7 +108,7 @@ class _Planner:
         plan, place = self._first, places.__getitem__
         columns = {
             name: build_column(name, plan, lambda key: [row[key] for row in rows], place)
-            for name in plan.keys
+            for name in plan
         }
         return Chunk(len(rows), columns, place, settings)
 

@@ -6,12 +6,13 @@ import re
 import reprlib
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
 PER_TOKEN = ("log_probs_policy", "log_probs_reference", "log_probs_updated", "values", "mask")
 COLUMNS = ("step", "prompt_id", "prompt", "response", "ground_truth", "reward", *PER_TOKEN)
 # verl's <prompt>_<session>_<output>, which the commands use and `read_rollouts` does not return.
 UID = "uid"
+# The file's keys for each of COLUMNS, and for UID. Only a reward has several: it is their sum.
+Plan = dict[str, tuple[str, ...]]
 
 _VERL_SIGNATURE = {"input", "output", "score"}
 _VERL = {
@@ -30,12 +31,6 @@ def plain(key: str) -> str:
 
 
 _UNUSED_IF_NULL = {plain(name) for name in ("step", *PER_TOKEN)}
-
-
-@dataclass(frozen=True)
-class Plan:
-    # More than one key only for a reward, which is then their sum. Beside COLUMNS it may have UID.
-    keys: dict[str, tuple[str, ...]]
 
 
 class Resolver:
@@ -77,7 +72,7 @@ class Resolver:
             raise ValueError(f"no rollout column {_among(keys)}; {_advice('reward')}")
         if aliases is _VERL and [plain(key) for key in chosen.get("prompt_id", ())] == ["uid"]:
             chosen[UID] = chosen["prompt_id"]
-        return Plan(chosen)
+        return chosen
 
     def may_be_unused(self, key: str) -> bool:
         """Whether a null under this key means that the column is absent, as tables write it."""

@@ -74,7 +74,7 @@ def _plan(pa: Any, file: Any, name: str, resolver: Resolver) -> tuple[Plan, list
 
 
 def _keys(plan: Plan) -> list[str]:
-    return list(dict.fromkeys(key for keys in plan.keys.values() for key in keys))
+    return list(dict.fromkeys(key for keys in plan.values() for key in keys))
 
 
 def _check_unused(batch: Any, unused: list[str], place: Place) -> None:
@@ -112,13 +112,13 @@ def _one_ahead(batches: Iterator[Any]) -> Iterator[Any]:
 def _chunk(pa: Any, batch: Any, plan: Plan, place: Place) -> Chunk:
     def cells(key: str) -> list[Any]:
         column = batch.column(key)
-        if pa.types.is_float32(column.type) and key in plan.keys.get("ground_truth", ()):
+        if pa.types.is_float32(column.type) and key in plan.get("ground_truth", ()):
             # Widened, the answer 0.1 would be 0.10000000149.
             return [float(str(cell)) for cell in column.to_numpy(zero_copy_only=False)]
         return [_decode(cell, column.type) for cell in column.to_pylist()]
 
     columns = {}
-    for name, keys in plan.keys.items():
+    for name, keys in plan.items():
         column = batch.column(keys[0])
         if name in PER_TOKEN and _holds_number_lists(pa, column):
             columns[name] = _view(column)

@@ -51,7 +51,7 @@ def _fields(chunk: Chunk, groups: _scores.Groups, think_prefilled: bool) -> dict
             f"{chunk.place(0)}: no reward, nor a response and a ground_truth to grade; "
             "name one with --column reward=KEY"
         )
-    grades = _scores.grade(chunk, think_prefilled)
+    grades = _scores.grade(chunk, _scores.responses(chunk, think_prefilled))
     return {
         **fields,
         "extracted": grades.extracted,

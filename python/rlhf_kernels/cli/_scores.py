@@ -23,9 +23,9 @@ NO_GROUP = -1
 _VERL_PADDING = re.compile(r"pad[0-9a-f]{32}_\d+_0")
 
 
-def grade(chunk: Chunk, think_prefilled: bool) -> Grades:
-    """A missing response has no answer, and a missing ground truth is a bad reference."""
-    return rk.grade(responses(chunk, think_prefilled), _plain_text(chunk, "ground_truth"))
+def grade(chunk: Chunk, texts: list[str]) -> Grades:
+    """Grade the chunk's `responses`. A missing ground truth is a bad reference."""
+    return rk.grade(texts, _plain_text(chunk, "ground_truth"))
 
 
 def responses(chunk: Chunk, think_prefilled: bool) -> list[str]:
@@ -39,7 +39,7 @@ def responses(chunk: Chunk, think_prefilled: bool) -> list[str]:
 def _plain_text(chunk: Chunk, name: str) -> list[str]:
     """A list or an object counts as missing, unless the grade is to be the reward."""
     cells = chunk.columns.get(name, [None] * chunk.size)
-    if "reward" not in chunk.columns and is_gradable(chunk):
+    if grade_is_reward(chunk):
         for row, cell in enumerate(cells):
             if isinstance(cell, Structured):
                 raise RolloutError(
@@ -51,6 +51,10 @@ def _plain_text(chunk: Chunk, name: str) -> list[str]:
 
 def is_gradable(chunk: Chunk) -> bool:
     return "response" in chunk.columns and "ground_truth" in chunk.columns
+
+
+def grade_is_reward(chunk: Chunk) -> bool:
+    return "reward" not in chunk.columns and is_gradable(chunk)
 
 
 def without_padding(chunk: Chunk) -> Chunk:

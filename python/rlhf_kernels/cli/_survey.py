@@ -72,7 +72,7 @@ class Survey:
         }
         if "response" in columns:
             correct = self._grade(chunk)
-            if "reward" not in columns and _scores.is_gradable(chunk):
+            if _scores.grade_is_reward(chunk):
                 part["reward"], self.was_graded = correct, True
         if has_policy and "log_probs_updated" in columns:
             self._count_ratios(columns["log_probs_updated"], columns["log_probs_policy"])
@@ -82,10 +82,10 @@ class Survey:
         self.settings.update(chunk.settings)
 
     def _grade(self, chunk: Chunk) -> NDArray[np.float64]:
-        grades = _scores.grade(chunk, self._think_prefilled)
+        texts = _scores.responses(chunk, self._think_prefilled)
+        grades = _scores.grade(chunk, texts)
         if _scores.is_gradable(chunk):
             self.statuses.update(grades.status)
-        texts = _scores.responses(chunk, self._think_prefilled)
         for text, well_formed in zip(texts, grades.well_formed, strict=True):
             self.uses_tags = self.uses_tags or any(tag in text for tag in _TAGS)
             self.formats["well formed" if well_formed else _format_fault(text)] += 1
