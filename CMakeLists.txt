@@ -18,14 +18,16 @@ include_directories(cpp)
 # Never -ffast-math: it breaks exp and the NaN checks, and flushes denormals in the whole process.
 add_compile_options(-Wall -Wextra -Wno-psabi -fno-strict-aliasing)
 if(RK_SANITIZE)
+  add_compile_definitions(RK_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
 file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${bindings}
-  cpp/core/dispatch.cpp cpp/core/threads.cpp cpp/kernels/groups.cpp cpp/kernels/responses.cpp)
-# The main job must round as Python does, so no fused multiply-adds here.
+  cpp/core/contention.cpp cpp/core/dispatch.cpp cpp/core/threads.cpp
+  cpp/kernels/adaptive_kl.cpp cpp/kernels/groups.cpp cpp/kernels/padding.cpp)
+# Adaptive KL shaping must round as Python does, so no fused multiply-adds here.
 target_compile_options(_core PRIVATE -ffp-contract=off)
 target_compile_definitions(_core PRIVATE RK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE Threads::Threads)
@@ -35,8 +37,11 @@ set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
 function(add_instruction_set name)
   add_library(kernels_${name} OBJECT cpp/kernels/table.cpp)
   target_compile_definitions(kernels_${name} PRIVATE RK_TABLE=table_${name})
-  target_compile_options(kernels_${name} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})
-  if(NOT RK_SANITIZE)
+  target_compile_options(kernels_${name} PRIVATE -ffp-contract=fast -fno-math-errno -fno-trapping-math ${ARGN})
+  if(RK_SANITIZE)
+    # Guarding the scope of every vector temporary takes minutes to compile. tests/native checks it.
+    target_compile_options(kernels_${name} PRIVATE -fno-sanitize-address-use-after-scope)
+  else()
     target_compile_options(kernels_${name} PRIVATE -O3)
   endif()
   target_link_libraries(_core PRIVATE kernels_${name})
@@ -47,6 +52,7 @@ include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" RK_X86_64)
 check_cxx_symbol_exists(__aarch64__ "" RK_AARCH64)
 if(RK_X86_64)
+  # Lowest first: of a function that the sanitised build shares, the linker keeps the first copy.
   add_instruction_set(baseline)
   add_instruction_set(avx2 -mavx2 -mfma -mf16c)
   add_instruction_set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)

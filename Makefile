@@ -24,14 +24,14 @@ test-trainers: $(VENV)/.trainers
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/clang-format --dry-run --Werror $(CPP) bench/*.cpp tests/*.cpp
+	$(BIN)/clang-format --dry-run --Werror $(CPP) bench/*.cpp tests/native/*.cpp tests/native/*.h
 	$(BIN)/mypy
 	tools/check-symbols build/dev
 
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-	$(BIN)/clang-format -i $(CPP) bench/*.cpp tests/*.cpp
+	$(BIN)/clang-format -i $(CPP) bench/*.cpp tests/native/*.cpp tests/native/*.h
 
 # `make bench ROWS="k1 or ppo"` runs some rows, and leaves the docs alone.
 bench: $(VENV)/.dev $(VENV)/.trainers
@@ -51,7 +51,8 @@ test-wheel: wheel $(VENV)/.test
 	tools/test-wheel dist/*.whl
 
 sanitize: $(VENV)/.test
-	tools/sanitized -m pytest -q --ignore=tests/trainers --ignore=tests/test_examples.py
+	tools/sanitized -m pytest -q --ignore=tests/trainers --ignore=tests/test_examples.py \
+		--ignore=tests/native
 
 fuzz: $(VENV)/.test
 	$(PIP) atheris

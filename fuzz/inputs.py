@@ -122,9 +122,16 @@ class Maker:
             return self.pick(ODD)
         array, layout = self.array(self.rows, self.width), self.layout
         if layout == 1 and array.ndim:
-            return list(array) if self.pick(range(2)) else self.listed(array)
+            apart = [self.array(self.width) for _ in range(self.rows)]
+            rows = self.pick([list(array), self.listed(array), apart])
+            return collections.deque(rows) if self.rarely() else rows
         if layout == 2:
-            return rk.Ragged.from_lengths(array.reshape(-1), np.full(self.rows, self.width))
+            rows = rk.Ragged.from_lengths(array.reshape(-1), np.full(self.rows, self.width))
+            if isinstance(array, torch.Tensor) and self.pick(range(2)):
+                return torch.nested.nested_tensor_from_jagged(
+                    rows.values, torch.tensor(rows.offsets)
+                )
+            return rows
         return array
 
     def responses(self) -> Any:
@@ -149,6 +156,7 @@ def one_input(seed: int) -> str:
     first = result[0] if isinstance(result, tuple) else result
     values = first.values if isinstance(first, rk.Ragged) else first
     if isinstance(values, torch.Tensor) and values.requires_grad:
+        values = values.values() if values.is_nested else values
         values.sum().backward()  # type: ignore[no-untyped-call]
     return "result"
 

@@ -17,7 +17,7 @@ def _rewarded(function, **options):
 
 # name -> (function, its per-token arguments)
 CALLS = {
-    "main_job": (
+    "adaptive_kl": (
         _rewarded(rk.adaptive_kl_penalized_reward, beta=0.1, kl_target=1.0),
         ("log_probs_policy", "log_probs_reference"),
     ),

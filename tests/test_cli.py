@@ -67,7 +67,7 @@ def test_shape_on_the_real_rollouts(run):
 
 
 @pytest.mark.parametrize("chunk", [1, 5000, 10**9])
-def test_shape_equals_the_main_job_however_the_file_is_cut(run, monkeypatch, chunk):
+def test_shape_equals_the_dictionary_however_the_file_is_cut(run, monkeypatch, chunk):
     monkeypatch.setattr(json_rows, "CHUNK_CHARACTERS", chunk)
     monkeypatch.setattr(parquet, "CHUNK_BYTES", chunk)
     random = np.random.default_rng(0)

@@ -3,10 +3,8 @@
 import doctest
 import importlib
 import inspect
-import os
 import pkgutil
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -57,12 +55,3 @@ def test_every_public_name_is_in_the_reference():
             signature = re.search(rf"`{name}\(([^`]*)`", reference)[1]
             parameters = inspect.signature(getattr(rk, name)).parameters
             assert [x for x in parameters if not re.search(rf"\b{x}\b", signature)] == [], name
-
-
-def test_the_example_kernel_compiles_and_sums_squares(tmp_path):
-    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
-    (tmp_path / "snippet.h").write_text(re.search(r"```cpp\n(.*?)```", page, re.S)[1])
-    sources = [ROOT / "tests" / "example_kernel.cpp", ROOT / "cpp" / "core" / "threads.cpp"]
-    flags = ["-std=c++17", "-pthread", "-I", ROOT / "cpp", "-I", tmp_path, "-o", tmp_path / "run"]
-    subprocess.run([os.environ.get("CXX", "c++"), *flags, *sources], check=True)
-    assert subprocess.check_output(tmp_path / "run").split() == [b"5", b"0", b"9"]

@@ -87,6 +87,10 @@ def test_arrays_of_objects_keep_their_rank():
     assert rk.sequence_sum(column, mask=np.array([[1], [0], [1]])).tolist() == [1, 0, 3]
 
 
+def test_an_array_of_objects_without_rows_is_an_empty_list():
+    assert rk.token_kl(np.empty((0, 3), object), []).tolist() == []
+
+
 def test_a_data_frames_column_of_rows():
     class Series:
         def __array__(self, dtype=None, copy=None):

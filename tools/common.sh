@@ -25,7 +25,7 @@ expect_extension_in() {
 assert core.__file__.startswith(sys.argv[1]), core.__file__' "$2"
 }
 
-# Runs the main job on the real rollouts with the command in the virtual environment $1.
+# Runs adaptive KL shaping on the real rollouts with the command in the virtual environment $1.
 expect_demo() {
   "$1/bin/rlhf-kernels" shape "$root/examples/sentiment.jsonl" --beta 0.1 --kl-target 0.2 |
     "$1/bin/python" -c 'import json, sys

@@ -1,24 +1,28 @@
 #include "bindings/array.h"
 
+#include <pybind11/gil_safe_call_once.h>
 #include <pybind11/numpy.h>
 
 #include <algorithm>
 #include <cstddef>
 
-#include "core/dispatch.h"
+#include "kernels/table.h"
 
 namespace rk {
 namespace {
 
-// The head of a DLPack capsule, a stable C ABI.
-struct DlTensor {
-  void* data;
-  std::int32_t device_type, device_id, rank;
-  std::uint8_t code, bits;
-  std::uint16_t lanes;
-  std::int64_t *shape, *strides;
-  std::uint64_t byte_offset;
+struct NumPy {
+  py::object ndarray, zeros;
 };
+
+const NumPy& numpy() {
+  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<NumPy> storage;
+  const auto load = [] {
+    const auto module = py::module_::import("numpy");
+    return NumPy{module.attr("ndarray"), module.attr("zeros")};
+  };
+  return storage.call_once_and_store_result(load).get_stored();
+}
 
 // `kind` is NumPy's letter, with 'B' for bfloat16.
 bool set_dtype(Array& array, char kind, Index size) {
@@ -60,11 +64,11 @@ bool view_numpy(Array& array, const char* name) {
   return true;
 }
 
-// The capsule is only borrowed: it releases the tensor when it is dropped.
-bool view_tensor(Array& array, const char* name) {
-  const auto* source = static_cast<DlTensor*>(PyCapsule_GetPointer(array.owner.ptr(), "dltensor"));
-  if (!source) throw py::error_already_set();
-  array.is_tensor = true;
+bool view_dlpack(Array& array, const char* name, const DlTensor* source) {
+  if (!source) return false;
+  constexpr int kCpu = 1, kPinnedCuda = 3, kPinnedRocm = 11;
+  const int device = source->device_type;
+  if (device != kCpu && device != kPinnedCuda && device != kPinnedRocm) return false;
   constexpr char kKinds[] = "iuf?B?b";
   if (source->code > 6 || !set_dtype(array, kKinds[source->code], source->bits / 8)) return false;
   set_rank(array, name, source->rank);
@@ -78,8 +82,15 @@ bool view_tensor(Array& array, const char* name) {
   return true;
 }
 
-bool readable_in_place(const Array& array) {
-  if (array.shape.count() == 0) return true;
+// Whether the array can be read in place.
+bool accept(Array& array) {
+  if (array.shape.count() == 0) {
+    // Its strides and pointer mean nothing, and a null pointer would mean "absent".
+    static std::max_align_t nothing;
+    array.data = reinterpret_cast<char*>(&nothing);
+    std::fill_n(array.strides, Shape::kMaxRank, 0);
+    return true;
+  }
   auto bits = reinterpret_cast<std::uintptr_t>(array.data);
   for (int axis = 0; axis < array.shape.rank; ++axis) {
     if (array.shape.sizes[axis] > 1) bits |= static_cast<std::uintptr_t>(array.strides[axis]);
@@ -87,14 +98,6 @@ bool readable_in_place(const Array& array) {
   const int last = array.shape.rank - 1;
   return array.data && bits % array.item_size == 0 &&
          (last < 0 || array.shape.sizes[last] == 1 || array.strides[last] == array.item_size);
-}
-
-bool view(Array& array, const char* name, py::object source) {
-  array.owner = std::move(source);
-  const bool known = PyCapsule_CheckExact(array.owner.ptr())
-                         ? view_tensor(array, name)
-                         : py::isinstance<py::array>(array.owner) && view_numpy(array, name);
-  return known && readable_in_place(array);
 }
 
 }  // namespace
@@ -141,70 +144,64 @@ std::vector<double> Array::to_doubles() const {
   if (result.empty()) return result;
   const Index width = shape.rank ? shape.sizes[shape.rank - 1] : 1;
   if (shape.rank <= 1) {
-    table().decode(dtype, data, width, result.data());
+    table().to_float64(run(), width, result.data());
     return result;
   }
   double* to = result.data();
   for (const Index offset : offsets(shape.rank - 1)) {
-    table().decode(dtype, data + offset, width, to);
+    table().to_float64(run(offset), width, to);
     to += width;
   }
   return result;
 }
 
-py::object exported(const char* name, py::handle value) {
-  const bool plain = py::type::handle_of(value).is(hooks().ndarray_type);
-  return plain ? py::reinterpret_borrow<py::object>(value) : hooks().export_array(value, name);
+bool is_array(py::handle value) {
+  return py::type::handle_of(value).is(numpy().ndarray) || PyCapsule_CheckExact(value.ptr());
 }
 
-Array read_array(const char* name, py::handle value, py::object its_export) {
+std::optional<Array> view_array(const char* name, py::handle value) {
+  if (!is_array(value)) return {};
   Array array;
-  if (view(array, name, std::move(its_export)) ||
-      view(array, name, hooks().export_array(value, name, true))) {
-    // An empty array's strides and pointer mean nothing, and a null pointer means "absent".
-    static std::max_align_t nothing;
-    if (array.shape.count() == 0) {
-      array.data = reinterpret_cast<char*>(&nothing);
-      std::fill_n(array.strides, Shape::kMaxRank, 0);
-    }
-    return array;
-  }
-  throw py::type_error(text(name, " must hold real numbers in memory, got ", type_name(value)));
-}
-
-Array new_array(const Shape& shape, Dtype dtype, bool zeroed) {
-  using Api = py::detail::npy_api;
-  constexpr int kHalf = 23;
-  int type = Api::NPY_INT64_, size = 8;
-  if (dtype == Dtype::kFloat64) type = Api::NPY_DOUBLE_;
-  if (dtype == Dtype::kFloat32) type = Api::NPY_FLOAT_, size = 4;
-  if (dtype == Dtype::kFloat16) type = kHalf, size = 2;
-  if (dtype == Dtype::kBfloat16) type = Api::NPY_INT16_, size = 2;
-  if (dtype == Dtype::kUint8) type = Api::NPY_BOOL_, size = 1;
-
-  // NumPy asks for huge pages, which makes large results several times cheaper than torch's.
-  Array array;
-  if (zeroed) {
-    py::tuple sizes(shape.rank);
-    for (int axis = 0; axis < shape.rank; ++axis) sizes[axis] = shape.sizes[axis];
-    array.owner = hooks().zeros(sizes, py::dtype(type));
-  } else {
-    Py_intptr_t sizes[Shape::kMaxRank];
-    std::copy_n(shape.sizes, shape.rank, sizes);
-    array.owner = py::reinterpret_steal<py::object>(
-        Api::get().PyArray_NewFromDescr_(Api::get().PyArray_Type_, py::dtype(type).release().ptr(),
-                                         shape.rank, sizes, nullptr, nullptr, 0, nullptr));
-    if (!array.owner) throw py::error_already_set();
-  }
-  array.data = py::detail::array_proxy(array.owner.ptr())->data;
-  array.dtype = dtype;
-  array.item_size = size;
-  array.shape = shape;
+  array.owner = py::reinterpret_borrow<py::object>(value);
+  const bool known = PyCapsule_CheckExact(value.ptr())
+                         ? view_dlpack(array, name, tensor_in_capsule(value))
+                         : view_numpy(array, name);
+  if (!known || !accept(array)) return {};
   return array;
 }
 
-py::object to_python(const Array& array, bool as_tensor) {
-  return as_tensor ? hooks().to_tensor(array.owner, array.dtype == Dtype::kBfloat16) : array.owner;
+std::optional<Array> view_tensor(const char* name, const DlTensor& tensor) {
+  Array array;
+  if (!view_dlpack(array, name, &tensor) || !accept(array)) return {};
+  return array;
+}
+
+Array read_array(const char* name, py::handle value) {
+  std::optional<Array> array = view_array(name, value);
+  if (!array) throw NotPlain{};
+  return std::move(*array);
+}
+
+Array new_array(const Shape& shape, Dtype dtype, bool zeroed) {
+  const py::dtype type = dtype == Dtype::kFloat64    ? py::dtype::of<double>()
+                         : dtype == Dtype::kFloat32  ? py::dtype::of<float>()
+                         : dtype == Dtype::kFloat16  ? py::dtype("float16")
+                         : dtype == Dtype::kBfloat16 ? py::dtype::of<std::int16_t>()
+                         : dtype == Dtype::kInt8     ? py::dtype::of<std::int8_t>()
+                         : dtype == Dtype::kUint8    ? py::dtype::of<bool>()
+                                                     : py::dtype::of<Index>();
+  // NumPy asks for huge pages, which makes large results several times cheaper than torch's.
+  const auto allocate = [&]() -> py::array {
+    if (!zeroed) return {type, py::array::ShapeContainer(shape.sizes, shape.sizes + shape.rank)};
+    py::tuple sizes(shape.rank);
+    for (int axis = 0; axis < shape.rank; ++axis) sizes[axis] = shape.sizes[axis];
+    return numpy().zeros(sizes, type);
+  };
+  py::array fresh = allocate();
+  char* const data = static_cast<char*>(fresh.mutable_data());
+  Array array{std::move(fresh), data, dtype, static_cast<int>(type.itemsize()), shape};
+  if (shape.rank > 0) array.strides[shape.rank - 1] = array.item_size;
+  return array;
 }
 
 }  // namespace rk

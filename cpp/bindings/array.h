@@ -1,9 +1,10 @@
-// Views of NumPy arrays and tensors, and fresh arrays for results.
+// Views of NumPy arrays and DLPack capsules, and fresh arrays for results.
 #pragma once
 
+#include <optional>
 #include <vector>
 
-#include "bindings/python.h"
+#include "bindings/dlpack.h"
 #include "core/types.h"
 
 namespace rk {
@@ -24,13 +25,13 @@ struct Array {
   char* data = nullptr;
   Dtype dtype = Dtype::kFloat64;
   int item_size = 8;
-  bool is_tensor = false;
   Shape shape;
   Index strides[Shape::kMaxRank] = {};  // in bytes
 
   bool is_float() const { return dtype <= Dtype::kFloat16; }
   // Whether float32 could not hold every value.
   bool needs_float64() const { return dtype == Dtype::kFloat64 || (!is_float() && item_size > 2); }
+  Run run(Index byte_offset = 0) const { return {data + byte_offset, item_size, dtype}; }
   // The byte offset of each element of the first `rank` dimensions, in C order.
   std::vector<Index> offsets(int rank) const;
   std::vector<double> to_doubles() const;
@@ -38,19 +39,20 @@ struct Array {
 
 inline Dtype float_type(bool wide) { return wide ? Dtype::kFloat64 : Dtype::kFloat32; }
 
-// `value` as a NumPy array or a tensor's capsule, of any type and strides.
-py::object exported(const char* name, py::handle value);
+// Whether `value` is a NumPy array, and not of a subclass, or a capsule.
+bool is_array(py::handle value);
 
-// A view of `value` that is aligned and contiguous along its last axis; a copy if it must be.
-Array read_array(const char* name, py::handle value, py::object its_export);
-inline Array read_array(const char* name, py::handle value) {
-  return read_array(name, value, exported(name, value));
-}
+// A view of `value`, if it is an array of real numbers in CPU memory, aligned and contiguous along
+// its last axis.
+std::optional<Array> view_array(const char* name, py::handle value);
 
-// bfloat16 is stored as int16, which NumPy has.
+// The same, or throws NotPlain.
+Array read_array(const char* name, py::handle value);
+
+// The same for a tensor's description. The view has no owner.
+std::optional<Array> view_tensor(const char* name, const DlTensor& tensor);
+
+// A NumPy array. bfloat16 is stored as int16, which NumPy has.
 Array new_array(const Shape& shape, Dtype dtype, bool zeroed = false);
-
-// The array itself, or a tensor on its memory.
-py::object to_python(const Array& array, bool as_tensor);
 
 }  // namespace rk

@@ -1,14 +1,14 @@
-// One call of a per-token kernel: reads its arguments, checks that they agree, allocates its
-// results, runs it without the GIL and turns a fault into an exception.
+// One call of a kernel, over tokens or over logits. It reads the inputs, checks that they agree,
+// allocates the results, runs the kernel without the GIL, and turns a fault into an exception.
 //
-// The order is: arguments, mask(), outputs, run(), result().
+// The order is: input() for each, end_inputs(), the outputs, run(), to_python().
 #pragma once
 
-#include <exception>
 #include <optional>
 
+#include "bindings/named.h"
 #include "bindings/operand.h"
-#include "core/dispatch.h"
+#include "kernels/table.h"
 
 namespace rk {
 
@@ -23,99 +23,82 @@ class WithoutGil {
   std::optional<py::gil_scoped_release> release_;
 };
 
-inline Column per_response_column(const std::vector<double>& values) {
-  static const double nothing = 0;  // a null pointer would mean "absent"
-  const double* data = values.empty() ? &nothing : values.data();
-  return {reinterpret_cast<const char*>(data), sizeof(double), 0, Dtype::kFloat64, true};
-}
-
 struct Result {
-  Array array;
-  Output output{};  // absent unless it came from Call
-  bool per_token = false;
-  operator Output() const { return output; }
+  py::object array;
+  Output output;
+  enum Form { kArray, kPacked, kScalar } form;
 };
 
 class Call {
  public:
-  Call() { arguments_.reserve(kMaxArguments); }
+  // `data` maps the inputs' names, and perhaps "mask", to their values.
+  explicit Call(const py::dict& data) : data_(data) { arguments_.reserve(data_.size()); }
 
-  Column tokens(const char* name, py::handle value, Gradient gradient = Gradient::kIgnored);
-  // Per response if 1-D or [B, 1], else per token.
-  Column tokens_or_responses(const char* name, py::handle value);
-  // Gives the call its layout; its values are not read.
-  void like(py::handle value);
-  // Per token, or per response read as a single row. It must be the only argument.
-  Column values(const char* name, py::handle value);
+  // `rules` are those of core/arguments.h.
+  Column input(const char* name, unsigned rules);
+  // A per-response input, with further rules; empty if it is None.
+  const std::vector<double>& numbers(const char* name, unsigned rules);
+  // Reads the mask, and checks the inputs against each other and against their rules.
+  void end_inputs();
 
-  enum class Allow { kNonNegative, kFinite, kMissing, kAnything };
-  const std::vector<double>& numbers(const char* name, py::handle value,
-                                     Allow allow = Allow::kFinite,
-                                     Gradient gradient = Gradient::kIgnored);
-  Column responses(const char* name, py::handle value, Allow allow = Allow::kFinite);
-  // Per response, or one number for all.
-  Column responses_or_number(const char* name, py::handle value);
-  // A gradient from autograd, which may hold anything.
-  Column upstream(py::handle value);
+  // In the shape of the leader: the first per-token input, or else the first input.
+  Result token_output(Dtype dtype) const;
+  Result response_output(Dtype dtype) const;
+  Result scalar_output() const;
+  Result gradient_output(int input) const;
 
-  // Also checks that every argument has the same responses and lengths.
-  void mask(py::handle value = py::none());
-
-  Result token_output();
-  Result response_output(std::optional<Dtype> dtype = std::nullopt);
-  Result output(const Shape& shape, std::optional<Dtype> dtype = std::nullopt);
-
-  // Returns kernel(kernels, rows).
+  // Calls kernel(kernels), with those of the float type that the inputs need.
   template <class Kernel>
-  auto run(Kernel kernel) {
-    struct FaultCheck {
-      Call& call;
-      const int exceptions = std::uncaught_exceptions();
-      ~FaultCheck() noexcept(false) {
-        if (call.fault_ && std::uncaught_exceptions() == exceptions) call.find_fault();
+  void run(Kernel kernel) {
+    data_.check_all_taken();
+    for (bool wide = needs_float64_;; wide = true) {
+      faults_ = 0;
+      {
+        const WithoutGil released(rows_.start(rows_.count));
+        kernel(wide ? table().float64 : table().float32);
       }
-    } check{*this};
-    const WithoutGil released(positions());
-    return kernel(needs_float64_ ? table().float64 : table().float32, rows_);
+      if (faults_ & kBadInput) find_bad_input();
+      // With float32 inputs, a finite result may need larger numbers on the way.
+      if (wide || !(faults_ & kOverflow)) return;
+    }
   }
 
-  // Raises for the first input that must be refused. There may be none: finite ones can overflow.
-  void find_fault() const;
-
-  py::object result(const Result& result) const;
-  // A float64 vector as a per-response result, or as one of the given shape.
-  py::object result(const std::vector<double>& values, std::optional<Shape> shape = std::nullopt);
-  py::object scalar(double value);
+  py::object to_python(const Result& result) const;
 
   const Rows& rows() const { return rows_; }
-  Index positions() const {
-    return rows_.offsets ? rows_.offsets[rows_.count] : rows_.count * rows_.width;
-  }
-  const Operand& leader() const;
-  bool all_tokens_are_rows() const;
-  void give_tensors() { gives_tensors_ = true; }
+  Dtype result_type() const { return float_type(leader().gives_float64); }
 
  private:
-  static constexpr int kMaxArguments = 8;  // reserved, so that references to them stay valid
-
-  enum class Role { kTokens, kUnread, kMask, kResponses, kNumber };
   struct Argument : Operand {
-    Role role;
+    unsigned rules;  // with only one of kPerToken, kPerResponse and kOneNumber: what it came as
     Column column;
-    std::vector<double> numbers;
+    std::vector<double> numbers;  // unless per token
   };
 
-  Argument& add(Operand operand, Role role);
-  Argument& add_tokens(Operand operand, Role role);
-  Argument& add_responses(Operand operand, Allow allow);
-  void check_layout(const Argument& argument) const;
+  const Operand& leader() const { return leader_ ? *leader_ : arguments_.front(); }
+  Argument& add(const char* name, py::handle value, unsigned rules);
+  Argument& add_tokens(Operand operand, unsigned rules);
+  Argument& add_logits(Operand operand);
+  Argument& add_numbers(Operand operand, std::vector<double> numbers, unsigned rules);
+  Result output(const Shape& shape, Dtype dtype, bool zeroed) const;
 
-  std::vector<Argument> arguments_;
-  const Argument* leader_ = nullptr;  // the first per-token argument
+  // checks.cpp
+  void check_layout(const Argument& argument) const;
+  void check_numbers(const Argument& argument) const;
+  void check_mask_entry(double entry, Index row, Index token) const;
+  void check_tokens(Index row) const;
+  void check_logits(Index row) const;
+  void find_bad_input() const;
+  std::string place(Index row, Index token = -1) const;
+
+  NamedArguments data_;
+  std::vector<Argument> arguments_;  // never reallocated: each entry of `data` is added once
+  const Argument* leader_ = nullptr;
   Rows rows_{};
-  int fault_ = 0;
-  bool needs_float64_ = false, gives_tensors_ = false;
-  std::optional<Shape> single_row_;  // the shape of per-response data that is read as one row
+  int faults_ = 0;
+  bool needs_float64_ = false;
+  std::optional<Shape> one_row_;    // the shape of per-response data that is read as one row
+  std::optional<Shape> positions_;  // the shape of logits, less the vocabulary
 };
 
 }  // namespace rk

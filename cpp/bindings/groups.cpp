@@ -7,7 +7,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "bindings/call.h"
+#include "bindings/entry.h"
 
 namespace rk {
 namespace {
@@ -64,7 +64,7 @@ Grouping by_value(const py::tuple& labels) {
   return grouping;
 }
 
-// `groups` is what _inputs.labels returns: a size, a 1-D array or a tuple.
+// `groups` is what _arrays.labels.labels returns: a size, a 1-D array or a tuple.
 Grouping read_groups(py::handle groups, std::size_t count) {
   if (PyLong_Check(groups.ptr())) return blocks_of(groups.cast<Index>(), static_cast<Index>(count));
   const Grouping grouping = py::isinstance<py::array>(groups) ? by_bytes(groups.cast<py::array>())
@@ -76,55 +76,53 @@ Grouping read_groups(py::handle groups, std::size_t count) {
   return grouping;
 }
 
+// A result with field(item) for each of `items`.
 template <class T, class Items, class Field>
-py::object column_of(Call& call, const Items& items, Dtype dtype, Field field) {
-  const Result out = call.output({1, {static_cast<Index>(items.size())}}, dtype);
-  std::transform(items.begin(), items.end(), reinterpret_cast<T*>(out.output.data), field);
-  return call.result(out);
+py::object column_of(const Items& items, Dtype dtype, Field field) {
+  const Array column = new_array({1, {static_cast<Index>(items.size())}}, dtype);
+  std::transform(items.begin(), items.end(), reinterpret_cast<T*>(column.data), field);
+  return column.owner;
 }
 
-py::tuple stats_of_groups(py::handle rewards_in, py::handle groups, bool tensors, int ddof) {
-  Call call;
-  if (tensors) call.give_tensors();
-  const std::vector<double>& rewards = call.numbers("rewards", rewards_in, Call::Allow::kMissing);
-  const Grouping grouping = read_groups(groups, rewards.size());
-  const std::vector<GroupStats> stats = group_stats(rewards, grouping, ddof);
-  std::vector<double> means, stds;
-  for (const GroupStats& group : stats) means.push_back(group.mean), stds.push_back(group.std);
+template <class Items, class Field>
+py::object floats_of(const Call& call, const Items& items, Field field) {
+  const Dtype dtype = call.result_type();
+  return dtype == Dtype::kFloat64 ? column_of<double>(items, dtype, field)
+                                  : column_of<float>(items, dtype, field);
+}
+
+py::object stats_of_groups(Call& call, Options& options) {
+  const std::vector<double>& rewards = call.numbers("rewards", kMissing);
+  call.end_inputs();
+  const Grouping grouping = read_groups(options.take("groups"), rewards.size());
+  const auto stats = group_stats(rewards, grouping, options.get<int>("ddof"));
   return py::make_tuple(
-      column_of<Index>(call, grouping.group, Dtype::kInt64, [](Index group) { return group; }),
-      column_of<Index>(call, stats, Dtype::kInt64, [](GroupStats s) { return s.size; }),
-      call.result(means), call.result(stds),
-      column_of<bool>(call, stats, Dtype::kUint8, [](GroupStats s) { return s.informative; }));
+      column_of<Index>(grouping.group, Dtype::kInt64, [](Index group) { return group; }),
+      column_of<Index>(stats, Dtype::kInt64, [](GroupStats group) { return group.size; }),
+      floats_of(call, stats, [](GroupStats group) { return group.mean; }),
+      floats_of(call, stats, [](GroupStats group) { return group.std; }),
+      column_of<bool>(stats, Dtype::kUint8, [](GroupStats group) { return group.informative; }));
 }
 
-py::object advantages_in_groups(py::handle rewards_in, py::handle groups, bool tensors,
-                                py::handle lengths_in, int baseline, int scale, int ddof,
-                                double eps) {
-  Call call;
-  if (tensors) call.give_tensors();
-  const GroupOptions options{static_cast<Baseline>(baseline), static_cast<Scale>(scale), ddof, eps};
-  const std::vector<double>& rewards = call.numbers("rewards", rewards_in, Call::Allow::kMissing);
-  const std::vector<double> unused;
-  const std::vector<double>& lengths =
-      options.baseline == Baseline::kLengthWeighted
-          ? call.numbers("lengths", lengths_in, Call::Allow::kNonNegative)
-          : unused;
-  call.mask();
-  const Grouping grouping = read_groups(groups, rewards.size());
+py::object advantages_in_groups(Call& call, Options& options) {
+  const std::vector<double>& rewards = call.numbers("rewards", kMissing);
+  const std::vector<double>& lengths = call.numbers("lengths", kNonNegative | kOptional);
+  call.end_inputs();
+  const Grouping grouping = read_groups(options.take("groups"), rewards.size());
+  const auto settings = options.get_fields<GroupOptions>();
   std::vector<double> advantages;
   {
     const WithoutGil released(call.rows().count);
-    advantages = group_advantages(rewards, grouping, lengths, options);
+    advantages = group_advantages(rewards, grouping, lengths, settings);
   }
-  return call.result(advantages);
+  return py::make_tuple(floats_of(call, advantages, [](double advantage) { return advantage; }));
 }
 
 }  // namespace
 
 void bind_groups(py::module_& module) {
-  module.def("group_stats", stats_of_groups);
-  module.def("group_advantages", advantages_in_groups);
+  bind_call(module, "group_stats", stats_of_groups);
+  bind_call(module, "group_advantages", advantages_in_groups);
 }
 
 }  // namespace rk

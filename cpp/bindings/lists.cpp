@@ -1,24 +1,35 @@
 // Walks Python lists. An element's __float__ may run any code, even code that changes the list, so
 // no item pointer is kept across such a call.
 #include <cmath>
+#include <cstring>
 
 #include "bindings/operand.h"
-#include "core/dispatch.h"
 
 namespace rk {
 namespace {
 
-bool is_list(py::handle value) { return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()); }
+constexpr const char* kRowsCapsule = "rlhf_kernels.rows";
 
-bool is_row(py::handle value) {
-  if (is_list(value)) return true;
-  if (PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr())) return false;
-  return py::getattr(value, "ndim", py::int_(0)).not_equal(py::int_(0));
+// An array or a tensor keeps its shape behind the first few pointers of its object, and missing the
+// cache on that is much of the cost of a row. A wrong guess here only wastes a prefetch.
+void prefetch_description(py::handle row) {
+  constexpr int kFields = 3, kBytes = 192;
+  std::uintptr_t fields[kFields];
+  if (Py_TYPE(row.ptr())->tp_basicsize < Index{sizeof(PyObject) + sizeof fields}) return;
+  std::memcpy(fields, row.ptr() + 1, sizeof fields);
+  for (const std::uintptr_t field : fields) {
+    for (int at = 0; field && at < kBytes; at += 64)
+      __builtin_prefetch(reinterpret_cast<const void*>(field + at));
+  }
 }
 
 class ListReader {
  public:
-  ListReader(Operand& operand, Gradient gradient) : operand_(operand), gradient_(gradient) {}
+  explicit ListReader(Operand& operand) : operand_(operand) {}
+
+  bool is_row(py::handle item) const {
+    return is_list(item) || (is_array_like(item) && read_array(operand_.name, item).shape.rank > 0);
+  }
 
   void read_flat(py::handle list) {
     const Index count = PySequence_Fast_GET_SIZE(list.ptr());
@@ -26,75 +37,84 @@ class ListReader {
   }
 
   void read_rows(py::handle list) {
-    const Index count = PySequence_Fast_GET_SIZE(list.ptr());
-    std::vector<py::object> rows;
-    rows.reserve(count);
-    for (Index row = 0; row < count; ++row) {
-      rows.push_back(py::reinterpret_borrow<py::object>(PySequence_Fast_GET_ITEM(list.ptr(), row)));
-    }
-    auto offsets = std::make_shared<std::vector<Index>>(count + 1);
-    for (Index row = 0; row < count; ++row) {
-      (*offsets)[row + 1] = (*offsets)[row] + row_length(rows[row], row);
-    }
+    const auto items = py::reinterpret_steal<py::tuple>(
+        PyList_Check(list.ptr()) ? PyList_AsTuple(list.ptr())
+                                 : PyTuple_GetSlice(list.ptr(), 0, PY_SSIZE_T_MAX));
+    if (!items) throw py::error_already_set();
+    read_rows(items, [this](py::handle item, Index row) { return view_row(item, row); });
+  }
 
-    double* values = allocate(offsets->back());
+  // Arrays stay where they lie, as view(item, row) finds them. Lists of numbers are copied, end to
+  // end, as float64.
+  template <class View>
+  void read_rows(const py::tuple& items, View view) {
+    const Index count = static_cast<Index>(items.size());
+    const auto item = [&](Index row) { return py::handle(PyTuple_GET_ITEM(items.ptr(), row)); };
+    operand_.row_owners = items;
+    auto offsets = std::make_shared<std::vector<Index>>(count + 1);
+    std::vector<Run> rows(count);
+    Index numbers = 0;
     bool narrow = false, wide = false, wide_integers = false;
     for (Index row = 0; row < count; ++row) {
-      const Index start = (*offsets)[row], length = (*offsets)[row + 1] - start;
-      if (is_list(rows[row])) {
-        copy_numbers(rows[row], length, row, values + start);
-        wide |= length > 0;
-        continue;
+      Index length;
+      if (is_list(item(row))) {
+        numbers += length = PySequence_Fast_GET_SIZE(item(row).ptr());
+      } else {
+        constexpr Index kAhead = 4;
+        if (row + kAhead < count) prefetch_description(item(row + kAhead));
+        const Array array = view(item(row), row);
+        length = array.shape.sizes[0];
+        if (length > Index{1} << 40) throw std::bad_alloc();  // so that their sum cannot overflow
+        rows[row] = array.run().from(-(*offsets)[row]);
+        narrow |= array.dtype != Dtype::kFloat64;
+        wide |= array.dtype == Dtype::kFloat64 && length > 0;
+        wide_integers |= !array.is_float() && array.needs_float64();
       }
-      const Array array = copy_array(rows[row], length, row, values + start);
-      narrow |= array.dtype != Dtype::kFloat64;
-      wide |= array.dtype == Dtype::kFloat64 && length > 0;
-      wide_integers |= !array.is_float() && array.needs_float64();
+      (*offsets)[row + 1] = (*offsets)[row] + length;
+    }
+
+    allocate(numbers);
+    Array& array = operand_.array;
+    for (Index row = 0, copied = 0; row < count; ++row) {
+      if (rows[row].item_size) continue;
+      check_signals();
+      const Index start = (*offsets)[row], length = (*offsets)[row + 1] - start;
+      copy_numbers(item(row), length, row, reinterpret_cast<double*>(array.data) + copied);
+      rows[row] = array.run().from(copied - start);
+      copied += length;
     }
     operand_.layout = Layout::kRows;
+    operand_.gives_float64 = wide || numbers > 0 || !narrow;
+    if (numbers < offsets->back() || !operand_.gives_float64) {
+      operand_.rows = std::move(rows);
+      array.shape.sizes[0] = offsets->back();
+      array.dtype = float_type(operand_.gives_float64 || wide_integers);
+    }
     operand_.offsets = std::move(offsets);
-    operand_.gives_float64 = wide || !narrow;
-    operand_.fits_float32 = !operand_.gives_float64 && !wide_integers;
   }
 
  private:
   double* allocate(Index count) {
     operand_.array = new_array({1, {count}}, Dtype::kFloat64);
-    operand_.array.strides[0] = sizeof(double);
     return reinterpret_cast<double*>(operand_.array.data);
   }
 
-  Index row_length(py::handle value, Index row) const {
-    if (is_list(value)) return PySequence_Fast_GET_SIZE(value.ptr());
-    if (!is_row(value)) {
+  Array view_row(py::handle value, Index row) const {
+    std::optional<Array> array = view_array(operand_.name, value);
+    if (!array && is_array_like(value)) throw NotPlain{};
+    if (!array || array->shape.rank == 0) {
       throw py::type_error(text(operand_.name, ": response ", row,
                                 " must be a list or a 1-D array, got ", type_name(value)));
     }
-    const auto length = static_cast<Index>(py::len(value));
-    if (length > Index{1} << 40) throw std::bad_alloc();  // and the sum cannot overflow
-    return length;
+    if (array->shape.rank != 1) {
+      throw py::value_error(
+          text(operand_.name, ": response ", row, " must be 1-D, got shape ", array->shape.str()));
+    }
+    return std::move(*array);
   }
 
   [[noreturn]] void changed() const {
     throw py::value_error(text(operand_.name, " changed size while it was being read"));
-  }
-
-  Array view(py::handle value) {
-    if (gradient_ == Gradient::kExpected) hooks().refuse_gradient(value, operand_.name);
-    Array array = read_array(operand_.name, value);
-    operand_.array.is_tensor |= array.is_tensor;
-    return array;
-  }
-
-  Array copy_array(py::handle value, Index length, Index row, double* to) {
-    Array array = view(value);
-    if (array.shape.rank != 1) {
-      throw py::value_error(
-          text(operand_.name, ": response ", row, " must be 1-D, got shape ", array.shape.str()));
-    }
-    if (array.shape.sizes[0] != length) changed();
-    table().decode(array.dtype, array.data, length, to);
-    return array;
   }
 
   // `row` is -1 for a flat list.
@@ -121,9 +141,13 @@ class ListReader {
     PyObject* const object = item.ptr();
     if (item.is_none()) return NAN;
     const PyNumberMethods* methods = Py_TYPE(object)->tp_as_number;
-    if (!PyLong_Check(object) && !PyFloat_Check(object) && py::hasattr(item, "ndim")) {
-      if (!is_row(item) && !PyUnicode_Check(object)) return view(item).to_doubles().at(0);
-    } else if (methods && (methods->nb_float || methods->nb_index) && !PyComplex_Check(object)) {
+    const bool converts = methods && (methods->nb_float || methods->nb_index);
+    if (is_array_like(item)) {
+      const Array array = read_array(operand_.name, item);
+      if (array.shape.rank == 0) return array.to_doubles()[0];
+      throw py::type_error(text(place(), " must be a number, got shape ", array.shape.str()));
+    }
+    if (converts && !PyComplex_Check(object) && !PyUnicode_Check(object)) {
       const double value = PyFloat_AsDouble(object);
       if (value != -1 || !PyErr_Occurred()) return value;
       if (!PyErr_ExceptionMatches(PyExc_OverflowError)) throw py::error_already_set();
@@ -134,21 +158,48 @@ class ListReader {
   }
 
   Operand& operand_;
-  const Gradient gradient_;
 };
 
 }  // namespace
 
-Operand read_list(const char* name, py::handle list, Gradient gradient) {
+Operand read_list(const char* name, py::handle list) {
   Operand operand{name, Layout::kDense, {}, nullptr};
-  ListReader reader(operand, gradient);
+  ListReader reader(operand);
   if (PySequence_Fast_GET_SIZE(list.ptr()) > 0 &&
-      is_row(py::reinterpret_borrow<py::object>(PySequence_Fast_GET_ITEM(list.ptr(), 0)))) {
+      reader.is_row(py::reinterpret_borrow<py::object>(PySequence_Fast_GET_ITEM(list.ptr(), 0)))) {
     reader.read_rows(list);
   } else {
     reader.read_flat(list);
   }
   return operand;
+}
+
+py::object view_rows(const char* name, const py::tuple& tensors, const py::iterator& facts) try {
+  auto operand = std::make_unique<Operand>(Operand{name, Layout::kDense, {}, nullptr});
+  const TensorDescriber describe(py::type::handle_of(tensors[0]));
+  ListReader(*operand).read_rows(tensors, [&](py::handle tensor, Index) {
+    const auto next = py::reinterpret_steal<py::object>(PyIter_Next(facts.ptr()));
+    if (!next) throw py::error_already_set();
+    const auto [negated, has_graph, start, stored] =
+        next.cast<std::tuple<bool, bool, Index, Index>>();
+    const std::optional<DlTensor> described = describe(tensor);
+    if (negated || has_graph || !described || described->rank != 1) throw NotPlain{};
+    std::optional<Array> array = view_tensor(name, *described);
+    // Sharded trainers free a tensor's storage and leave its shape.
+    if (!array || (start + array->shape.sizes[0]) * array->item_size > stored) throw NotPlain{};
+    return std::move(*array);
+  });
+  py::capsule capsule(operand.get(), kRowsCapsule,
+                      [](void* held) { delete static_cast<Operand*>(held); });
+  operand.release();
+  return std::move(capsule);
+} catch (const NotPlain&) {
+  return py::none();
+}
+
+const Operand* viewed_rows(py::handle value) {
+  if (!PyCapsule_IsValid(value.ptr(), kRowsCapsule)) return nullptr;
+  return static_cast<const Operand*>(PyCapsule_GetPointer(value.ptr(), kRowsCapsule));
 }
 
 }  // namespace rk

@@ -1,7 +1,5 @@
 #include "bindings/operand.h"
 
-#include <pybind11/numpy.h>
-
 namespace rk {
 
 std::string Operand::describe() const {
@@ -11,34 +9,62 @@ std::string Operand::describe() const {
 
 namespace {
 
-// Data frames keep their rows, and numbers among Nones, in arrays of objects.
-Operand read_objects(const char* name, const py::array& objects, Gradient gradient) {
-  const bool padded = objects.ndim() == 2;
-  Operand operand = read_list(name, objects.attr("tolist")(), gradient);
-  if (padded && operand.is_ragged()) {
-    const Index width = (*operand.offsets)[1];
-    operand.array.shape = {2, {operand.row_count(), width}};
-    operand.array.strides[0] = width * sizeof(double);
-    operand.layout = Layout::kDense;
+constexpr int kListDepth = 2;  // rows, then tokens; deeper lists are refused when they are read
+
+bool items_are_plain(const char* name, py::handle list, int depth) {
+  check_signals();
+  // Looking at an item can run Python code that changes the list, so its size is read each time.
+  for (Index at = 0; at < PySequence_Fast_GET_SIZE(list.ptr()); ++at) {
+    PyObject* const* slot = PySequence_Fast_ITEMS(list.ptr()) + at;
+    prefetch_later_items(slot);
+    if (PyFloat_CheckExact(*slot)) continue;
+    const auto item = py::reinterpret_borrow<py::object>(*slot);
+    const bool plain = is_list(item) ? depth == 1 || items_are_plain(name, item, depth - 1)
+                                     : !is_array_like(item) || view_array(name, item);
+    if (!plain) return false;
   }
-  return operand;
+  return true;
 }
 
 }  // namespace
 
-Operand read_operand(const char* name, py::handle value, Gradient gradient) {
-  if (PyList_Check(value.ptr()) || PyTuple_Check(value.ptr())) {
-    return read_list(name, value, gradient);
+bool is_array_like(py::handle item) {
+  PyObject* const object = item.ptr();
+  if (PyFloat_Check(object) || PyLong_Check(object) || PyUnicode_Check(object)) return false;
+  return is_array(item) || (!item.is_none() && py::hasattr(item, "ndim"));
+}
+
+bool is_plain(const char* name, py::handle value) {
+  if (is_list(value)) return items_are_plain(name, value, kListDepth);
+  if (is_packed(value)) return view_array(name, packed_values(value)).has_value();
+  return value.is_none() || PyFloat_CheckExact(value.ptr()) || viewed_rows(value) ||
+         view_array(name, value);
+}
+
+bool looks_plain(py::handle value) {
+  if (value.is_none() || is_array(value) || PyFloat_CheckExact(value.ptr())) return true;
+  if (is_packed(value)) return is_array(packed_values(value));
+  if (!is_list(value)) return false;
+  if (PySequence_Fast_GET_SIZE(value.ptr()) == 0) return true;
+  const auto first = py::reinterpret_borrow<py::object>(PySequence_Fast_GET_ITEM(value.ptr(), 0));
+  return is_list(first) || is_array(first) || !is_array_like(first);
+}
+
+Operand read_operand(const char* name, py::handle value) {
+  if (is_list(value)) return read_list(name, value);
+  if (is_packed(value)) return read_packed(name, value);
+  if (const Operand* viewed = viewed_rows(value)) {
+    Operand operand = *viewed;
+    operand.name = name;
+    return operand;
   }
-  if (PyObject_TypeCheck(value.ptr(), reinterpret_cast<PyTypeObject*>(hooks().ragged_type.ptr()))) {
-    return read_ragged(name, value);
+  if (value.is_none()) throw py::type_error(text(name, " must hold real numbers, got NoneType"));
+  if (PyFloat_CheckExact(value.ptr())) {
+    Operand number{name, Layout::kDense, new_array({}, Dtype::kFloat64), nullptr};
+    *reinterpret_cast<double*>(number.array.data) = PyFloat_AS_DOUBLE(value.ptr());
+    return number;
   }
-  py::object source = exported(name, value);
-  if (py::isinstance<py::array>(source)) {
-    const auto array = py::reinterpret_borrow<py::array>(source);
-    if (array.ndim() > 0 && array.dtype().kind() == 'O') return read_objects(name, array, gradient);
-  }
-  Operand operand{name, Layout::kDense, read_array(name, value, std::move(source)), nullptr};
+  Operand operand{name, Layout::kDense, read_array(name, value), nullptr};
   operand.gives_float64 = operand.array.dtype == Dtype::kFloat64;
   return operand;
 }

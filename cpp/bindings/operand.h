@@ -13,10 +13,8 @@ using Offsets = std::shared_ptr<const std::vector<Index>>;
 enum class Layout {
   kDense,   // an array of any rank, a flat list or a number
   kPacked,  // a Ragged
-  kRows,    // a list of rows, copied into packed float64
+  kRows,    // a list of rows
 };
-
-enum class Gradient { kIgnored, kExpected };
 
 struct Operand {
   const char* name;
@@ -24,7 +22,10 @@ struct Operand {
   Array array;
   Offsets offsets;            // unless dense
   bool gives_float64 = true;  // the type of results that follow this argument
-  bool fits_float32 = false;  // rows only: whether their copy could be narrowed without loss
+  // If rows lie apart: position 0 of each, as in a Column, and what keeps them alive. For a list,
+  // `array` then has the shape and the type of a packed copy, but not its data.
+  std::vector<Run> rows = {};
+  py::object row_owners = {};
 
   bool is_ragged() const { return layout != Layout::kDense; }
   bool is_per_response() const {
@@ -37,14 +38,40 @@ struct Operand {
   std::string describe() const;
 };
 
-Operand read_operand(const char* name, py::handle value, Gradient gradient = Gradient::kIgnored);
+// Plain data is what can be read here without Python's help: an array that view_array() takes, a
+// Packed of one, the result of view_rows(), a float, None, or a list or tuple of numbers, such
+// arrays, and lists of both.
+bool is_plain(const char* name, py::handle value);
+
+// A guess at is_plain() that looks only at types, and only at the first item of a list.
+bool looks_plain(py::handle value);
+
+// Throws NotPlain unless `value` is plain.
+Operand read_operand(const char* name, py::handle value);
 
 // A list or tuple of numbers or of rows. None reads as NaN.
-Operand read_list(const char* name, py::handle list, Gradient gradient);
+Operand read_list(const char* name, py::handle list);
 
-py::object new_ragged(py::object values, const Offsets& offsets);
+// A capsule that holds 1-D tensors as an Operand, and is plain; None unless all can be read in
+// place. `facts` yields what DLPack leaves out for each: whether it is negated, whether it has a
+// graph that must not be cut, its first item's index in its storage, and that storage's bytes.
+py::object view_rows(const char* name, const py::tuple& tensors, const py::iterator& facts);
+// What such a capsule holds; null for anything else.
+const Operand* viewed_rows(py::handle value);
 
-// The values and offsets of a Ragged.
-Operand read_ragged(const char* name, py::handle ragged);
+// Whether an item of a list is an array or a NumPy scalar, of any library.
+bool is_array_like(py::handle item);
+
+// A Packed is the base class of Ragged: it has `_values`, and in `_bounds` a capsule of Offsets.
+bool is_packed(py::handle value);
+py::object packed_values(py::handle packed);
+Operand read_packed(const char* name, py::handle packed);
+
+// Between Offsets and such a capsule.
+py::capsule bounds_of(const Offsets& offsets);
+const Offsets& offsets_of(py::handle bounds);
+
+// The pair (values, bounds), of which Python makes a Ragged.
+py::tuple packed_result(py::object values, const Offsets& offsets);
 
 }  // namespace rk

@@ -1,4 +1,4 @@
-// What all of the bindings share: messages, and the way back into the Python input layer.
+// What all of the bindings share.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -22,34 +22,37 @@ inline const char* non_finite(double value) {
   return value > 0 ? "inf" : value < 0 ? "-inf" : "nan";
 }
 
-template <class Place>
-void check_mask_entry(double entry, Place place) {
-  if (entry == 0 || entry == 1) return;
-  throw py::value_error(
-      text("mask must be 0 or 1, got ", std::string(py::repr(py::float_(entry))), place()));
-}
-
 inline const char* type_name(py::handle value) { return Py_TYPE(value.ptr())->tp_name; }
 
-// The floats of a list were nearly always made one after another, and so lie side by side.
+inline bool is_list(py::handle value) {
+  return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr());
+}
+
+// Prefetches the list's later slots, and the memory after this item: the floats of a list were
+// nearly always made one after another, and so lie side by side.
 inline void prefetch_later_items(PyObject* const* slot) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(*slot) + 4096));
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(slot) + 2048));
 }
 
-// Set once, by ragged.py, and never released. The functions are documented in _inputs.py.
-struct Hooks {
-  py::handle ragged_type, export_array, refuse_gradient, to_tensor, zeros, ndarray_type;
-};
+// Runs the handlers of pending signals, and throws what they raise: KeyboardInterrupt after Ctrl-C.
+// Like any Python code, a handler may change the objects that are being read.
+inline void check_signals() {
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
 
-const Hooks& hooks();
+// Thrown on meeting data that only Python can export, such as a tensor. The call then returns
+// NotImplemented; see bind_call().
+struct NotPlain {};
 
-void bind_main_job(py::module_& module);
-void bind_kl(py::module_& module);
-void bind_advantages(py::module_& module);
+inline py::object not_implemented() {
+  return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+}
+
+void bind_kernels(py::module_& module);
+void bind_adaptive_kl(py::module_& module);
 void bind_groups(py::module_& module);
-void bind_losses(py::module_& module);
-void bind_logits(py::module_& module);
 void bind_ragged(py::module_& module);
+void bind_padding(py::module_& module);
 
 }  // namespace rk

@@ -1,29 +1,35 @@
-// The native half of Ragged: its offsets, held in a capsule.
+// The native half of Ragged: its base class, and its offsets, held in a capsule.
+#include <pybind11/gil_safe_call_once.h>
+
 #include <algorithm>
 
 #include "bindings/operand.h"
+#include "kernels/table.h"
 
 namespace rk {
 namespace {
 
 constexpr const char* kOffsetsCapsule = "rlhf_kernels.offsets";
 
-py::capsule to_capsule(const Offsets& offsets) {
-  auto held = std::make_unique<Offsets>(offsets);
-  py::capsule capsule(held.get(), kOffsetsCapsule, [](PyObject* self) {
-    delete static_cast<Offsets*>(PyCapsule_GetPointer(self, kOffsetsCapsule));
-  });
-  held.release();
-  return capsule;
+struct PackedClass {
+  py::object type;
+  py::str values, bounds;  // the names of its slots
+};
+
+const PackedClass& packed_class() {
+  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<PackedClass> storage;
+  const auto make = [] {
+    const py::object intern = py::module_::import("sys").attr("intern");
+    const py::str values = intern("_values"), bounds = intern("_bounds");
+    const py::dict body(py::arg("__slots__") = py::make_tuple(values, bounds),
+                        py::arg("__module__") = "rlhf_kernels._core");
+    const py::handle metaclass(reinterpret_cast<PyObject*>(&PyType_Type));
+    return PackedClass{metaclass("Packed", py::tuple(), body), values, bounds};
+  };
+  return storage.call_once_and_store_result(make).get_stored();
 }
 
-const Offsets& from_capsule(py::handle capsule) {
-  void* held = PyCapsule_GetPointer(capsule.ptr(), kOffsetsCapsule);
-  if (!held) throw py::error_already_set();
-  return *static_cast<Offsets*>(held);
-}
-
-// Row boundaries from `offsets`, or from `lengths`.
+// Row boundaries from `offsets`, or from `lengths`, as a plain array.
 py::capsule make_offsets(py::handle value, bool from_lengths, Index value_count) {
   const char* name = from_lengths ? "lengths" : "offsets";
   const Array array = read_array(name, value);
@@ -57,44 +63,82 @@ py::capsule make_offsets(py::handle value, bool from_lengths, Index value_count)
   // A batch's columns are usually made one after another. If they share their offsets, no call has
   // to compare them. The GIL guards this.
   static std::weak_ptr<const std::vector<Index>> latest;
-  if (const Offsets same = latest.lock(); same && *same == *offsets) return to_capsule(same);
+  if (const Offsets same = latest.lock(); same && *same == *offsets) return bounds_of(same);
   latest = offsets;
-  return to_capsule(offsets);
+  return bounds_of(offsets);
 }
 
 py::object copy_offsets(py::handle capsule) {
-  const Offsets offsets = from_capsule(capsule);
+  const Offsets offsets = offsets_of(capsule);
   const Array array = new_array({1, {static_cast<Index>(offsets->size())}}, Dtype::kInt64);
   std::copy(offsets->begin(), offsets->end(), reinterpret_cast<Index*>(array.data));
   return array.owner;
 }
 
-py::object pack_rows(py::handle rows) {
-  Operand operand = read_operand("rows", rows, Gradient::kExpected);
+py::object gather_rows(const Operand& operand) {
+  const Array packed = new_array(operand.array.shape, operand.array.dtype);
+  const std::vector<Index>& offsets = *operand.offsets;
+  for (std::size_t row = 0; row < operand.rows.size(); ++row) {
+    const Index start = offsets[row], length = offsets[row + 1] - start;
+    check_signals();
+    const Run from = operand.rows[row].from(start);
+    if (packed.dtype == Dtype::kFloat32) {
+      table().to_float32(from, length, reinterpret_cast<float*>(packed.data) + start);
+    } else {
+      table().to_float64(from, length, reinterpret_cast<double*>(packed.data) + start);
+    }
+  }
+  return packed.owner;
+}
+
+// Copies a list of rows, or returns NotImplemented if it is not plain.
+py::object pack_rows(const char* name, py::handle rows) try {
+  if (!looks_plain(rows)) return not_implemented();
+  Operand operand = read_operand(name, rows);
   if (operand.layout == Layout::kDense && operand.array.shape.count() == 0) {
     operand.offsets = std::make_shared<std::vector<Index>>(1);
   } else if (operand.layout != Layout::kRows) {
-    throw py::type_error("rows must be a list of lists or of 1-D arrays, got " +
-                         operand.describe());
+    throw py::type_error(
+        text(name, " must be a list of lists or of 1-D arrays, got ", operand.describe()));
   }
-  if (operand.fits_float32) {
-    operand.array.owner = operand.array.owner.attr("astype")("float32");
-  }
-  return new_ragged(to_python(operand.array, operand.array.is_tensor), operand.offsets);
+  return packed_result(operand.rows.empty() ? operand.array.owner : gather_rows(operand),
+                       operand.offsets);
+} catch (const NotPlain&) {
+  return not_implemented();
 }
 
 }  // namespace
 
-py::object new_ragged(py::object values, const Offsets& offsets) {
-  static const py::handle wrap = PyUnicode_InternFromString("_wrap");
-  return hooks().ragged_type.attr(wrap)(values, to_capsule(offsets));
+py::capsule bounds_of(const Offsets& offsets) {
+  auto held = std::make_unique<Offsets>(offsets);
+  py::capsule capsule(held.get(), kOffsetsCapsule, [](PyObject* self) {
+    delete static_cast<Offsets*>(PyCapsule_GetPointer(self, kOffsetsCapsule));
+  });
+  held.release();
+  return capsule;
 }
 
-Operand read_ragged(const char* name, py::handle ragged) {
-  static const py::handle values = PyUnicode_InternFromString("_values");
-  static const py::handle bounds = PyUnicode_InternFromString("_bounds");
-  const py::object capsule = ragged.attr(bounds), source = ragged.attr(values);
-  Operand operand{name, Layout::kPacked, read_array(name, source), from_capsule(capsule)};
+const Offsets& offsets_of(py::handle capsule) {
+  void* held = PyCapsule_GetPointer(capsule.ptr(), kOffsetsCapsule);
+  if (!held) throw py::error_already_set();
+  return *static_cast<Offsets*>(held);
+}
+
+bool is_packed(py::handle value) {
+  return PyObject_TypeCheck(value.ptr(),
+                            reinterpret_cast<PyTypeObject*>(packed_class().type.ptr()));
+}
+
+py::object packed_values(py::handle packed) { return packed.attr(packed_class().values); }
+
+py::tuple packed_result(py::object values, const Offsets& offsets) {
+  return py::make_tuple(std::move(values), bounds_of(offsets));
+}
+
+Operand read_packed(const char* name, py::handle packed) {
+  const py::object capsule = packed.attr(packed_class().bounds);
+  Operand operand{name, Layout::kPacked, read_array(name, packed_values(packed)),
+                  offsets_of(capsule)};
   if (operand.array.shape != Shape{1, {operand.offsets->back()}}) {
     throw py::value_error(text(name, ": its offsets cover ", operand.offsets->back(),
                                " tokens, but its values now have shape ",
@@ -105,6 +149,7 @@ Operand read_ragged(const char* name, py::handle ragged) {
 }
 
 void bind_ragged(py::module_& module) {
+  module.attr("Packed") = packed_class().type;
   module.def("make_offsets", make_offsets);
   module.def("copy_offsets", copy_offsets);
   module.def("pack_rows", pack_rows);

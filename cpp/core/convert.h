@@ -77,8 +77,7 @@ RK_INLINE void decode_halves(const char* from, Index count, T* to, int bytes_ahe
     if constexpr (sizeof(T) == 4) {
       store(to + at, x);
     } else {
-      store(to + at, widen(x).part[0]);
-      store(to + at + kLanes<double>, widen(x).part[1]);
+      store_wide(to + at, widen(x));
     }
   };
   constexpr int kLine = 32;
@@ -117,6 +116,7 @@ RK_INLINE void cast_run(const void* from, Index count, void* to) {
   for (Index at = 0; at < count; ++at) target[at] = static_cast<To>(source[at]);
 }
 
+// Also prefetches the memory that lies `bytes_ahead` of what it reads.
 template <class T>
 RK_NOINLINE void decode_ahead(Dtype dtype, const char* from, Index count, T* to, int bytes_ahead) {
   switch (dtype) {
@@ -148,8 +148,8 @@ RK_NOINLINE void decode_ahead(Dtype dtype, const char* from, Index count, T* to,
 }
 
 template <class T>
-void decode(Dtype dtype, const char* from, Index count, T* to) {
-  decode_ahead(dtype, from, count, to, 0);
+void decode(Run from, Index count, T* to) {
+  decode_ahead(from.dtype, from.data, count, to, 0);
 }
 
 // `dtype` is one of the four float types.

@@ -4,31 +4,29 @@
 
 namespace rk {
 
-extern const Table table_baseline, table_avx2, table_avx512, table_neon;
-
 namespace {
 
 struct Target {
   const char* name;
-  const Table* table;
+  InstructionSet set;
 };
 
 std::vector<Target> find_targets() {
 #if defined(__x86_64__)
-  std::vector<Target> found{{"baseline", &table_baseline}};
+  std::vector<Target> found{{"baseline", InstructionSet::kBaseline}};
   __builtin_cpu_init();
   // Every CPU with AVX2 and FMA has F16C, for which older compilers have no test.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return found;
-  found.push_back({"avx2", &table_avx2});
+  found.push_back({"avx2", InstructionSet::kAvx2});
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    found.push_back({"avx512", &table_avx512});
+    found.push_back({"avx512", InstructionSet::kAvx512});
   }
   return found;
 #elif defined(__aarch64__)
-  return {{"neon", &table_neon}};
+  return {{"neon", InstructionSet::kNeon}};
 #else
-  return {{"baseline", &table_baseline}};
+  return {{"baseline", InstructionSet::kBaseline}};
 #endif
 }
 
@@ -55,6 +53,6 @@ bool select_simd(const std::string& name) {
 
 std::string selected_simd() { return selected.load()->name; }
 
-const Table& table() { return *selected.load()->table; }
+InstructionSet instruction_set() { return selected.load()->set; }
 
 }  // namespace rk

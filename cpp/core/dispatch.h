@@ -1,12 +1,12 @@
-// Chooses, at run time, among the builds of the kernels.
+// Chooses, at run time, among the instruction sets that the kernels are compiled for.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "kernels/table.h"
-
 namespace rk {
+
+enum class InstructionSet { kBaseline, kAvx2, kAvx512, kNeon };
 
 // The instruction sets that this build and this CPU share, from the lowest to the best.
 std::vector<std::string> available_simd();
@@ -15,6 +15,6 @@ std::vector<std::string> available_simd();
 bool select_simd(const std::string& name);
 
 std::string selected_simd();
-const Table& table();
+InstructionSet instruction_set();
 
 }  // namespace rk

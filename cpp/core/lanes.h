@@ -1,14 +1,15 @@
-// One vector's worth of a tile: the loads and stores that a kernel's rule is written with.
+// One vector's worth of a tile. All loads and stores of per-token data go through here, so this is
+// the only code that handles lanes without a token: in a hole of the mask, or past the tile's end.
 #pragma once
 
-#include "core/types.h"
+#include "core/lane_bits.h"
 #include "core/wide.h"
 
 namespace rk {
 namespace {
 
-// Hardware prefetchers fall behind a loop that computes, and stop at page boundaries. Wider
-// vectors get there sooner, so they must ask earlier.
+// Hardware prefetchers fall behind a loop that computes, and stop at page boundaries. Wider vectors
+// go through memory faster, so they prefetch further ahead.
 constexpr int kPrefetchBytes = RK_VECTOR_BYTES == 64 ? 4096 : 1024;
 
 RK_INLINE void prefetch(const void* near, int bytes_ahead) {
@@ -16,73 +17,77 @@ RK_INLINE void prefetch(const void* near, int bytes_ahead) {
       reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(near) + bytes_ahead));
 }
 
-// Lanes past the tile's end load as 0 and are never stored.
-template <class T, bool kFull>
+// Folds the values that one vector of tokens must check into one, which is finite if they all are.
+// It subtracts them, because most formulas start with that difference and so get it for free. If
+// the difference overflows, the alarm is false, and the bindings find nothing to refuse.
+template <class T>
+struct Checked {
+  Vec<T> folded{};
+  bool is_empty = true;
+
+  RK_INLINE void add(Vec<T> x) {
+    folded = is_empty ? x : folded - x;
+    is_empty = false;
+  }
+};
+
+// Which lanes of a vector hold valid tokens.
+enum class Fill {
+  kFull,   // all
+  kHoles,  // any of them. The others load whatever is there, and are stored as 0
+  kTail,   // as kHoles, but the tile may end here. Lanes past it load as 0, and are never stored
+};
+
+template <class T, Fill kFill>
 struct Lanes {
-  Index at;
-  int count;
-  int bytes_ahead;  // negative when going backwards
-  Vec<T>& poison;
+  static constexpr bool kFull = kFill == Fill::kFull, kTail = kFill == Fill::kTail;
+
+  Index at;         // the first lane's place in the tile
+  int count;        // the lanes inside the tile
+  unsigned valid;   // a bit for each lane that holds a valid token
+  int bytes_ahead;  // to prefetch; negative when going backwards
+  Checked<T>& checked;
 
   // Notes NaN and infinity now, before a cap or a clip can swallow them.
-  RK_INLINE Vec<T> checked(Vec<T> x) const {
-    poison += x * T{0};
-    return x;
-  }
+  RK_INLINE void check(Vec<T> x) const { checked.add(x); }
 
-  RK_INLINE Vec<T> load(const T* from) const { return checked(load_unchecked(from)); }
-
-  // One check serves both: if either is not finite, nor is their difference.
-  RK_INLINE Vec<T> difference(const T* a, const T* b) const {
-    return checked(load_unchecked(a) - load_unchecked(b));
-  }
-
-  RK_INLINE Wide<T> load_wide(const T* from) const {
-    load(from);
-    return reload_wide(from);
-  }
-
-  RK_INLINE Vec<T> load_unchecked(const T* from) const {
-    prefetch(from + at, bytes_ahead);
+  RK_INLINE Vec<T> load(const T* from) const {
+    prefetch(from, bytes_ahead);
     return reload(from);
   }
 
-  // For what this tile has already loaded or stored.
+  // Without a prefetch, for what is already in the cache.
   RK_INLINE Vec<T> reload(const T* from) const {
-    return kFull ? rk::load(from + at) : load_first(from + at, count);
+    return kTail ? load_first(from, count) : rk::load(from);
   }
 
-  RK_INLINE Wide<T> reload_wide(const T* from) const {
-    return kFull ? rk::load_wide(from + at) : widen(reload(from));
+  RK_INLINE Wide<T> load_wide(const T* from) const {
+    return kTail ? widen(load_first(from, count)) : rk::load_wide(from);
+  }
+
+  RK_INLINE void store(T* to, Vec<T> x) const {
+    prefetch(to, bytes_ahead);
+    kTail ? store_first(to, tokens_only(x), count) : rk::store(to, tokens_only(x));
   }
 
   RK_INLINE void store(T* to, Wide<T> x) const {
     if constexpr (!kFull) return store(to, narrow(x));
-    prefetch(to + at, bytes_ahead);
-    store_narrow(to + at, x);
+    prefetch(to, bytes_ahead);
+    store_narrow(to, x);
   }
 
-  RK_INLINE void store(T* to, Vec<T> x) const {
-    prefetch(to + at, bytes_ahead);
-    kFull ? rk::store(to + at, x) : store_first(to + at, x, count);
+  // x in the lanes that hold a token, and `other` in the rest.
+  RK_INLINE Vec<T> tokens_or(Vec<T> x, T other) const {
+    return kFull ? x : tokens_only(splat<Vec<T>>(1)) != 0 ? x : splat<Vec<T>>(other);
   }
 
-  // To a tile's scratch, which has room for every lane.
-  RK_INLINE void keep(T* scratch, Vec<T> x) const { rk::store(scratch + at, x); }
+  // x in the lanes that hold a token, and 0 in the rest, whatever a formula made of them.
+  RK_INLINE Vec<T> tokens_only(Vec<T> x) const { return kFull ? x : keep_lanes(valid, x); }
 
-  // To and from a WideBuffer, which has room for every lane.
-  RK_INLINE void keep_wide(double* buffer, Wide<T> x) const {
-    for (int i = 0; i < x.kParts; ++i) rk::store(buffer + at + i * kLanes<double>, x.part[i]);
-  }
-  RK_INLINE Wide<T> kept_wide(const double* buffer) const {
-    Wide<T> x;
-    for (int i = 0; i < x.kParts; ++i) x.part[i] = rk::load(buffer + at + i * kLanes<double>);
-    return x;
-  }
-
-  // x, with `other` in the lanes past the end.
-  RK_INLINE Vec<T> fill(Vec<T> x, T other) const {
-    return kFull ? x : first_lanes<Vec<T>>(count) ? x : splat<Vec<T>>(other);
+  RK_INLINE Wide<T> tokens_only(Wide<T> x) const {
+    if constexpr (kFull) return x;
+    constexpr int kHalf = kLanes<double>;
+    return {keep_lanes(valid & ((1u << kHalf) - 1), x.low()), keep_lanes(valid >> kHalf, x.high())};
   }
 };
 

@@ -22,6 +22,7 @@ class Scratch {
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() { delete[] items_; }
+  T* data() const { return items_; }
   T& operator[](Index at) const { return items_[at]; }
 
  private:

@@ -1,31 +1,29 @@
-// The loops that every per-token kernel rides on. They own threads, layouts, masks and the order of
-// summation; a kernel is a rule for one Tile.
+// The two orders in which threads go through a batch. Both add up a Sum for each tile, hand each
+// row's to finish(row, sum), and return the batch's. A Sum is any type with += whose zero is {}.
+//
+// Threads take chunks of the batch, and the chunks' sums are added in their own order. No boundary
+// depends on the thread count, so the bits of a result do not.
 #pragma once
 
+#include "core/arguments.h"
 #include "core/parallel.h"
-#include "core/tile.h"
+#include "core/tiler.h"
 
 namespace rk {
 namespace {
 
-// Threads share out chunks of this many positions, and long rows are summed in blocks of as many,
-// counted from the row's start. Neither depends on the thread count, so the bits do not.
+// The positions in a chunk, counted from the batch's start, and in a block of a long row, counted
+// from the row's start.
 constexpr Index kBlockSize = 16384;
 
-RK_INLINE Index row_start(const Rows& rows, Index row) {
-  return rows.offsets ? rows.offsets[row] : row * rows.width;
-}
-
-RK_INLINE Index chunk_count(const Rows& rows) {
-  return row_start(rows, rows.count) / kBlockSize + 1;
-}
+RK_INLINE Index chunk_count(const Rows& rows) { return rows.start(rows.count) / kBlockSize + 1; }
 
 // The first row that starts in this chunk or after it.
-Index first_row(const Rows& rows, Index chunk) {
+inline Index first_row(const Rows& rows, Index chunk) {
   Index low = 0, high = rows.count;
   while (low < high) {
     const Index middle = low + (high - low) / 2;
-    if (row_start(rows, middle) < chunk * kBlockSize) {
+    if (rows.start(middle) < chunk * kBlockSize) {
       low = middle + 1;
     } else {
       high = middle;
@@ -34,47 +32,24 @@ Index first_row(const Rows& rows, Index chunk) {
   return low;
 }
 
-// One thread's cutting of rows into tiles.
-template <class T>
-class Tiler {
- public:
-  RK_INLINE Tiler(const Rows& rows, Workspace<T>& workspace) : rows_(rows), workspace_(workspace) {}
+// A Rule has the types Sum and Workspace. rule(tile, workspace) returns a tile's Sum, and
+// rule.skip(row, start, count) takes the positions between tiles. Each thread works on its own copy
+// of it: the compiler then knows that storing a result cannot change the rule's constants, and
+// keeps them in registers.
+template <bool kBackward, class Tiler, class Rule>
+RK_INLINE auto sum_tiles(Tiler& tiler, const Rule& rule, typename Rule::Workspace& workspace,
+                         Index row, Index begin, Index end) {
+  typename Rule::Sum sum{};
+  tiler.template walk<kBackward>(
+      row, begin, end, [&](auto tile) RK_LAMBDA { sum += rule(tile, workspace); },
+      [&](Index start, Index count) RK_LAMBDA { rule.skip(row, start, count); });
+  return sum;
+}
 
-  RK_INLINE ~Tiler() {
-    if (any((Vec<T>)poison_ != Vec<T>{})) raise_fault(rows_.fault);
-  }
-
-  // Calls visit(tile) on tokens [begin, end) of a row, unless all of a tile's are masked.
-  template <bool kReversed, class Visit>
-  RK_INLINE void tiles(Index row, Index begin, Index end, Visit visit) {
-    constexpr int kDirection = kReversed ? -1 : 1;
-    const Index origin = rows_.offsets ? rows_.offsets[row] : 0;
-    Index at = kReversed ? begin + ((end - begin - 1) & -kTileSize) : begin;
-    for (; kReversed ? at >= begin : at < end; at += kDirection * kTileSize) {
-      const int span = static_cast<int>(end - at < kTileSize ? end - at : kTileSize);
-      Window window{origin + at, span, span};
-      if (rows_.mask.data) {
-        window = apply_mask(rows_, row, window.start, span, kDirection, workspace_.mask);
-        if (window.valid == 0) continue;
-      }
-      Tile<T> tile(row, window, kDirection, workspace_, poison_);
-      visit(tile);
-      tile.flush();
-    }
-  }
-
- private:
-  const Rows& rows_;
-  Workspace<T>& workspace_;
-  Mask<Vec<T>> poison_{};
-};
-
-// Adds up rule(tile) over each row, hands the sum to finish(row, sum), and returns the sum over all
-// rows. The rule may return any type whose zero is {} and that has +=. Long rows are split between
-// threads.
+// Goes forwards, and shares a long row's blocks between threads.
 template <class T, class Rule, class Finish>
-auto sum_rows(const Rows& rows, Rule rule, Finish finish) {
-  using Sum = decltype(rule(std::declval<Tile<T>&>()));
+auto sum_blocks(const Rows& rows, const Rule& shared_rule, Finish finish) {
+  using Sum = typename Rule::Sum;
   // A block belongs to the chunk that it starts in. So a chunk holds at most one later block of a
   // long row, then whole rows, then at most one first block of a long row.
   struct Chunk {
@@ -84,25 +59,25 @@ auto sum_rows(const Rows& rows, Rule rule, Finish finish) {
   const Index count = chunk_count(rows);
   const Scratch<Chunk> chunks(count);
 
-  parallel_for(count, row_start(rows, rows.count), [&](Index begin, Index end) {
-    Workspace<T> workspace;
-    Tiler<T> tiler(rows, workspace);
+  parallel_for(count, rows.start(rows.count), [&](Index begin, Index end) RK_FLATTEN {
+    Rule rule = shared_rule;
+    typename Rule::Workspace workspace;
+    ValidBits valid_bits;
+    Tiler<T> tiler(rows, valid_bits);
     Index row = first_row(rows, begin);
     for (Index chunk = begin; chunk < end; ++chunk) {
       const Index low = chunk * kBlockSize;
       Index from = 0;
       if (row > 0) {
-        const Index start = row_start(rows, row - 1);
+        const Index start = rows.start(row - 1);
         const Index block = (low - start + kBlockSize - 1) / kBlockSize * kBlockSize;
-        if (start + block < row_start(rows, row)) from = block, --row;
+        if (start + block < rows.start(row)) from = block, --row;
       }
       Sum all{};
-      for (; row < rows.count && row_start(rows, row) < low + kBlockSize; ++row, from = 0) {
-        const Index length = row_start(rows, row + 1) - row_start(rows, row);
+      for (; row < rows.count && rows.start(row) < low + kBlockSize; ++row, from = 0) {
+        const Index length = rows.length(row);
         const Index to = length - from < kBlockSize ? length : from + kBlockSize;
-        Sum sum{};
-        tiler.template tiles<false>(row, from, to,
-                                    [&](Tile<T>& tile) RK_LAMBDA { sum += rule(tile); });
+        Sum sum = sum_tiles<false>(tiler, rule, workspace, row, from, to);
         all += sum;
         if (length <= kBlockSize) {
           finish(row, sum);
@@ -131,30 +106,51 @@ auto sum_rows(const Rows& rows, Rule rule, Finish finish) {
   return all;
 }
 
-template <class T, class Rule>
-auto sum_tiles(const Rows& rows, Rule rule) {
-  return sum_rows<T>(rows, rule, [](Index, const auto&) {});
-}
+// Gives each row to one thread, which goes from its last token to its first. The rows of a chunk go
+// backwards too, so that packed data is one descending stream.
+template <class T, class Rule, class Finish>
+auto sum_whole_rows(const Rows& rows, const Rule& shared_rule, Finish finish) {
+  using Sum = typename Rule::Sum;
+  const Index count = chunk_count(rows);
+  const Scratch<Sum> chunks(count);
 
-template <class T, class Rule>
-void map_tiles(const Rows& rows, Rule rule) {
-  sum_tiles<T>(rows, [&](Tile<T>& tile) RK_LAMBDA { return rule(tile), 0; });
-}
-
-// Calls scan(row, tiles) on each row, on one thread; tiles(visit) visits the row's tiles from its
-// last to its first.
-template <class T, class Scan>
-void scan_rows(const Rows& rows, Scan scan) {
-  parallel_for(chunk_count(rows), row_start(rows, rows.count), [&](Index begin, Index end) {
-    Workspace<T> workspace;
-    Tiler<T> tiler(rows, workspace);
-    // Rows go backwards too, which makes packed data one descending stream.
-    for (Index row = first_row(rows, end) - 1, first = first_row(rows, begin); row >= first;
-         --row) {
-      const Index length = row_start(rows, row + 1) - row_start(rows, row);
-      scan(row, [&](auto visit) RK_LAMBDA { tiler.template tiles<true>(row, 0, length, visit); });
+  parallel_for(count, rows.start(rows.count), [&](Index begin, Index end) RK_FLATTEN {
+    Rule rule = shared_rule;
+    typename Rule::Workspace workspace;
+    ValidBits valid_bits;
+    Tiler<T, Rule::kNeedsNeighbours> tiler(rows, valid_bits);
+    Index row = first_row(rows, end) - 1;
+    for (Index chunk = end - 1; chunk >= begin; --chunk) {
+      Sum all{};
+      for (; row >= 0 && rows.start(row) >= chunk * kBlockSize; --row) {
+        Sum sum = sum_tiles<true>(tiler, rule, workspace, row, 0, rows.length(row));
+        all += sum;
+        finish(row, sum);
+      }
+      chunks[chunk] = all;
     }
   });
+
+  Sum all{};
+  for (Index chunk = 0; chunk < count; ++chunk) all += chunks[chunk];
+  return all;
+}
+
+struct CountRule {
+  using Sum = Index;
+  struct Workspace {};
+  RK_INLINE Index operator()(Tile<float, false> tile, Workspace&) const { return tile.tokens(); }
+  RK_INLINE void skip(Index, Index, Index) const {}
+};
+
+// Writes each row's number of valid tokens.
+inline void count_tokens(const Rows& rows, CountOutput output) {
+  Index* const lengths = output.counts;
+  if (rows.mask.data) {
+    sum_blocks<float>(rows, CountRule{}, [=](Index row, Index length) { lengths[row] = length; });
+  } else {
+    for (Index row = 0; row < rows.count; ++row) lengths[row] = rows.length(row);
+  }
 }
 
 }  // namespace

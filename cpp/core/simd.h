@@ -12,6 +12,7 @@
 #pragma GCC diagnostic push
 #if !defined(__clang__)
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wuninitialized"
 #endif
 #include <immintrin.h>
 #pragma GCC diagnostic pop
@@ -19,9 +20,7 @@
 #include <arm_neon.h>
 #endif
 
-#define RK_INLINE inline __attribute__((always_inline))
-#define RK_LAMBDA __attribute__((always_inline))
-#define RK_NOINLINE __attribute__((noinline))
+#include "core/types.h"
 
 #if defined(__AVX512F__)
 #define RK_VECTOR_BYTES 64
@@ -66,6 +65,7 @@ RK_INLINE V splat(double value) {
   return static_cast<Scalar<V>>(value) - V{};
 }
 
+// How far past the end of its data a loop over whole vectors may reach.
 constexpr int kSlack = 32;
 
 // True in the first `count` lanes, for any count from -kSlack to kSlack.
@@ -87,6 +87,19 @@ RK_INLINE Mask<V> first_lanes(std::int64_t count) {
 template <class V>
 RK_INLINE V where(Mask<V> mask, V x) {
   return (V)((Mask<V>)x & mask);
+}
+
+// True in one lane, or in none if `lane` is outside the vector. It must be from -kSlack to kSlack
+// - 1.
+template <class V>
+RK_INLINE Mask<V> only_lane(std::int64_t lane) {
+  return first_lanes<V>(lane + 1) & ~first_lanes<V>(lane);
+}
+
+// `value` in that lane, and 0 in the others.
+template <class V>
+RK_INLINE V in_lane(std::int64_t lane, double value) {
+  return where(only_lane<V>(lane), splat<V>(value));
 }
 
 template <class V>

@@ -7,8 +7,12 @@ namespace rk {
 
 // Calls task(context, begin, end) on disjoint ranges that cover [0, count). `work` is the number of
 // elements behind all of them: small jobs stay on the calling thread. The task must not throw.
+// A long job is checked for an interrupt a few times a second, and then this throws.
 void run_tasks(Index count, Index work, void (*task)(const void*, Index, Index),
                const void* context);
+
+// `check` throws if the job is to stop. It is called on the job's own thread, with no task running.
+void set_interrupt_check(void (*check)());
 
 void set_num_threads(int count);
 int num_threads();

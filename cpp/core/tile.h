@@ -1,163 +1,104 @@
-// What a kernel works on: up to kTileSize valid tokens of one row, contiguous and of type T,
-// whatever the layout, mask and storage types are. Matching data is passed through untouched.
+// A tile is a window of one row. Whatever the layout and the storage type, it presents the tokens
+// contiguous and in T, the type that the kernel computes in. Data that is already so is used where
+// it lies; other data is staged in a Buffer. Holes stay in place and Lanes leaves them out, unless
+// the tile is squeezed.
 #pragma once
 
-#include "core/lanes.h"
-#include "core/window.h"
+#include "core/staging.h"
 
 namespace rk {
 namespace {
 
+// Each operand and each destination of a loop has one of its own, on each thread. It keeps its
+// content from one tile to the next.
 template <class T>
-struct Workspace {
-  static constexpr int kBuffers = 8;  // the most reads, writes and scratches that a kernel has
-  alignas(64) T buffers[kBuffers][kTileSize];
-  MaskWorkspace mask;
+union Buffer {
+  alignas(64) T tokens[kTileSize];
+  double carried;  // for an operand that carries a number along its row
 };
 
-// A tile's worth of float64, handed from one loop of a kernel to the next.
-using WideBuffer __attribute__((aligned(64))) = double[kTileSize + kSlack];
+template <class T, bool kBackward>
+struct Tile {
+  const Rows& rows;
+  Index row;
+  Window window;
+  bool is_first;     // that this walk of the row meets: going backwards, it holds the last token
+  bool is_squeezed;  // whether its valid tokens are presented side by side
+  const ValidBits& valid_bits;
+  Mask<Vec<T>>& poison;  // the bits of 0 or -0, until a checked value is NaN or infinite
 
-RK_INLINE double at_row(const Column& per_response, Index row) {
-  return *reinterpret_cast<const double*>(per_response.data + row * per_response.row_stride);
-}
+  // The places that a loop goes over. The first and the last hold valid tokens.
+  RK_INLINE int size() const { return is_squeezed ? window.valid : window.span; }
+  RK_INLINE int tokens() const { return window.valid; }
 
-RK_INLINE void put(const Output& per_response, Index row, double value) {
-  if (per_response.dtype == Dtype::kFloat32) {
-    reinterpret_cast<float*>(per_response.data)[row] = static_cast<float>(value);
-  } else {
-    reinterpret_cast<double*>(per_response.data)[row] = value;
-  }
-}
-
-template <class T>
-RK_NOINLINE void stage_input(const Column& column, const char* from, int span, int valid,
-                             int direction, const std::uint16_t* places, T* buffer) {
-  if (column.per_response) {
-    const auto value = splat<Vec<T>>(*reinterpret_cast<const double*>(from));
-    for (int at = 0; at < valid; at += kLanes<T>) store(buffer + at, value);
-    return;
-  }
-  const T* source = reinterpret_cast<const T*>(from);
-  if (column.dtype != kDtype<T>) {
-    // The kernel's own prefetches will only see the buffer, so ask for the next tile here.
-    decode_ahead(column.dtype, from, span, buffer, direction * kTileSize * column.item_size);
-    source = buffer;
-  }
-  if (valid == span) return;
-  for (int at = 0; at < valid; ++at) buffer[at] = source[places[at]];
-}
-
-template <class T>
-RK_NOINLINE void unstage_output(Dtype dtype, char* to, int span, int valid,
-                                const std::uint16_t* places, const T* buffer) {
-  if (valid == span) return encode(dtype, buffer, span, to);
-  T spread[kTileSize] = {};
-  for (int at = 0; at < valid; ++at) spread[places[at]] = buffer[at];
-  encode(dtype, spread, span, to);
-}
-
-template <class T>
-class Tile {
- public:
-  const Index row;
-  const int size;
-
-  RK_INLINE Tile(Index row_index, Window window, int direction, Workspace<T>& workspace,
-                 Mask<Vec<T>>& poison)
-      : row(row_index),
-        size(window.valid),
-        window_(window),
-        direction_(direction),
-        workspace_(workspace),
-        poison_(poison) {}
-
-  RK_INLINE T* scratch() { return workspace_.buffers[buffers_used_++]; }
-
-  // A per-response column reads as its row's value on every token.
-  RK_INLINE const T* read(const Column& column) {
-    T* buffer = scratch();
-    const char* from = address(column);
-    if (__builtin_expect(in_place(column), true)) return reinterpret_cast<const T*>(from);
-    stage_input(column, from, window_.span, size, direction_, workspace_.mask.places, buffer);
-    return buffer;
+  RK_INLINE const T* read(const Column& column, Buffer<T>& buffer) const {
+    const Run from = column.at(row, window.start);
+    if (__builtin_expect(in_place(from.dtype), true)) return reinterpret_cast<const T*>(from.data);
+    stage_input(from, window.span, holes_to_squeeze(), kBackward ? -1 : 1, buffer.tokens);
+    return buffer.tokens;
   }
 
-  RK_INLINE T* write(const Output& output) {
-    T* buffer = scratch();
-    if (__builtin_expect(in_place(output), true)) return reinterpret_cast<T*>(address(output));
-    staged_[outputs_staged_++] = {address(output), output.dtype, buffer};
-    return buffer;
+  // Where to store the tile's results. flush() must follow.
+  RK_INLINE T* write(const Output& output, Buffer<T>& buffer) const {
+    if (!in_place(output.dtype)) return buffer.tokens;
+    return reinterpret_cast<T*>(output.at(row, window.start));
   }
 
-  // For a per-response value, which may have overflowed on its way to T.
-  RK_INLINE void check(Vec<T> x) { poison_ |= (Mask<Vec<T>>)(x * T{0}); }
+  RK_INLINE void flush(const Output& output, const Buffer<T>& buffer) const {
+    if (__builtin_expect(in_place(output.dtype), true)) return;
+    unstage_output(buffer.tokens, window.span, holes_to_squeeze(), output.dtype,
+                   output.at(row, window.start));
+  }
 
-  // Calls body(lanes) on each vector, from the first to the last.
+  // Notes NaN and infinity in a value that holds for the whole tile.
+  RK_INLINE void check(Vec<T> x) const { poison |= nan_unless_finite(x); }
+
+  // Calls body(lanes) on each vector, in the tile's direction.
   template <class Body>
-  RK_INLINE void each(Body body) {
-    const Index whole = size & -kLanes<T>;
-    for (Index at = 0; at < whole; at += kLanes<T>) step<true>(at, kPrefetchBytes, body);
-    if (whole < size) step<false>(whole, kPrefetchBytes, body);
-  }
-
-  template <class Body>
-  RK_INLINE void each_reversed(Body body) {
-    Index at = size & -kLanes<T>;
-    if (at < size) step<false>(at, -kPrefetchBytes, body);
-    for (at -= kLanes<T>; at >= 0; at -= kLanes<T>) step<true>(at, -kPrefetchBytes, body);
-  }
-
-  // The sum of term(lanes), a Vec or a Wide that is 0 past the tile's end.
-  template <class Term>
-  RK_INLINE double sum(Term term) {
-    decltype(term(std::declval<Lanes<T, true>>())) sum{};
-    each([&](auto lanes) RK_LAMBDA { sum += term(lanes); });
-    return total(sum);
-  }
-
-  RK_INLINE void flush() {
-    for (int i = 0; i < outputs_staged_; ++i) {
-      unstage_output(staged_[i].dtype, staged_[i].to, window_.span, size, workspace_.mask.places,
-                     staged_[i].buffer);
+  RK_INLINE void each(Body body) const {
+    // A backward walk starts with a tail even if it is full, so only a tail holds a last token.
+    const Index whole = (size() - (kBackward && is_first)) & -kLanes<T>;
+    Mask<Vec<T>> found{};
+    if (kBackward && whole < size()) visit<Fill::kTail>(whole, body, found);
+    if (shows_holes()) {
+      visit_up_to<Fill::kHoles>(whole, body, found);
+    } else {
+      visit_up_to<Fill::kFull>(whole, body, found);
     }
+    if (!kBackward && whole < size()) visit<Fill::kTail>(whole, body, found);
+    poison |= found;
   }
 
  private:
-  struct Staged {
-    char* to;
-    Dtype dtype;
-    const T* buffer;
-  };
+  static RK_INLINE Mask<Vec<T>> nan_unless_finite(Vec<T> x) { return (Mask<Vec<T>>)(x * T{0}); }
 
-  template <class Array>
-  RK_INLINE auto address(const Array& array) const {
-    return array.data + row * array.row_stride + window_.start * array.item_size;
+  RK_INLINE bool shows_holes() const { return !is_squeezed && window.has_holes(); }
+
+  RK_INLINE const ValidBits* holes_to_squeeze() const {
+    return is_squeezed && window.has_holes() ? &valid_bits : nullptr;
   }
 
-  RK_INLINE bool in_place(const Column& column) const {
-    return column.dtype == kDtype<T> && !column.per_response && size == window_.span;
-  }
-  RK_INLINE bool in_place(const Output& output) const {
-    return output.dtype == kDtype<T> && size == window_.span;
+  RK_INLINE bool in_place(Dtype dtype) const { return dtype == kDtype<T> && size() == window.span; }
+
+  template <Fill kFill, class Body>
+  RK_INLINE void visit_up_to(Index end, Body& body, Mask<Vec<T>>& found) const {
+    if constexpr (kBackward) {
+      for (Index at = end - kLanes<T>; at >= 0; at -= kLanes<T>) visit<kFill>(at, body, found);
+    } else {
+      for (Index at = 0; at < end; at += kLanes<T>) visit<kFill>(at, body, found);
+    }
   }
 
-  template <bool kFull, class Body>
-  RK_INLINE void step(Index at, int bytes_ahead, Body& body) {
-    // Stays 0 unless a load is not finite. It starts afresh so that vectors do not wait on each
-    // other.
-    Vec<T> poison = -Vec<T>{};
-    body(Lanes<T, kFull>{at, kFull ? kLanes<T> : static_cast<int>(size - at), bytes_ahead, poison});
-    poison_ |= (Mask<Vec<T>>)poison;
+  template <Fill kFill, class Body>
+  RK_INLINE void visit(Index at, Body& body, Mask<Vec<T>>& found) const {
+    const int count = kFill == Fill::kTail ? static_cast<int>(size() - at) : kLanes<T>;
+    const bool has_holes = kFill == Fill::kHoles || (kFill == Fill::kTail && shows_holes());
+    Checked<T> checked;
+    Lanes<T, kFill> lanes{at, count, has_holes ? valid_bits.of_vector<T>(at) : (1u << count) - 1,
+                          kBackward ? -kPrefetchBytes : kPrefetchBytes, checked};
+    body(lanes);
+    if (!checked.is_empty) found |= nan_unless_finite(lanes.tokens_only(checked.folded));
   }
-
-  const Window window_;
-  const int direction_;  // 1 if the next tile comes after this one, -1 if before
-  Workspace<T>& workspace_;
-  Mask<Vec<T>>& poison_;
-  int buffers_used_ = 0;
-  int outputs_staged_ = 0;
-  Staged staged_[2] = {};
 };
 
 }  // namespace

@@ -6,33 +6,31 @@
 namespace rk {
 namespace {
 
+// Its arithmetic takes another Wide or a double on either side.
 template <class T>
 struct Wide {
   static constexpr int kParts = kLanes<T> / kLanes<double>;
   F64 part[kParts];
 
-  template <class Operation>
-  RK_INLINE Wide zip(Wide other, Operation operation) const {
-    if constexpr (kParts == 1) {
-      return {{operation(part[0], other.part[0])}};
-    } else {
-      return {{operation(part[0], other.part[0]), operation(part[1], other.part[1])}};
-    }
+  RK_INLINE Wide(double value = 0) : Wide(splat<F64>(value), splat<F64>(value)) {}
+  RK_INLINE Wide(F64 low, [[maybe_unused]] F64 high) {
+    part[0] = low;
+    if constexpr (kParts == 2) part[1] = high;
   }
-  RK_INLINE Wide operator+(Wide other) const {
-    return zip(other, [](F64 a, F64 b) { return a + b; });
+  RK_INLINE F64 low() const { return part[0]; }
+  RK_INLINE F64 high() const { return part[kParts - 1]; }
+
+  friend RK_INLINE Wide operator+(Wide a, Wide b) {
+    return {a.low() + b.low(), a.high() + b.high()};
   }
-  RK_INLINE Wide operator-(Wide other) const {
-    return zip(other, [](F64 a, F64 b) { return a - b; });
+  friend RK_INLINE Wide operator-(Wide a, Wide b) {
+    return {a.low() - b.low(), a.high() - b.high()};
   }
-  RK_INLINE Wide operator*(Wide other) const {
-    return zip(other, [](F64 a, F64 b) { return a * b; });
+  friend RK_INLINE Wide operator*(Wide a, Wide b) {
+    return {a.low() * b.low(), a.high() * b.high()};
   }
-  RK_INLINE Wide operator-(double value) const {
-    return zip(*this, [value](F64 a, F64) { return a - value; });
-  }
-  RK_INLINE Wide operator*(double value) const {
-    return zip(*this, [value](F64 a, F64) { return a * value; });
+  friend RK_INLINE Wide min(Wide a, Wide b) {
+    return {min(a.low(), b.low()), min(a.high(), b.high())};
   }
   RK_INLINE void operator+=(Wide other) { *this = *this + other; }
 };
@@ -42,22 +40,21 @@ RK_INLINE Wide<T> widen(Wide<T> x) {
   return x;
 }
 
-RK_INLINE Wide<double> widen(F64 x) { return {{x}}; }
+RK_INLINE Wide<double> widen(F64 x) { return {x, x}; }
 RK_INLINE F64 narrow(Wide<double> x) { return x.part[0]; }
 
 RK_INLINE Wide<float> widen(F32 x) {
 #if defined(__AVX512F__)
-  return {
-      {_mm512_cvtps_pd(_mm512_castps512_ps256(x)), _mm512_cvtps_pd(_mm512_extractf32x8_ps(x, 1))}};
+  return {_mm512_cvtps_pd(_mm512_castps512_ps256(x)),
+          _mm512_cvtps_pd(_mm512_extractf32x8_ps(x, 1))};
 #elif defined(__AVX2__)
-  return {
-      {_mm256_cvtps_pd(_mm256_castps256_ps128(x)), _mm256_cvtps_pd(_mm256_extractf128_ps(x, 1))}};
+  return {_mm256_cvtps_pd(_mm256_castps256_ps128(x)), _mm256_cvtps_pd(_mm256_extractf128_ps(x, 1))};
 #elif defined(__x86_64__)
-  return {{_mm_cvtps_pd(x), _mm_cvtps_pd(_mm_movehl_ps(x, x))}};
+  return {_mm_cvtps_pd(x), _mm_cvtps_pd(_mm_movehl_ps(x, x))};
 #elif defined(__aarch64__)
-  return {{vcvt_f64_f32(vget_low_f32(x)), vcvt_high_f64_f32(x)}};
+  return {vcvt_f64_f32(vget_low_f32(x)), vcvt_high_f64_f32(x)};
 #else
-  return {{F64{x[0], x[1]}, F64{x[2], x[3]}}};
+  return {F64{x[0], x[1]}, F64{x[2], x[3]}};
 #endif
 }
 
@@ -65,9 +62,9 @@ RK_INLINE Wide<float> widen(F32 x) {
 RK_INLINE Wide<double> load_wide(const double* from) { return widen(load(from)); }
 RK_INLINE Wide<float> load_wide(const float* from) {
 #if defined(__AVX512F__)
-  return {{_mm512_cvtps_pd(_mm256_loadu_ps(from)), _mm512_cvtps_pd(_mm256_loadu_ps(from + 8))}};
+  return {_mm512_cvtps_pd(_mm256_loadu_ps(from)), _mm512_cvtps_pd(_mm256_loadu_ps(from + 8))};
 #elif defined(__AVX2__)
-  return {{_mm256_cvtps_pd(_mm_loadu_ps(from)), _mm256_cvtps_pd(_mm_loadu_ps(from + 4))}};
+  return {_mm256_cvtps_pd(_mm_loadu_ps(from)), _mm256_cvtps_pd(_mm_loadu_ps(from + 4))};
 #else
   return widen(load(from));
 #endif
@@ -99,12 +96,22 @@ RK_INLINE void store_narrow(float* to, Wide<float> x) {
 #endif
 }
 
+RK_INLINE void store_wide(double* to, Wide<double> x) { store(to, x.low()); }
+RK_INLINE void store_wide(double* to, Wide<float> x) {
+  store(to, x.low());
+  store(to + kLanes<double>, x.high());
+}
+
+// One vector with the same sum.
+template <class T>
+RK_INLINE F64 fold_parts(Wide<T> x) {
+  return Wide<T>::kParts == 2 ? x.low() + x.high() : x.low();
+}
+
 // The sum of the lanes.
 template <class T>
 RK_INLINE double total(Wide<T> x) {
-  F64 sum = x.part[0];
-  if constexpr (Wide<T>::kParts == 2) sum += x.part[1];
-  return fold_lanes(sum, [](F64 a, F64 b) { return a + b; })[0];
+  return fold_lanes(fold_parts(x), [](F64 a, F64 b) { return a + b; })[0];
 }
 RK_INLINE double total(F32 x) { return total(widen(x)); }
 RK_INLINE double total(F64 x) { return total(widen(x)); }

@@ -5,81 +5,59 @@
 #include "kernels/shaping.h"
 
 namespace rk {
+
+using Lambdas = Input<kPerResponse | kOneNumber | kOnTokens | kFraction>;
+using Bootstraps = Input<kPerResponse | kOneNumber | kOnTokens>;
+
 namespace {
 
+template <class T>
+void discounted_returns(const Rows& rows, Tokens rewards, double gamma, TokenOutput returns) {
+  const auto scan = backward_scan([=](Index) { return Recurrence{gamma, 0}; });
+  const auto formula = [=](Wide<T> reward, auto next) { return reward + gamma * next(reward); };
+  map_tokens<T>(rows, returns, formula, wide(rewards), scan);
+}
+
 // GAE as one scan. With h[t] = (1 - lam) * V[t] + lam * G[t], the lambda-return is
-// G[t] = r[t] + gamma * h[t + 1], so h decays by gamma * lam; the advantage is G - V.
-template <class T>
-class GaeRow {
- public:
-  RK_INLINE GaeRow(const Discounting& discounting, Index row)
-      : gamma_(discounting.gamma),
-        lam_(at_row(discounting.lam, row)),
-        scan_(gamma_ * lam_, at_row(discounting.bootstrap, row)) {}
+// G[t] = r[t] + gamma * h[t + 1], so h decays by gamma * lam. Returns the advantage G - V, and G.
+inline auto gae_formula(double gamma) {
+  return [=](auto reward, auto value, double lam, auto next) {
+    const auto lambda_return = reward + gamma * next((1 - lam) * value + lam * reward);
+    return std::tuple{lambda_return - value, lambda_return};
+  };
+}
 
-  template <class Reward>
-  RK_INLINE void run(Tile<T>& tile, Reward reward, Column values_in, Output advantages_out,
-                     Output returns_out) {
-    const T* values = tile.read(values_in);
-    T *advantages = tile.write(advantages_out), *returns = tile.write(returns_out);
-    const double gamma = gamma_, lam = lam_;
-    scan_.run(
-        tile,
-        [&](auto lanes)
-            RK_LAMBDA { return lanes.load_wide(values) * (1 - lam) + reward(lanes) * lam; },
-        [&](auto lanes, Wide<T> next) RK_LAMBDA {
-          const Wide<T> lambda_return = reward(lanes) + next * gamma;
-          lanes.store(advantages, lambda_return - lanes.reload_wide(values));
-          lanes.store(returns, lambda_return);
+inline auto gae_scan(double gamma, Lambdas lam, Bootstraps bootstrap) {
+  return backward_scan([=](Index row) { return Recurrence{gamma * lam[row], bootstrap[row]}; });
+}
+
+template <class T>
+void gae(const Rows& rows, Tokens rewards, Tokens values, Lambdas lams, Bootstraps bootstrap,
+         double gamma, TokenOutput advantages, TokenOutput returns) {
+  map_tokens<T>(rows, std::tuple{advantages, returns}, gae_formula(gamma), wide(rewards),
+                wide(values), per_row(lams), gae_scan(gamma, lams, bootstrap));
+}
+
+// token_rewards, then gae, in one pass.
+template <class T>
+void ppo_advantages(const Rows& rows, TokensOrResponses rewards, Tokens log_probs,
+                    OptionalTokens ref_log_probs, Tokens values, Lambdas lams, Bootstraps bootstrap,
+                    double beta, Estimator estimator, double gamma, TokenOutput advantages,
+                    TokenOutput returns, ResponseOutput kl) {
+  const auto steps = [=](auto step, auto outs, auto& reward, auto& log_prob, auto& ref, auto& value,
+                         auto& lam, auto& next) {
+    auto& [advantage, lambda_return, kl_sum] = outs;
+    WideLocal<T> shaped;
+    with_token_kl(
+        estimator, log_prob, ref, [&, to = std::tie(shaped, kl_sum)](auto token_kl, auto... pair) {
+          step(to, shaping_formula(token_kl, beta, [](Wide<T> x) { return x; }), reward, pair...);
         });
-  }
-
- private:
-  const double gamma_, lam_;
-  BackwardScan<T> scan_;
-};
-
-template <class T>
-void gae(const Rows& rows, Column rewards_in, Column values, Discounting discounting,
-         Output advantages, Output returns) {
-  scan_rows<T>(rows, [&](Index row, auto tiles) RK_LAMBDA {
-    GaeRow<T> estimate(discounting, row);
-    tiles([&](Tile<T>& tile) RK_LAMBDA {
-      const T* rewards = tile.read(rewards_in);
-      const auto reward = [&](auto lanes) RK_LAMBDA { return lanes.load_wide(rewards); };
-      estimate.run(tile, reward, values, advantages, returns);
-    });
-  });
-}
-
-template <class T>
-void ppo_advantages(const Rows& rows, Shaping shaping, Column values, Discounting discounting,
-                    Output advantages, Output returns, Output kl) {
-  scan_rows<T>(rows, [&](Index row, auto tiles) RK_LAMBDA {
-    ShapedRow<T> shaper(shaping, row);
-    GaeRow<T> estimate(discounting, row);
-    tiles([&](Tile<T>& tile) RK_LAMBDA {
-      WideBuffer shaped;
-      shaper.fill(tile, [](Wide<T> token_kl) RK_LAMBDA { return token_kl; }, shaped);
-      const auto reward = [&](auto lanes) RK_LAMBDA { return lanes.kept_wide(shaped); };
-      estimate.run(tile, reward, values, advantages, returns);
-    });
-    put(kl, row, shaper.kl);
-  });
-}
-
-template <class T>
-void discounted_returns(const Rows& rows, Column rewards_in, double gamma, Output out) {
-  scan_rows<T>(rows, [&](Index, auto tiles) RK_LAMBDA {
-    BackwardScan<T> scan(gamma, 0);
-    tiles([&](Tile<T>& tile) RK_LAMBDA {
-      const T* rewards = tile.read(rewards_in);
-      T* returns = tile.write(out);
-      const auto reward = [&](auto lanes) RK_LAMBDA { return lanes.load_wide(rewards); };
-      scan.run(tile, reward, [&, gamma](auto lanes, Wide<T> next) RK_LAMBDA {
-        lanes.store(returns, reward(lanes) + next * gamma);
-      });
-    });
+    step(std::tie(advantage, lambda_return), gae_formula(gamma), shaped, value, lam, next);
+  };
+  with_token_rewards(rewards, [&](auto reward) {
+    map_tokens_in_steps<T>(rows, std::tuple{advantages, returns, row_sums(kl)}, steps, reward,
+                           log_probs, or_else(ref_log_probs, log_probs), wide(values),
+                           per_row(lams), gae_scan(gamma, lams, bootstrap));
   });
 }
 

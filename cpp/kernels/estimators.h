@@ -1,33 +1,14 @@
 // Per-token estimates of KL(policy || reference), from d = log_prob - ref_log_prob.
 #pragma once
 
-#include "core/exp.h"
-#include "core/lanes.h"
-#include "kernels/table.h"
+#include "core/operands.h"
+#include "core/ratio.h"
 
 namespace rk {
+
+enum class Estimator { kK1, kK2, kK3, kAbs };
+
 namespace {
-
-// Every log-ratio that goes into an exp is capped here, with no gradient past the cap.
-constexpr double kMaxLogRatio = 20;
-
-// e^x for a capped log-ratio x.
-template <class V>
-struct Ratio {
-  V value;
-  V minus_one;  // e^x - 1
-  V remainder;  // e^x - 1 - x
-  Mask<V> under_cap;
-
-  RK_INLINE V slope() const { return where(under_cap, value); }
-};
-
-template <class V>
-RK_INLINE Ratio<V> ratio_of(V log_ratio) {
-  const V cap = splat<V>(kMaxLogRatio);
-  const Exp<V> e(min(cap, log_ratio));
-  return {e.value(), e.minus_one(), e.remainder(), log_ratio <= cap};
-}
 
 template <class V>
 struct Estimate {
@@ -36,24 +17,23 @@ struct Estimate {
   V value_plus_slope;  // the slope of ratio * value, over the ratio
 };
 
-// All are 0 at d = 0, so the lanes past a tile's end add nothing to a sum.
 struct K1 {
   template <class V>
-  RK_INLINE Estimate<V> operator()(V d) const {
-    return {d, splat<V>(1), d + 1};
+  Estimate<V> operator()(V d) const {
+    return {d, V{} + 1, d + 1};
   }
 };
 
 struct K2 {
   template <class V>
-  RK_INLINE Estimate<V> operator()(V d) const {
+  Estimate<V> operator()(V d) const {
     return {d * d / 2, d, d * d / 2 + d};
   }
 };
 
 struct K3 {
   template <class V>
-  RK_INLINE Estimate<V> operator()(V d) const {
+  Estimate<V> operator()(V d) const {
     const Ratio<V> e = ratio_of(-d);
     // Value and slope cancel to d, which adding them would lose to rounding.
     return {e.remainder, where(e.under_cap, -e.minus_one), e.under_cap ? d : e.remainder};
@@ -62,30 +42,38 @@ struct K3 {
 
 struct Abs {
   template <class V>
-  RK_INLINE Estimate<V> operator()(V d) const {
+  Estimate<V> operator()(V d) const {
     const V sign = where(d > 0, splat<V>(1)) - where(d < 0, splat<V>(1));
     return {abs(d), sign, abs(d) + sign};
   }
 };
 
-// Calls body(estimate) with the chosen rule, so that the choice is made outside the vector loop.
+// The formula of one token's KL.
+template <class Rule>
+auto kl_formula(Rule estimate) {
+  return [=](auto log_prob, auto ref) { return estimate(log_prob - ref).value; };
+}
+
+// Returns body(estimate), with the chosen estimator as a type.
 template <class Body>
 RK_INLINE auto with_estimator(Estimator estimator, Body body) {
+  if (estimator == Estimator::kK3) return body(K3{});
   if (estimator == Estimator::kK1) return body(K1{});
   if (estimator == Estimator::kK2) return body(K2{});
-  if (estimator == Estimator::kK3) return body(K3{});
   return body(Abs{});
 }
 
-// A token's term in its response's KL. Those of k1 cancel each other, so even the subtraction is
-// done in float64.
-template <class Rule, class T, bool kFull>
-RK_INLINE auto kl_summand(Rule estimate, Lanes<T, kFull> lanes, const T* log_probs, const T* ref) {
-  if constexpr (std::is_same_v<Rule, K1>) {
-    return lanes.load_wide(log_probs) - lanes.load_wide(ref);
-  } else {
-    return estimate(lanes.difference(log_probs, ref)).value;
-  }
+// Calls body(token_kl, log_probs, ref_log_probs): a formula, and its operands, for a KL that is to
+// be summed. The terms of k1 cancel each other, so there even the subtraction is in float64.
+template <class Operand, class Body>
+void with_token_kl(Estimator estimator, Operand log_probs, Operand ref_log_probs, Body body) {
+  with_estimator(estimator, [&](auto estimate) {
+    if constexpr (std::is_same_v<decltype(estimate), K1>) {
+      body(kl_formula(estimate), wide(log_probs), wide(ref_log_probs));
+    } else {
+      body(kl_formula(estimate), log_probs, ref_log_probs);
+    }
+  });
 }
 
 }  // namespace

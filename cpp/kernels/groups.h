@@ -26,6 +26,11 @@ struct GroupOptions {
   Scale scale;
   int ddof;
   double eps;
+
+  template <class Visit>
+  void fields(Visit visit) {
+    visit("baseline", baseline), visit("scale", scale), visit("ddof", ddof), visit("eps", eps);
+  }
 };
 
 std::vector<GroupStats> group_stats(const std::vector<double>& rewards, const Grouping& grouping,

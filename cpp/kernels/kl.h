@@ -1,53 +1,44 @@
 // KL to the reference, per token and per response, and its gradient.
 #pragma once
 
-#include "core/short_rows.h"
+#include "core/loop.h"
 #include "kernels/estimators.h"
 
 namespace rk {
 namespace {
 
 template <class T>
-void token_kl(const Rows& rows, KlTerm term, Output out) {
-  map_tiles<T>(rows, [&](Tile<T>& tile) RK_LAMBDA {
-    const T *log_probs = tile.read(term.log_probs), *ref = tile.read(term.ref_log_probs);
-    T* kl = tile.write(out);
-    with_estimator(term.estimator, [&](auto estimate) RK_LAMBDA {
-      tile.each([&](auto lanes) RK_LAMBDA {
-        lanes.store(kl, estimate(lanes.difference(log_probs, ref)).value);
-      });
-    });
+void token_kl(const Rows& rows, Tokens log_probs, Tokens ref_log_probs, Estimator estimator,
+              TokenOutput kl) {
+  with_estimator(estimator, [&](auto estimate) {
+    map_tokens<T>(rows, kl, kl_formula(estimate), log_probs, ref_log_probs);
   });
 }
 
 template <class T>
-void sequence_kl(const Rows& rows, KlTerm term, Output kl) {
-  const auto rule = [&](auto& tile) RK_LAMBDA {
-    const T *log_probs = tile.read(term.log_probs), *ref = tile.read(term.ref_log_probs);
-    return with_estimator(term.estimator, [&](auto estimate) RK_LAMBDA {
-      return tile.sum([&](auto lanes)
-                          RK_LAMBDA { return kl_summand(estimate, lanes, log_probs, ref); });
-    });
-  };
-  sum_terms<T>(rows, rule, [kl](Index row, double sum) { put(kl, row, sum); });
+void sequence_kl(const Rows& rows, Tokens log_probs, Tokens ref_log_probs, Estimator estimator,
+                 ResponseOutput kl) {
+  // On lists in float64, k1 equals a Python loop's sum to the last bit.
+  if constexpr (std::is_same_v<T, double>) {
+    if (estimator == Estimator::kK1 && rows.from_lists) {
+      return sum_tokens_in_order<T>(rows, kl, kl_formula(K1{}), log_probs, ref_log_probs);
+    }
+  }
+  with_token_kl(estimator, log_probs, ref_log_probs, [&](auto token_kl, auto... operands) {
+    sum_tokens<T>(rows, kl, token_kl, operands...);
+  });
 }
 
+// `upstream` is per token for token_kl, and per response for sequence_kl.
 template <class T>
-void kl_backward(const Rows& rows, KlTerm term, Column upstream_in, Output out, Output ref_out) {
-  map_tiles<T>(rows, [&](Tile<T>& tile) RK_LAMBDA {
-    const T *log_probs = tile.read(term.log_probs), *ref = tile.read(term.ref_log_probs);
-    const T* upstream = tile.read(upstream_in);
-    T* grad = out.data ? tile.write(out) : nullptr;
-    T* ref_grad = ref_out.data ? tile.write(ref_out) : nullptr;
-    with_estimator(term.estimator, [&](auto estimate) RK_LAMBDA {
-      tile.each([&](auto lanes) RK_LAMBDA {
-        // An overflowed upstream gradient must reach the loss scaler, not raise.
-        const auto slope =
-            estimate(lanes.difference(log_probs, ref)).slope * lanes.load_unchecked(upstream);
-        if (grad) lanes.store(grad, slope);
-        if (ref_grad) lanes.store(ref_grad, -slope);
-      });
-    });
+void kl_backward(const Rows& rows, Tokens log_probs, Tokens ref_log_probs, Upstream upstream,
+                 Estimator estimator, IfWanted<TokenOutput> grad, IfWanted<TokenOutput> ref_grad) {
+  with_estimator(estimator, [&](auto estimate) {
+    const auto formula = [=](auto log_prob, auto ref, auto scale) {
+      const auto slope = estimate(log_prob - ref).slope * scale;
+      return std::tuple{slope, -slope};
+    };
+    map_tokens<T>(rows, std::tuple{grad, ref_grad}, formula, log_probs, ref_log_probs, upstream);
   });
 }
 

@@ -1,62 +1,68 @@
-// The critic's loss and the weights that correct for a stale rollout policy.
+// The losses of a critic and of a reward model, with their gradients.
 #pragma once
 
-#include "kernels/estimators.h"
 #include "kernels/reduction.h"
 
 namespace rk {
+
+struct ValueMetrics {
+  double clip_fraction;
+
+  template <class Visit>
+  void fields(Visit visit) {
+    visit("clip_fraction", clip_fraction);
+  }
+};
+
+struct PairMetrics {
+  double accuracy;
+
+  template <class Visit>
+  void fields(Visit visit) {
+    visit("accuracy", accuracy);
+  }
+};
+
 namespace {
 
 template <class T>
-LossTotals value_loss(const Rows& rows, Column values_in, Column old_in, Column returns_in,
-                      double clip, Reduction reduction, Output out) {
+void value_loss(const Rows& rows, Tokens values, OptionalTokens old_values, Tokens returns,
+                double clip, Reduction reduction, ScalarOutput loss, TokenOutput grad,
+                ValueMetrics& metrics) {
   using V = Vec<T>;
-  return sum_tiles<T>(rows, [&](Tile<T>& tile) RK_LAMBDA {
-    const T *values = tile.read(values_in), *old_values = tile.read(old_in);
-    const T* returns = tile.read(returns_in);
-    T* grad = tile.write(out);
-    const double share = token_share(reduction, tile.row);
-    const V reach = splat<V>(clip), shares = splat<V>(share);
-    V squares{}, clipped_count{};
-    tile.each([&](auto lanes) RK_LAMBDA {
-      const V value = lanes.load(values), old = lanes.load(old_values),
-              target = lanes.load(returns);
-      const V plain = value - target, held = clamp(value, old - reach, old + reach) - target;
-      const auto clipped = abs(held) > abs(plain);
-      const V error = clipped ? held : plain;
-      squares += error * error;
-      clipped_count += where(clipped, splat<V>(1));
-      lanes.store(grad, where(~clipped, plain * shares));
-    });
-    return LossSum{{share * total(squares) / 2, double(tile.size), total(clipped_count), 0, 0}};
-  });
-}
-
-template <class V>
-RK_INLINE V importance_weight(V log_ratio, WeightLimits limits) {
-  const V ratio = ratio_of(log_ratio).value;
-  const auto inside = (ratio >= splat<V>(limits.low)) & (ratio <= splat<V>(limits.high));
-  return where(inside, min(splat<V>(limits.cap), ratio));
-}
-
-template <class T>
-void importance_weights(const Rows& rows, Column log_probs_in, Column rollout_in, bool per_sequence,
-                        WeightLimits limits, Output out) {
-  const auto rule = [&](Tile<T>& tile) RK_LAMBDA {
-    const T *log_probs = tile.read(log_probs_in), *rollout = tile.read(rollout_in);
-    if (per_sequence) {
-      return tile.sum([&](auto lanes)
-                          RK_LAMBDA { return kl_summand(K1{}, lanes, log_probs, rollout); });
-    }
-    T* weights = tile.write(out);
-    tile.each([&, limits](auto lanes) RK_LAMBDA {
-      lanes.store(weights, importance_weight(lanes.difference(log_probs, rollout), limits));
-    });
-    return 0.0;
+  const auto formula = [=](V value, V old, V target, double share) {
+    const V plain = value - target, held = clamp(value, old - T(clip), old + T(clip)) - target;
+    const Mask<V> clipped = abs(held) > abs(plain);
+    const V error = clipped ? held : plain;
+    return std::tuple{where(~clipped, plain * T(share)), error * error,
+                      where(clipped, splat<V>(1))};
   };
-  sum_rows<T>(rows, rule, [&](Index row, double log_ratio) {
-    if (per_sequence) put(out, row, importance_weight(splat<F64>(log_ratio), limits)[0]);
-  });
+  const TokenShares shares(rows, reduction);
+  double squares;
+  const std::tuple targets{grad, batch_sum(squares, shares.of_row()),
+                           batch_mean(metrics.clip_fraction)};
+  map_tokens<T>(rows, targets, formula, values, or_else(old_values, values), returns,
+                per_row(shares.of_row()));
+  loss.set(0, squares / 2);
+}
+
+// The mean of -log sigmoid(chosen - rejected - margin). `grad` is with respect to `chosen`.
+template <class T>
+void bradley_terry_loss(const Rows& rows, Responses chosen, Responses rejected,
+                        Input<kPerResponse | kOneNumber> margins, ScalarOutput loss,
+                        TokenOutput grad, PairMetrics& metrics) {
+  const double pairs = static_cast<double>(rows.count > 0 ? rows.count : 1);
+  double sum = 0, wins = 0;
+  for (Index row = 0; row < rows.count; ++row) {
+    const double lead = chosen[row] - rejected[row] - margins[row];
+    // Through e^-|lead|, the sigmoid neither overflows nor loses its tails.
+    const double e = __builtin_exp(-__builtin_fabs(lead));
+    sum += __builtin_log1p(e) + (lead < 0 ? -lead : 0);
+    grad.set(row, -(lead > 0 ? e : 1) / (1 + e) / pairs);
+    wins += chosen[row] > rejected[row];
+  }
+  loss.set(0, sum / pairs);
+  metrics.accuracy = wins / pairs;
 }
 
 }  // namespace

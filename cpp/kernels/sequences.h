@@ -1,39 +1,34 @@
 // Between per-token and per-response data.
 #pragma once
 
-#include "core/short_rows.h"
+#include "core/loop.h"
 
 namespace rk {
 namespace {
 
-void sequence_lengths(const Rows& rows, Index* lengths) {
-  if (!rows.mask.data) {
-    for (Index row = 0; row < rows.count; ++row) {
-      lengths[row] = row_start(rows, row + 1) - row_start(rows, row);
-    }
-    return;
-  }
-  sum_rows<float>(
-      rows, [](Tile<float>& tile) RK_LAMBDA { return Index{tile.size}; },
-      [&](Index row, Index length) { lengths[row] = length; });
+template <class T>
+void sequence_lengths(const Rows& rows, Like, CountOutput lengths) {
+  count_tokens(rows, lengths);
 }
 
 template <class T>
-void sequence_sum(const Rows& rows, Column in, Output sums) {
-  const auto rule = [&](auto& tile) RK_LAMBDA {
-    const T* x = tile.read(in);
-    return tile.sum([&](auto lanes) RK_LAMBDA { return lanes.load_wide(x); });
-  };
-  sum_terms<T>(rows, rule, [sums](Index row, double sum) { put(sums, row, sum); });
+void sequence_sum(const Rows& rows, Tokens x, ResponseOutput sums) {
+  sum_tokens<T>(rows, sums, [](auto x) { return x; }, wide(x));
+}
+
+template <class T, class Values>
+void repeat_on_tokens(const Rows& rows, Values values, TokenOutput tokens) {
+  map_tokens<T>(rows, tokens, [](double value) { return splat<Vec<T>>(value); }, per_row(values));
 }
 
 template <class T>
-void to_tokens(const Rows& rows, Column per_response, Output out) {
-  map_tiles<T>(rows, [&](Tile<T>& tile) RK_LAMBDA {
-    const auto value = splat<Vec<T>>(at_row(per_response, tile.row));
-    T* tokens = tile.write(out);
-    tile.each([&](auto lanes) RK_LAMBDA { lanes.store(tokens, value); });
-  });
+void to_tokens(const Rows& rows, Input<kPerResponse | kOnTokens> values, Like, TokenOutput tokens) {
+  repeat_on_tokens<T>(rows, values, tokens);
+}
+
+template <class T>
+void sequence_sum_backward(const Rows& rows, ResponseUpstream upstream, Like, TokenOutput grad) {
+  repeat_on_tokens<T>(rows, upstream, grad);
 }
 
 }  // namespace

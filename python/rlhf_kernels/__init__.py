@@ -1,6 +1,6 @@
 """The maths between RLHF rollouts and the optimiser step, on CPU, at the speed of memory."""
 
-from rlhf_kernels import _openmp  # noqa: F401 (it must run before the extension loads)
+from rlhf_kernels._arrays import openmp as _openmp  # noqa: F401 (before the extension loads)
 
 # isort: split
 from rlhf_kernels._core import version as __version__

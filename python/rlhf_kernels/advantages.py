@@ -4,11 +4,12 @@ pays. Nothing here whitens.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rlhf_kernels import _core
-from rlhf_kernels._checks import ESTIMATORS, choice, number, penalty
-from rlhf_kernels._typing import Array, Estimator, Responses, Tokens
+from rlhf_kernels._arrays.call import run
+from rlhf_kernels._arrays.options import ESTIMATORS, choice, number, penalty
+from rlhf_kernels._arrays.types import Array, Estimator, Responses, Tokens
 
 
 class GAE(NamedTuple):
@@ -44,8 +45,8 @@ def gae(
         [[0.125, 0.75]]
     """
     gamma = number("gamma", gamma, 0.0, 1.0)
-    last = 0.0 if bootstrap is None else bootstrap
-    return GAE(*_core.gae(token_rewards, values, mask, gamma, lam, last))
+    data = {"token_rewards": token_rewards, "values": values, "mask": mask}
+    return GAE(*run(_core.gae, data | _discounting(lam, bootstrap), gamma=gamma))
 
 
 def discounted_returns(
@@ -57,7 +58,8 @@ def discounted_returns(
         >>> discounted_returns([[0.0, 0.0, 1.0]], gamma=0.5).tolist()
         [[0.25, 0.5, 1.0]]
     """
-    return _core.discounted_returns(token_rewards, mask, number("gamma", gamma, 0.0, 1.0))
+    data = {"token_rewards": token_rewards, "mask": mask}
+    return run(_core.discounted_returns, data, gamma=number("gamma", gamma, 0.0, 1.0))[0]
 
 
 def ppo_advantages(
@@ -84,16 +86,24 @@ def ppo_advantages(
     """
     beta, rule = penalty(beta, ref_log_probs), choice("estimator", estimator, ESTIMATORS)
     gamma = number("gamma", gamma, 0.0, 1.0)
+    data = {
+        "rewards": rewards,
+        "log_probs": log_probs,
+        "ref_log_probs": ref_log_probs,
+        "mask": mask,
+    }
     if values is not None:
-        last = 0.0 if bootstrap is None else bootstrap
+        data |= {"values": values, **_discounting(lam, bootstrap)}
         return PPOAdvantages(
-            *_core.ppo_advantages(
-                rewards, log_probs, ref_log_probs, values, mask, beta, rule, gamma, lam, last
-            )
+            *run(_core.ppo_advantages, data, beta=beta, estimator=rule, gamma=gamma)
         )
     per_response_lam = isinstance(lam, (list, tuple)) or getattr(lam, "ndim", 0) > 0
     if bootstrap is not None or gamma != 1 or per_response_lam or number("lam", lam) != 1:
         raise ValueError("bootstrap, and gamma or lam other than 1, need values, got None")
     return PPOAdvantages(
-        *_core.shape_rewards(rewards, log_probs, ref_log_probs, mask, beta, rule, True)
+        *run(_core.shape_rewards, data, beta=beta, estimator=rule, advantages=True)
     )
+
+
+def _discounting(lam: float | Responses, bootstrap: float | Responses | None) -> dict[str, Any]:
+    return {"lam": lam, "bootstrap": 0.0 if bootstrap is None else bootstrap}

@@ -7,19 +7,17 @@ empty shard too. Only per-response or summary numbers travel. A bad input on one
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import rlhf_kernels as rk
-from rlhf_kernels._checks import by_sequence
-from rlhf_kernels._collective import exchange
-from rlhf_kernels._inputs import is_tensor, labels, to_tensor
-from rlhf_kernels._typing import Array, Groups, Reduction, Responses, Tokens
-
-if TYPE_CHECKING:
-    from torch.distributed import ProcessGroup
+from rlhf_kernels._arrays import tensors
+from rlhf_kernels._arrays.collective import ProcessGroup, exchange
+from rlhf_kernels._arrays.labels import labels
+from rlhf_kernels._arrays.options import by_sequence
+from rlhf_kernels._arrays.types import Array, Groups, Reduction, Responses, Tokens
 
 __all__ = ["denominator", "group_advantages", "moments"]
 
@@ -111,7 +109,7 @@ def group_advantages(
     )
     start = sum(len(shard.rewards) for shard in shards[:rank])
     part = whole[start : start + len(result)]
-    result[:] = to_tensor(part) if is_tensor(result) else part
+    result[:] = tensors.like(part, result)
     return result
 
 

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._answers import THINK, boxes, final_answer, is_well_formed
-from rlhf_kernels._checks import number
-from rlhf_kernels._inputs import check_tensor, is_tensor
-from rlhf_kernels._numerals import same_number
-from rlhf_kernels._typing import Array, Responses
+from rlhf_kernels._arrays import tensors
+from rlhf_kernels._arrays.call import run
+from rlhf_kernels._arrays.options import number
+from rlhf_kernels._arrays.types import Array, Responses
+from rlhf_kernels._grading.answers import THINK, boxes, final_answer, is_well_formed
+from rlhf_kernels._grading.numerals import same_number
 
 Status = Literal["correct", "wrong", "no_answer", "bad_reference"]
 Equivalent = Callable[[str, str], bool]
@@ -116,7 +117,7 @@ def overlong_penalty(lengths: Responses, *, limit: float, buffer: float) -> Arra
     """
     limit = number("limit", limit, 0.0, above=True)
     buffer = number("buffer", buffer, 0.0, limit, above=True)
-    return _core.overlong_penalty(lengths, limit, buffer)
+    return run(_core.overlong_penalty, {"lengths": lengths}, limit=limit, buffer=buffer)[0]
 
 
 def _one_per_response(name: str, values: Iterable[object]) -> list[object]:
@@ -125,10 +126,10 @@ def _one_per_response(name: str, values: Iterable[object]) -> list[object]:
             f"{name} must be a sequence, one entry per response, got {type(values).__name__}"
         )
     column: Any = values
-    if is_tensor(column):
-        check_tensor(column, name)
-        in_numpy = column.element_size() > 2 or str(column.dtype) == "torch.float16"
-        return list(column.numpy(force=True) if in_numpy else column.tolist())
+    if tensors.is_tensor(column):
+        tensors.check(column, name)
+        array = tensors.to_numpy(column)
+        return list(array if array.dtype.kind == "f" else array.tolist())
     # Widened to a Python float, the float32 0.1 would no longer be one tenth.
     if hasattr(column, "__array__") and (array := np.asarray(column)).dtype in ("f2", "f4"):
         return list(array)

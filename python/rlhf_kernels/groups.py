@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 from rlhf_kernels import _core
-from rlhf_kernels._checks import choice, integer, number
-from rlhf_kernels._inputs import labels, labels_are_tensors
-from rlhf_kernels._typing import Array, Groups, Responses
+from rlhf_kernels._arrays.call import as_tensor, run
+from rlhf_kernels._arrays.derivative import Kernel
+from rlhf_kernels._arrays.labels import labels, labels_are_tensors
+from rlhf_kernels._arrays.options import choice, integer, number
+from rlhf_kernels._arrays.types import Array, Groups, Responses
 
 # In the order of the extension's enums.
 _BASELINES = ("mean", "leave_one_out", "length_weighted")
@@ -39,7 +42,7 @@ def group_stats(rewards: Responses, groups: Groups, *, ddof: int = 1) -> GroupSt
         ([1.0, 0.5], [False, True, False, True])
     """
     ddof = integer("ddof", ddof, 0, 1)
-    return GroupStats(*_core.group_stats(rewards, labels(groups), labels_are_tensors(groups), ddof))
+    return GroupStats(*_run_on_groups(_core.group_stats, {"rewards": rewards}, groups, ddof=ddof))
 
 
 def group_advantages(
@@ -72,13 +75,20 @@ def group_advantages(
         scale = "group" if baseline == "mean" else "none"
     if baseline == "length_weighted" and lengths is None:
         raise ValueError("baseline='length_weighted' needs lengths, got None")
-    return _core.group_advantages(
-        rewards,
-        labels(groups),
-        labels_are_tensors(groups),
-        lengths,
-        rule,
-        choice("scale", scale, _SCALES),
-        integer("ddof", ddof, 0, 1),
-        number("eps", eps, 0.0),
-    )
+    return _run_on_groups(
+        _core.group_advantages,
+        {"rewards": rewards, "lengths": lengths if baseline == "length_weighted" else None},
+        groups,
+        baseline=rule,
+        scale=choice("scale", scale, _SCALES),
+        ddof=integer("ddof", ddof, 0, 1),
+        eps=number("eps", eps, 0.0),
+    )[0]
+
+
+def _run_on_groups(
+    kernel: Kernel, data: dict[str, Any], groups: Groups, **options: Any
+) -> Sequence[Any]:
+    """Labels are not numbers, so they travel as an option. As tensors, they still give tensors."""
+    results = run(kernel, data, groups=labels(groups), **options)
+    return list(map(as_tensor, results)) if labels_are_tensors(groups) else results

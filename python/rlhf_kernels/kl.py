@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict
 
-from rlhf_kernels import _core, _gradients
-from rlhf_kernels._checks import ESTIMATORS, ceiling, choice, number, penalty
-from rlhf_kernels._typing import Array, Estimator, Responses, Tokens
+from rlhf_kernels import _core
+from rlhf_kernels._arrays.call import run
+from rlhf_kernels._arrays.derivative import Backward, Derivative
+from rlhf_kernels._arrays.options import ESTIMATORS, ceiling, choice, number, penalty
+from rlhf_kernels._arrays.types import Array, Estimator, Responses, Tokens
 
 
 class AdaptiveKLResult(TypedDict):
@@ -50,15 +53,23 @@ def adaptive_kl_penalized_reward(
         >>> adaptive_kl_penalized_reward([1.0], [[-1.0, -0.5]], [[-1.25, -1.0]], 0.2, 0.05)
         {'per_response_kl': [0.75], 'mean_kl': 0.75, 'shaped_rewards': [0.85], 'updated_beta': 0.3}
     """
-    return _core.adaptive_kl_penalized_reward(
-        rewards,
-        log_probs_policy,
-        log_probs_reference,
-        mask,
-        number("beta", beta, 0.0),
-        number("kl_target", kl_target, 0.0, above=True),
-        number("beta_update_factor", beta_update_factor, 1.0),
-    )
+    beta, target = number("beta", beta, 0.0), number("kl_target", kl_target, 0.0, above=True)
+    factor = number("beta_update_factor", beta_update_factor, 1.0)
+    result = None
+    if mask is None:
+        result = _core.adaptive_kl_of_lists(
+            rewards, log_probs_policy, log_probs_reference, beta, target, factor
+        )
+    if result is None:
+        data = {
+            "rewards": rewards,
+            "log_probs_policy": log_probs_policy,
+            "log_probs_reference": log_probs_reference,
+            "mask": mask,
+        }
+        result = run(_core.adaptive_kl, data, beta=beta, target=target, factor=factor)
+    kl, mean, shaped, beta = result
+    return {"per_response_kl": kl, "mean_kl": mean, "shaped_rewards": shaped, "updated_beta": beta}
 
 
 def token_kl(
@@ -77,7 +88,9 @@ def token_kl(
         >>> token_kl([[-1.0, -0.5], [-2.0]], [[-1.25, -1.0], [-1.5]], estimator="abs").tolist()
         [[0.25, 0.5], [0.5]]
     """
-    return _kl(log_probs, ref_log_probs, mask, estimator, True)
+    data = {"log_probs": log_probs, "ref_log_probs": ref_log_probs, "mask": mask}
+    rule = choice("estimator", estimator, ESTIMATORS)
+    return run(_core.token_kl, data, _KL_DERIVATIVE, estimator=rule)[0]
 
 
 def sequence_kl(
@@ -93,22 +106,21 @@ def sequence_kl(
         >>> sequence_kl([[-1.0, -0.5], [], [-2.0]], [[-1.25, -1.0], [], [-1.5]]).tolist()
         [0.75, 0.0, -0.5]
     """
-    return _kl(log_probs, ref_log_probs, mask, estimator, False)
-
-
-def _kl(
-    log_probs: Tokens, ref_log_probs: Tokens, mask: Tokens | None, estimator: str, per_token: bool
-) -> Array:
+    data = {"log_probs": log_probs, "ref_log_probs": ref_log_probs, "mask": mask}
     rule = choice("estimator", estimator, ESTIMATORS)
-    kl = _core.kl(log_probs, ref_log_probs, mask, rule, per_token)
-    if not _gradients.wanted(log_probs, ref_log_probs):
-        return kl
+    return run(_core.sequence_kl, data, _KL_DERIVATIVE, estimator=rule)[0]
 
-    def backward(upstream: Any, wanted: Any, log_probs: Any, ref_log_probs: Any, mask: Any) -> Any:
-        return _core.kl_backward(log_probs, ref_log_probs, mask, rule, *upstream, *wanted)
 
-    inputs = [_gradients.snapshot(log_probs), _gradients.snapshot(ref_log_probs)]
-    return _gradients.attach([kl], inputs, [mask], backward)[0]
+def _kl_backward(back: Backward) -> Sequence[Any]:
+    data = {**back.data, "upstream": back.upstream[0]}
+    return run(
+        _core.kl_backward, data, grad=back.wanted[0], ref_grad=back.wanted[1], **back.options
+    )
+
+
+_KL_DERIVATIVE = Derivative(
+    _kl_backward, ("log_probs", "ref_log_probs"), copies=("log_probs", "ref_log_probs", "mask")
+)
 
 
 def shape_rewards(
@@ -129,7 +141,13 @@ def shape_rewards(
         ShapedRewards(rewards=array([0.625]), kl=array([0.75]))
     """
     beta, rule = penalty(beta, ref_log_probs), choice("estimator", estimator, ESTIMATORS)
-    _, shaped, kl = _core.shape_rewards(rewards, log_probs, ref_log_probs, mask, beta, rule, False)
+    data = {
+        "rewards": rewards,
+        "log_probs": log_probs,
+        "ref_log_probs": ref_log_probs,
+        "mask": mask,
+    }
+    _, shaped, kl = run(_core.shape_rewards, data, beta=beta, estimator=rule, advantages=False)
     return ShapedRewards(shaped, kl)
 
 
@@ -156,6 +174,10 @@ def token_rewards(
     """
     beta, rule = penalty(beta, ref_log_probs), choice("estimator", estimator, ESTIMATORS)
     limit = ceiling("max_kl", max_kl)
-    return ShapedRewards(
-        *_core.token_rewards(rewards, log_probs, ref_log_probs, mask, beta, rule, limit)
-    )
+    data = {
+        "rewards": rewards,
+        "log_probs": log_probs,
+        "ref_log_probs": ref_log_probs,
+        "mask": mask,
+    }
+    return ShapedRewards(*run(_core.token_rewards, data, beta=beta, estimator=rule, max_kl=limit))

@@ -4,13 +4,18 @@ the logits' size. A logit of -inf bans its token.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from rlhf_kernels import _core, _gradients, _inputs
-from rlhf_kernels._checks import number
-from rlhf_kernels._typing import Array
+from rlhf_kernels import _core
+from rlhf_kernels._arrays.call import run
+from rlhf_kernels._arrays.dense import as_real_array
+from rlhf_kernels._arrays.derivative import Backward, Derivative
+from rlhf_kernels._arrays.options import number
+from rlhf_kernels._arrays.tensors import is_tensor, refuse_gradient
+from rlhf_kernels._arrays.types import Array
 
 
 class LogProbsAndEntropy(NamedTuple):
@@ -36,19 +41,20 @@ def log_probs_and_entropy(
         (array([-0.6931]), array([0.6931]))
     """
     temperature = number("temperature", temperature, 0.0, above=True)
-    _refuse_tracked_lists(logits=logits)
-    *results, state = _core.log_probs_and_entropy(logits, tokens, mask, temperature)
-    if not _gradients.wanted(logits):
-        return LogProbsAndEntropy(*results)
+    data = _rectangular({"logits": logits}, tokens=tokens, mask=mask)
+    log_probs, entropy, _ = run(
+        _core.log_probs_and_entropy, data, _ENTROPY_DERIVATIVE, temperature=temperature
+    )
+    return LogProbsAndEntropy(log_probs, entropy)
 
-    def backward(upstream: Any, _: Any, logits: Any, tokens: Any, mask: Any) -> Any:
-        return [
-            _core.log_probs_and_entropy_backward(
-                logits, tokens, mask, temperature, state, *upstream
-            )
-        ]
 
-    return LogProbsAndEntropy(*_gradients.attach(results, [logits], [tokens, mask], backward))
+def _entropy_backward(back: Backward) -> Sequence[Any]:
+    upstream = {"from_log_probs": back.upstream[0], "from_entropy": back.upstream[1]}
+    kernel = _core.log_probs_and_entropy_backward
+    return run(kernel, back.data | upstream, saved=back.saved[0], **back.options)
+
+
+_ENTROPY_DERIVATIVE = Derivative(_entropy_backward, ("logits",), ("tokens", "mask"), outputs=2)
 
 
 def exact_kl(
@@ -68,20 +74,29 @@ def exact_kl(
         array([0.6931])
     """
     temperature = number("temperature", temperature, 0.0, above=True)
-    _refuse_tracked_lists(logits=logits, ref_logits=ref_logits)
-    kl, state = _core.exact_kl(logits, ref_logits, mask, temperature)
-    if not _gradients.wanted(logits, ref_logits):
-        return kl
-
-    def backward(upstream: Any, wanted: Any, logits: Any, ref_logits: Any, mask: Any) -> Any:
-        return _core.exact_kl_backward(
-            logits, ref_logits, mask, temperature, state, *upstream, *wanted
-        )
-
-    return _gradients.attach([kl], [logits, ref_logits], [mask], backward)[0]
+    data = _rectangular({"logits": logits, "ref_logits": ref_logits}, mask=mask)
+    return run(_core.exact_kl, data, _KL_DERIVATIVE, temperature=temperature)[0]
 
 
-def _refuse_tracked_lists(**arguments: object) -> None:
-    for name, value in arguments.items():
+def _kl_backward(back: Backward) -> Sequence[Any]:
+    data = {**back.data, "upstream": back.upstream[0]}
+    wanted = {"grad": back.wanted[0], "ref_grad": back.wanted[1]}
+    return run(_core.exact_kl_backward, data, saved=back.saved[0], **wanted, **back.options)
+
+
+_KL_DERIVATIVE = Derivative(_kl_backward, ("logits", "ref_logits"), copies=("mask",))
+
+
+def _rectangular(logits: dict[str, Any], **others: Any) -> dict[str, Any]:
+    """Here nested lists are arrays of any rank, and not rows of different lengths."""
+    for name, value in logits.items():
         if isinstance(value, (list, tuple)):
-            _inputs.refuse_gradient(value, name)
+            refuse_gradient(value, name)
+    return {
+        name: value if value is None or _is_dense_tensor(value) else as_real_array(value, name)
+        for name, value in (logits | others).items()
+    }
+
+
+def _is_dense_tensor(value: Any) -> bool:
+    return is_tensor(value) and not value.is_nested

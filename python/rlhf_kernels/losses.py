@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from rlhf_kernels import _core, _gradients
-from rlhf_kernels._checks import ESTIMATORS, by_sequence, ceiling, choice, number, penalty
-from rlhf_kernels._typing import Array, Estimator, Reduction, Responses, Tokens
-from rlhf_kernels.objectives import CISPO, GSPO, SAPO, PPOClip
+import numpy as np
+
+from rlhf_kernels import _core
+from rlhf_kernels._arrays.call import run
+from rlhf_kernels._arrays.derivative import Backward, Derivative
+from rlhf_kernels._arrays.options import ESTIMATORS, by_sequence, ceiling, choice, number, penalty
+from rlhf_kernels._arrays.packed import values_of
+from rlhf_kernels._arrays.types import Array, Estimator, Reduction, Responses, Tokens
+from rlhf_kernels.objectives import PPOClip, _Objective
 
 _DEFAULT_OBJECTIVE = PPOClip()
 
@@ -25,7 +31,7 @@ def policy_loss(
     advantages: Responses | Tokens,
     *,
     mask: Tokens | None = None,
-    objective: PPOClip | GSPO | CISPO | SAPO = _DEFAULT_OBJECTIVE,
+    objective: _Objective = _DEFAULT_OBJECTIVE,
     ref_log_probs: Tokens | None = None,
     beta: float = 0.0,
     estimator: Estimator = "k3",
@@ -41,8 +47,8 @@ def policy_loss(
         ref_log_probs: Read only if beta > 0.
         unbiased_kl: Multiplies the KL term by the ratio to the old policy, gradient included.
         reduction: "token_mean" divides the sum by the count of valid tokens. "sequence_mean"
-            divides the sum of the responses' token means by the count of non-empty responses, and
-            is the default for GSPO and SAPO.
+            divides the sum of the responses' token means by the count of non-empty responses. The
+            default is the objective's own.
         denominator: Replaces that count, so that micro-batches add up to the whole batch.
 
     Returns:
@@ -55,22 +61,30 @@ def policy_loss(
         >>> float(loss), grad.tolist(), metrics["clip_fraction"]
         (-1.1, [[-0.5, 0.0]], 0.5)
     """
-    if reduction is None:
-        reduction = "sequence_mean" if isinstance(objective, (GSPO, SAPO)) else "token_mean"
-    result = _core.policy_loss(
-        log_probs,
-        old_log_probs,
-        advantages,
-        weights,
-        ref_log_probs,
-        mask,
-        *_parameters(objective),
-        penalty(beta, ref_log_probs),
-        choice("estimator", estimator, ESTIMATORS),
-        bool(unbiased_kl),
-        *_reduction(reduction, denominator),
+    if not isinstance(objective, _Objective):
+        raise TypeError(f"objective must be an objective such as PPOClip(), got {objective!r}")
+    beta = penalty(beta, ref_log_probs)
+    data = {
+        "log_probs": log_probs,
+        "old_log_probs": old_log_probs,
+        "advantages": advantages,
+        "weights": weights,
+        "ref_log_probs": ref_log_probs if beta > 0 else None,
+        "mask": mask,
+    }
+    loss, grad, metrics = run(
+        _core.policy_loss,
+        data,
+        _POLICY_DERIVATIVE,
+        objective=objective,
+        beta=beta,
+        estimator=choice("estimator", estimator, ESTIMATORS),
+        unbiased_kl=bool(unbiased_kl),
+        **_reduction(objective._default_reduction if reduction is None else reduction, denominator),
     )
-    return _differentiable(Loss(*result), log_probs)
+    if beta == 0:
+        del metrics["kl"]
+    return Loss(loss, grad, metrics)
 
 
 def value_loss(
@@ -95,10 +109,9 @@ def value_loss(
     reach = ceiling("clip", clip)
     if clip is not None and old_values is None:
         raise ValueError("clip needs old_values, got None")
-    result = _core.value_loss(
-        values, old_values, returns, mask, reach, *_reduction(reduction, denominator)
-    )
-    return _differentiable(Loss(*result), values)
+    data = {"values": values, "old_values": old_values, "returns": returns, "mask": mask}
+    options = _reduction(reduction, denominator)
+    return Loss(*run(_core.value_loss, data, _VALUE_DERIVATIVE, clip=reach, **options))
 
 
 def bradley_terry_loss(
@@ -113,16 +126,8 @@ def bradley_terry_loss(
         >>> round(float(bradley_terry_loss([1.0], [0.0]).loss), 5)
         0.31326
     """
-    result = Loss(*_core.bradley_terry_loss(chosen, rejected, margin))
-    if not _gradients.wanted(chosen, rejected):
-        return result
-
-    def backward(upstream: Any, wanted: Any, _: Any, rejected: Any, grad: Any) -> Any:
-        scaled = grad * upstream[0]
-        return scaled, -scaled.reshape(rejected.shape) if wanted[1] else None
-
-    (loss,) = _gradients.attach([result.loss], [chosen, rejected], [result.grad], backward)
-    return result._replace(loss=loss)
+    data = {"chosen": chosen, "rejected": rejected, "margin": margin}
+    return Loss(*run(_core.bradley_terry_loss, data, _PAIR_DERIVATIVE))
 
 
 def importance_weights(
@@ -144,7 +149,8 @@ def importance_weights(
         >>> importance_weights([[0.0, -1.0, -9.0]], [[-1.0] * 3], cap=2.0, band=(0.5, 5)).tolist()
         [[2.0, 1.0, 0.0]]
     """
-    per_sequence = bool(choice("level", level, ("token", "sequence")))
+    kernels = _core.token_weights, _core.sequence_weights
+    kernel = kernels[choice("level", level, ("token", "sequence"))]
     low, high = 0.0, math.inf
     if band is not None:
         if not isinstance(band, (tuple, list)) or len(band) != 2:
@@ -152,40 +158,34 @@ def importance_weights(
         low, high = number("band[0]", band[0], 0.0), ceiling("band[1]", band[1])
         if low > high:
             raise ValueError(f"band must have low <= high, got {band!r}")
-    limit = ceiling("cap", cap, above=True)
-    return _core.importance_weights(
-        log_probs, rollout_log_probs, mask, per_sequence, low, high, limit
-    )
+    data = {"log_probs": log_probs, "rollout_log_probs": rollout_log_probs, "mask": mask}
+    return run(kernel, data, low=low, high=high, cap=ceiling("cap", cap, above=True))[0]
 
 
-def _parameters(objective: object) -> tuple[int, float, float, float, float, float]:
-    """The extension's kind, low, high, dual, tau_pos and tau_neg."""
-    if isinstance(objective, PPOClip):
-        return 0, objective.low, objective.high, objective.dual or math.inf, 1.0, 1.0
-    if isinstance(objective, (GSPO, CISPO)):
-        kind = 1 if isinstance(objective, GSPO) else 2
-        return kind, objective.low, objective.high, math.inf, 1.0, 1.0
-    if isinstance(objective, SAPO):
-        return 3, 0.0, 0.0, math.inf, objective.tau_pos, objective.tau_neg
-    raise TypeError(f"objective must be PPOClip(), GSPO(), CISPO() or SAPO(), got {objective!r}")
+def _reduction(reduction: str, denominator: float | None) -> dict[str, Any]:
+    if denominator is not None:
+        denominator = number("denominator", denominator, 0.0, above=True)
+    return {"by_sequence": by_sequence(reduction), "denominator": denominator}
 
 
-def _reduction(reduction: str, denominator: float | None) -> tuple[bool, float]:
-    """Whether to go by sequence, and the denominator: 0 for the batch's own count."""
-    return (
-        by_sequence(reduction),
-        0.0 if denominator is None else number("denominator", denominator, 0.0, above=True),
-    )
+def _scale_gradient(back: Backward) -> Sequence[Any]:
+    upstream = back.upstream[0].item()
+    # Autograd may adopt what it gets as `.grad` and add to it, so a `grad` still in use is copied.
+    if back.may_reuse and math.isfinite(upstream):
+        grad = values_of(back.saved[0]).detach()
+        if upstream != 1:
+            # Not with torch, whose threads would ignore our settings and hang after a fork.
+            with np.errstate(all="ignore"):
+                np.multiply(grad.numpy(), upstream, out=grad.numpy())
+        return [grad]
+    return run(_core.scale_gradient, {"grad": back.saved[0]}, upstream=upstream)
 
 
-def _differentiable(result: Loss, first: Tokens) -> Loss:
-    if not _gradients.wanted(first):
-        return result
+def _pair_backward(back: Backward) -> Sequence[Any]:
+    scaled = back.saved[0] * back.upstream[0]
+    return scaled, -scaled.reshape(back.data["rejected"].shape) if back.wanted[1] else None
 
-    def backward(upstream: Any, _wanted: Any, _first: Any, grad: Any) -> Any:
-        # Always a copy: autograd may adopt it as `.grad` and add to it, and the caller has `grad`.
-        return [_core.scale_gradient(grad, upstream[0].item())]
 
-    return result._replace(
-        loss=_gradients.attach([result.loss], [first], [result.grad], backward)[0]
-    )
+_POLICY_DERIVATIVE = Derivative(_scale_gradient, ("log_probs",), reuses=True)
+_VALUE_DERIVATIVE = Derivative(_scale_gradient, ("values",), reuses=True)
+_PAIR_DERIVATIVE = Derivative(_pair_backward, ("chosen", "rejected"))

@@ -4,64 +4,102 @@ advantage, and sg stops the gradient.
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
+from typing import ClassVar
 
-from rlhf_kernels._checks import number
+from rlhf_kernels._arrays.options import number
+from rlhf_kernels._arrays.types import Reduction
 
 
-def _check(objective: object, name: str, low: float, *, above: bool = False) -> None:
-    value = number(name, getattr(objective, name), low, above=above)
-    object.__setattr__(objective, name, value)
+class _Objective:
+    """The extension reads its fields into the C++ struct whose kName is `_struct_name`."""
+
+    _struct_name: ClassVar[str]
+    _default_reduction: ClassVar[Reduction] = "token_mean"
+
+    def __post_init__(self) -> None:
+        self._check_options()
+
+    def _check_options(self) -> None:
+        """Raise for a field that is out of range."""
+
+
+def _check(objective: _Objective, name: str, low: float, *, above: bool = False) -> None:
+    object.__setattr__(objective, name, number(name, getattr(objective, name), low, above=above))
 
 
 @dataclass(frozen=True)
-class _Clip:
+class _Clip(_Objective):
     low: float = 0.2
     high: float = 0.2
 
-    def __post_init__(self) -> None:
+    def _check_options(self) -> None:
         _check(self, "low", 0.0)
         _check(self, "high", 0.0)
 
 
 @dataclass(frozen=True)
-class PPOClip(_Clip):
+class _RatioClip(_Clip):
+    """Clips the ratio to [1 - low, 1 + high]."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        low, high = self.low, self.high
+        if 0.5 <= low < 1 < high <= 2:
+            warnings.warn(
+                f"{self._struct_name}'s low and high are distances from 1, not bounds: these "
+                f"clip the ratio to [{1 - low:g}, {1 + high:g}]. For [{low:g}, {high:g}], pass "
+                f"low={1 - low:g}, high={high - 1:g}",
+                stacklevel=3,  # past the dataclass's __init__
+            )
+
+
+@dataclass(frozen=True)
+class PPOClip(_RatioClip):
     """-min(rho * A, clip(rho, 1 - low, 1 + high) * A) (Schulman et al., 2017).
 
     With `dual`, above 1, the loss is at most -dual * A where A < 0 (Ye et al., 2020).
     """
 
+    _struct_name = "PPOClip"
     dual: float | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check_options(self) -> None:
+        super()._check_options()
         if self.dual is not None:
             _check(self, "dual", 1.0, above=True)
 
 
 @dataclass(frozen=True)
-class GSPO(_Clip):
+class GSPO(_RatioClip):
     """PPO's clip on exp(the response's mean log-ratio) (Zheng et al., 2025).
 
     The gradient goes through each token's own log-probability.
     """
 
+    _struct_name = "GSPO"
+    _default_reduction = "sequence_mean"
     low: float = 3e-4
     high: float = 4e-4
 
 
 @dataclass(frozen=True)
-class CISPO(_Clip):
+class CISPO(_RatioClip):
     """-sg(clip(rho, 1 - low, 1 + high)) * A * log_prob (MiniMax, 2025)."""
+
+    _struct_name = "CISPO"
 
 
 @dataclass(frozen=True)
-class SAPO:
+class SAPO(_Objective):
     """-A * (4 / tau) * sigmoid(tau * (rho - 1)), with tau by the sign of A (Gao et al., 2025)."""
 
+    _struct_name = "SAPO"
+    _default_reduction = "sequence_mean"
     tau_pos: float = 1.0
     tau_neg: float = 1.05
 
-    def __post_init__(self) -> None:
+    def _check_options(self) -> None:
         _check(self, "tau_pos", 0.0, above=True)
         _check(self, "tau_neg", 0.0, above=True)

@@ -5,16 +5,23 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rlhf_kernels import _core, _inputs
-from rlhf_kernels._typing import Array
+from rlhf_kernels import _core
+from rlhf_kernels._arrays import tensors
+from rlhf_kernels._arrays.dense import as_array, as_real_array
+from rlhf_kernels._arrays.export import Exporter
+from rlhf_kernels._arrays.padding import Move, mask_of
+from rlhf_kernels._arrays.row_sequences import is_other_sequence
+
+# A NumPy array, a tensor or a Ragged: which one depends on all of a call's arguments together.
+Array: TypeAlias = Any
 
 
-class Ragged:
+class Ragged(_core.Packed):
     """Per-token data without padding: row i is `values[offsets[i]:offsets[i + 1]]`.
 
     Args:
@@ -28,14 +35,14 @@ class Ragged:
         ([[1.0, 2.0], [], [3.0]], [2, 0, 1])
     """
 
-    __slots__ = ("_bounds", "_offsets", "_values")
-    _values: Array
-    _bounds: object  # the extension's own checked copy of the offsets
+    __slots__ = ("_offsets",)
     _offsets: NDArray[np.int64] | None
 
     def __init__(self, values: ArrayLike, offsets: ArrayLike) -> None:
         self._values = _flat(values)
-        self._bounds = _core.make_offsets(offsets, False, len(self._values))
+        self._bounds = _core.make_offsets(
+            Exporter().array(offsets, "offsets"), False, len(self._values)
+        )
         self._offsets = None
 
     @classmethod
@@ -44,42 +51,49 @@ class Ragged:
         self._values, self._bounds, self._offsets = values, bounds, None
         return self
 
+    def _with_values(self, values: Array) -> Ragged:
+        return Ragged._wrap(values, self._bounds)
+
     @classmethod
     def from_lengths(cls, values: ArrayLike, lengths: ArrayLike) -> Ragged:
         """Cut `values` into rows of the given lengths, without copying it."""
         flat = _flat(values)
-        return cls._wrap(flat, _core.make_offsets(lengths, True, len(flat)))
+        bounds = _core.make_offsets(Exporter().array(lengths, "lengths"), True, len(flat))
+        return cls._wrap(flat, bounds)
 
     @classmethod
     def from_lists(cls, rows: Sequence[ArrayLike]) -> Ragged:
         """Copy a list of lists, or of 1-D arrays or tensors. Tensors keep their graph."""
-        if not isinstance(rows, (list, tuple)) or not any(map(_inputs.requires_grad, rows)):
-            return _core.pack_rows(rows)
-        import torch
-
-        # Packing checks the rows and settles their type; then the tracked ones are put back.
-        given: Sequence[Any] = rows
-        packed = _core.pack_rows([row.detach() if _inputs.is_tensor(row) else row for row in given])
-        parts = [
-            row.to(packed.values.dtype) if _inputs.requires_grad(row) else packed[index]
-            for index, row in enumerate(given)
-        ]
-        return cls._wrap(torch.cat(parts), packed._bounds)
+        if is_other_sequence(rows):
+            rows = list(rows)
+        packed = _core.pack_rows("rows", rows)
+        if packed is not NotImplemented:
+            return Ragged._wrap(*packed)
+        # Packing checks the rows and settles their type; then those with a graph are put back.
+        given: Any = rows
+        tracked = isinstance(rows, (list, tuple)) and any(map(tensors.requires_grad, rows))
+        if tracked:
+            given = [row.detach() if tensors.is_tensor(row) else row for row in given]
+        exporter = Exporter(differentiable=["rows"])
+        values, bounds = _core.pack_rows("rows", exporter.data(given, "rows"))
+        if exporter.met_tensor:
+            values = tensors.from_numpy(values)
+        return Ragged._wrap(tensors.with_graph(values, rows) if tracked else values, bounds)
 
     @classmethod
     def from_padded(cls, array: ArrayLike, mask: ArrayLike) -> Ragged:
         """Copy the entries of a `[B, T]` array where `mask` is 1. A tensor keeps its graph."""
         if mask is None:
             raise TypeError("mask must be a [B, T] array with 1 where a token counts, got None")
-        data, keep = _inputs.as_array(array, "array"), _inputs.as_array(mask, "mask")
+        data, keep = as_real_array(array, "array"), as_array(mask, "mask")
         if data.ndim != 2 or data.shape != keep.shape:
             raise ValueError(
                 "array and mask must have one shape [B, T], "
                 f"got {list(data.shape)} and {list(keep.shape)}"
             )
-        lengths = _core.sequence_lengths(keep, keep)
-        keep = np.asarray(keep != 0)
-        return cls.from_lengths(data[_like(keep, data)], lengths)
+        plain = Exporter().data(keep if len(keep) else np.empty(keep.shape, bool), "mask")
+        selection = _core.select_by_mask({"like": plain, "mask": plain}, {})
+        return cls._wrap(Move(selection, packs=True)(data), selection.bounds)
 
     @classmethod
     def from_arrow(cls, list_array: Any) -> Ragged:
@@ -102,12 +116,7 @@ class Ragged:
     @classmethod
     def from_nested(cls, jagged_tensor: Any) -> Ragged:
         """View a nested tensor of layout `torch.jagged`, keeping its graph."""
-        if not _inputs.is_tensor(jagged_tensor) or str(jagged_tensor.layout) != "torch.jagged":
-            came = getattr(jagged_tensor, "layout", type(jagged_tensor).__name__)
-            raise TypeError(f"expected a nested tensor with layout=torch.jagged, got {came}")
-        if jagged_tensor.lengths() is not None:  # it has gaps between its rows
-            jagged_tensor = jagged_tensor.contiguous()
-        return cls(jagged_tensor.values(), jagged_tensor.offsets())
+        return cls(*tensors.jagged_parts(jagged_tensor, "jagged_tensor"))
 
     @property
     def values(self) -> Array:
@@ -145,19 +154,14 @@ class Ragged:
 
     def to_padded(self, fill: float = 0.0) -> tuple[Array, Array]:
         """Return a right-padded `[B, T]` copy and its boolean mask. A tensor keeps its graph."""
-        lengths, values = self.lengths, self._values
+        values = self._values
         if not float(fill).is_integer() and (
             "int" in str(values.dtype) or "bool" in str(values.dtype)
         ):
             raise ValueError(f"fill must be a whole number for {values.dtype} values, got {fill}")
-        mask = np.arange(lengths.max(initial=0)) < lengths[:, None]
-        if _inputs.is_tensor(values):
-            padded = values.new_full(mask.shape, fill)
-        else:
-            padded = np.full(mask.shape, fill, dtype=values.dtype)
-        mask = _like(mask, values)
-        padded[mask] = values
-        return padded, mask
+        selection = _core.Selection(self._bounds)
+        mask = mask_of(selection)
+        return Move(selection, packs=False, fill=fill)(values), tensors.like(mask, values)
 
     def __reduce__(self) -> tuple[type[Ragged], tuple[Array, NDArray[np.int64]]]:
         return Ragged, (self._values, self.offsets)
@@ -167,26 +171,7 @@ class Ragged:
 
 
 def _flat(values: Any) -> Array:
-    array = _inputs.as_array(values, "values")
+    array = as_array(values, "values")
     if array.ndim != 1:
         raise ValueError(f"values must be 1-D, got shape {list(array.shape)}")
-    if isinstance(array, np.ndarray) and not np.can_cast(array.dtype, np.float64, "same_kind"):
-        raise TypeError(f"values must hold real numbers, got {array.dtype}")
-    return array
-
-
-def _like(array: NDArray[Any], model: Array) -> Array:
-    return _inputs.to_tensor(array) if _inputs.is_tensor(model) else array
-
-
-def values_of(data: Any) -> Any:
-    """The array inside a Ragged; anything else as it is."""
-    return data._values if isinstance(data, Ragged) else data
-
-
-def with_values(data: Any, values: Any) -> Any:
-    """The inverse of `values_of`: `values` in the layout of `data`."""
-    return Ragged._wrap(values, data._bounds) if isinstance(data, Ragged) else values
-
-
-_core.connect(Ragged, _inputs.export_array, _inputs.refuse_gradient, _inputs.to_tensor)
+    return as_real_array(array, "values") if isinstance(array, np.ndarray) else array

@@ -6,7 +6,9 @@ import os
 import warnings
 from typing import Any
 
-from rlhf_kernels import _checks, _core
+from rlhf_kernels import _core
+from rlhf_kernels._arrays.options import integer
+from rlhf_kernels._arrays.quota import cpu_quota
 
 _MAX_THREADS = 4096
 
@@ -16,11 +18,11 @@ def set_num_threads(n: int) -> None:
 
     It is cut down to four threads a CPU, or to 16 if that is more.
     """
-    _core.set_num_threads(_checks.integer("n", n, 1, _MAX_THREADS))
+    _core.set_num_threads(integer("n", n, 1, _MAX_THREADS))
 
 
 def get_num_threads() -> int:
-    """Return the number of threads that a large call uses: always 1 in a forked child."""
+    """Return the threads that a large call uses if the cores are free: 1 in a forked child."""
     return _core.num_threads()
 
 
@@ -44,6 +46,8 @@ def _configure() -> None:
                 f"RLHF_KERNELS_NUM_THREADS must be an integer from 1 to {_MAX_THREADS}, "
                 f"got {threads!r}"
             ) from None
+    elif not os.environ.get("OMP_NUM_THREADS", "").strip() and (quota := cpu_quota()):
+        set_num_threads(min(quota, get_num_threads()))
     simd = os.environ.get("RLHF_KERNELS_SIMD", "").strip().lower()
     if simd and not _core.select_simd(simd):
         raise ValueError(

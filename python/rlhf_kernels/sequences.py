@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from rlhf_kernels import _core, _gradients
-from rlhf_kernels._typing import Array, Responses, Tokens
+from rlhf_kernels import _core
+from rlhf_kernels._arrays.call import run
+from rlhf_kernels._arrays.derivative import Backward, Derivative
+from rlhf_kernels._arrays.types import Array, Responses, Tokens
 
 
 def sequence_lengths(like: Tokens, *, mask: Tokens | None = None) -> Array:
@@ -15,7 +18,7 @@ def sequence_lengths(like: Tokens, *, mask: Tokens | None = None) -> Array:
         >>> sequence_lengths([[0.0, 0.0, 0.0], []], mask=[[1, 0, 1], []]).tolist()
         [2, 0]
     """
-    return _core.sequence_lengths(like, mask)
+    return run(_core.sequence_lengths, {"like": like, "mask": mask})[0]
 
 
 def sequence_sum(x: Tokens, *, mask: Tokens | None = None) -> Array:
@@ -25,14 +28,14 @@ def sequence_sum(x: Tokens, *, mask: Tokens | None = None) -> Array:
         >>> sequence_sum([[1.0, 2.0], [], [4.0]]).tolist()
         [3.0, 0.0, 4.0]
     """
-    sums = _core.sequence_sum(x, mask)
-    if not _gradients.wanted(x):
-        return sums
+    return run(_core.sequence_sum, {"x": x, "mask": mask}, _SUM_DERIVATIVE)[0]
 
-    def backward(upstream: Any, _: Any, x: Any, mask: Any) -> Any:
-        return [_core.to_tokens(upstream[0], x, mask, False)]
 
-    return _gradients.attach([sums], [x], [mask], backward)[0]
+def _sum_backward(back: Backward) -> Sequence[Any]:
+    return run(_core.sequence_sum_backward, {**back.data, "upstream": back.upstream[0]})
+
+
+_SUM_DERIVATIVE = Derivative(_sum_backward, ("x",), copies=("mask",))
 
 
 def to_tokens(per_response: Responses, like: Tokens, *, mask: Tokens | None = None) -> Array:
@@ -42,4 +45,4 @@ def to_tokens(per_response: Responses, like: Tokens, *, mask: Tokens | None = No
         >>> to_tokens([1.0, 2.0], [[0.0, 0.0], [0.0]]).tolist()
         [[1.0, 1.0], [2.0]]
     """
-    return _core.to_tokens(per_response, like, mask, True)
+    return run(_core.to_tokens, {"per_response": per_response, "like": like, "mask": mask})[0]

@@ -6,8 +6,9 @@ import math
 from typing import NamedTuple
 
 from rlhf_kernels import _core
-from rlhf_kernels._checks import integer, number
-from rlhf_kernels._typing import Array, Responses, Tokens
+from rlhf_kernels._arrays.call import run
+from rlhf_kernels._arrays.options import integer, number
+from rlhf_kernels._arrays.types import Array, Responses, Tokens
 
 
 class Moments(NamedTuple):
@@ -23,7 +24,7 @@ class Moments(NamedTuple):
         return self.m2 / freedom if freedom > 0 else 0.0
 
     def __add__(self, other: Moments) -> Moments:  # type: ignore[override]
-        return Moments(*_core.merge_moments(*_checked(self), *_checked(other)))
+        return _from_fields(_core.merge_moments(_checked(self), _checked(other)))
 
     def __radd__(self, other: Moments | int) -> Moments:
         return self if other == 0 else _checked(other) + self  # sum() starts from 0
@@ -39,6 +40,12 @@ def _checked(value: object) -> Moments:
     )
 
 
+def _from_fields(fields: dict[str, float]) -> Moments:
+    if not math.isfinite(fields["m2"]):
+        raise ValueError("x is too large: its variance overflows float64")
+    return Moments(int(fields["count"]), fields["mean"], fields["m2"])
+
+
 def moments(x: Tokens | Responses, *, mask: Tokens | None = None) -> Moments:
     """Return the moments of all valid entries of per-token or per-response data.
 
@@ -46,7 +53,10 @@ def moments(x: Tokens | Responses, *, mask: Tokens | None = None) -> Moments:
         >>> moments([1.0, 2.0]) + moments([[3.0], [4.0, 5.0]])
         Moments(count=5, mean=3.0, m2=10.0)
     """
-    return Moments(*_core.moments(x, mask))
+    return _from_fields(run(_core.moments, {"x": x, "mask": mask})[0])
+
+
+_moments = moments  # for whiten(), whose argument hides the name
 
 
 def whiten(
@@ -67,6 +77,7 @@ def whiten(
         [-1.0, 0.0, 1.0]
     """
     eps = number("eps", eps, 0.0)
-    whole = _checked(Moments(*_core.moments(x, mask)) if moments is None else moments)
+    whole = _checked(_moments(x, mask=mask) if moments is None else moments)
     spread = math.sqrt(whole.variance(ddof) + eps)
-    return _core.whiten(x, mask, whole.mean, 1 / spread if whole.count > 1 and spread > 0 else 0.0)
+    scale = 1 / spread if whole.count > 1 and spread > 0 else 0.0
+    return run(_core.whiten, {"x": x, "mask": mask}, mean=whole.mean, scale=scale)[0]

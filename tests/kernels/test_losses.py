@@ -166,6 +166,25 @@ def test_the_band_is_inclusive():
     assert rk.importance_weights([[0.0]], [[0.0]], band=(1, 1)).tolist() == [[1]]
 
 
+@pytest.mark.parametrize("kind", [rk.PPOClip, rk.GSPO, rk.CISPO])
+def test_bounds_in_place_of_distances_work_but_warn(kind, recwarn):
+    for low, high in [(0.2, 0.28), (1.0, 4.0), (0.8, 0.9), (0.2, 1.5)]:
+        kind(low, high)
+    assert not recwarn
+    with pytest.warns(UserWarning, match=r"to \[0.2, 2.2\].* pass low=0.2, high=0.2$") as caught:
+        objective = kind(0.8, 1.2)
+    assert [warning.filename for warning in caught] == [__file__]
+    result = rk.policy_loss([[-1.0]], [[-3.0]], [1], objective=objective)
+    assert abs(result.loss) == pytest.approx(2.2)
+
+
+def test_a_subclass_of_an_objective_acts_as_its_base():
+    class Dapo(rk.PPOClip):
+        pass
+
+    assert rk.policy_loss([[-1.0]], [[-3.0]], [1], objective=Dapo(high=0.28)).loss == -1.28
+
+
 ONE = [[0.0]]
 
 

@@ -1,14 +1,12 @@
 """What the shared loop promises for every kernel."""
 
-import ctypes
-import mmap
-
 import numpy as np
 import pytest
 
 import rlhf_kernels as rk
 from tests.batches import FLOATS, MASK_TYPES
 from tests.calls import CALLS, as_bytes
+from tests.fences import fenced
 
 pytestmark = pytest.mark.usefixtures("simd")
 every_call = pytest.mark.parametrize(("function", "names"), CALLS.values(), ids=CALLS)
@@ -98,20 +96,6 @@ def test_float_masks_are_compared_as_numbers():
     for entry in (np.nan, 1 + 1e-12):
         with pytest.raises(ValueError, match="mask must be 0 or 1"):
             rk.sequence_sum(np.ones((1, 2), np.float32), mask=np.array([[1, entry]]))
-
-
-def fenced(array, at_end):
-    """A copy of `array` right against a page that cannot be read."""
-    page = mmap.PAGESIZE
-    size = (array.nbytes // page + 3) * page
-    memory = np.frombuffer(mmap.mmap(-1, size), np.uint8)
-    for fence in (0, size - page):
-        address = ctypes.c_void_p(memory.ctypes.data + fence)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
-    start = size - page - array.nbytes if at_end else page
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
 
 
 @every_call

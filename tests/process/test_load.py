@@ -82,11 +82,11 @@ def test_100000_calls_leak_nothing():
                         failures += 1
             resident = int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
             return np.array([failures, resident, sys.getrefcount(x) + sys.getrefcount(rows[0])])
-        before = run(1000)
+        before = run(4000)  # long enough to fill CPython's free lists, of 2,000 objects each
         print(*(run(10_000) - before))
     """
     # AddressSanitizer would otherwise hold on to freed blocks.
     options = "detect_leaks=0:quarantine_size_mb=0:thread_local_quarantine_size_kb=0"
     failures, grown, references = map(int, output_of(code, ASAN_OPTIONS=options).split())
-    assert (failures, references) == (36_000, 0)
+    assert (failures, references) == (24_000, 0)
     assert grown < 200_000

@@ -57,13 +57,14 @@ def test_absurd_thread_counts():
 def test_large_calls_start_threads_and_small_ones_do_not():
     code = """
         import os, rlhf_kernels as rk
-        rk.set_num_threads(3)
+        cores = len(os.sched_getaffinity(0))
+        rk.set_num_threads(cores + 1)  # more than the cores, so that their load has no say
         before = len(os.listdir("/proc/self/task"))
         for size in (1000, 10**6):
             rk.sequence_sum(np.ones((1, size)))
-            print(len(os.listdir("/proc/self/task")) - before)
+            print((len(os.listdir("/proc/self/task")) - before) / cores)
     """
-    assert output_of(code).split() == ["0", "2"]
+    assert output_of(code).split() == ["0.0", "1.0"]
 
 
 def test_import_loads_no_extra():
@@ -79,7 +80,8 @@ def test_import_loads_no_extra():
 def test_one_openmp_runtime_serves_torch_and_us(order):
     code = f"""
         import os, {order}
-        torch.set_num_threads(2), rlhf_kernels.set_num_threads(2)
+        team = len(os.sched_getaffinity(0)) + 1  # so that it starts under any load
+        torch.set_num_threads(team), rlhf_kernels.set_num_threads(team)
         x = torch.ones(4, 10**6) * 2
         before = len(os.listdir("/proc/self/task"))
         print(rlhf_kernels.sequence_sum(x)[0].item(), len(os.listdir("/proc/self/task")) - before)
@@ -87,10 +89,24 @@ def test_one_openmp_runtime_serves_torch_and_us(order):
     assert output_of(code) == "2000000.0 0"
 
 
+def test_a_scaled_backward_pass_in_a_forked_child():
+    code = """
+        import os, signal, torch, rlhf_kernels as rk
+        torch.set_num_threads(2)
+        x, target = torch.zeros(64, 4096, requires_grad=True), torch.ones(64, 4096) * 2
+        if os.fork() == 0:
+            signal.alarm(60)
+            (rk.value_loss(x, None, target, denominator=1).loss / 4).backward()
+            os._exit(int(x.grad[0, 0] != -0.5))
+        print(os.wait()[1])
+    """
+    assert output_of(code) == "0"
+
+
 @pytest.mark.parametrize(
     "parent",
     [
-        "import rlhf_kernels as rk; rk.set_num_threads(2); rk.sequence_sum(np.ones((4, 10**6)))",
+        "import rlhf_kernels as rk; rk.set_num_threads(999); rk.sequence_sum(np.ones((4, 10**6)))",
         "import torch; torch.set_num_threads(2); torch.ones(10**7).exp()",
     ],
     ids=["ours", "torch's, with our import after the fork"],

@@ -21,7 +21,7 @@ def objective_terms(objective, log_probs, old, advantages, mask):
     log_ratio = log_probs - old
     if isinstance(objective, rk.GSPO):
         mean = (log_ratio * mask).sum(1, keepdim=True) / mask.sum(1, keepdim=True).clamp(min=1)
-        log_ratio = mean.detach() + log_probs - log_probs.detach()
+        log_ratio = mean.detach() + log_ratio - log_ratio.detach()
     ratio = log_ratio.clamp(max=20).exp()
     if isinstance(objective, rk.SAPO):
         tau = torch.full_like(ratio, objective.tau_neg).masked_fill(

@@ -35,7 +35,7 @@ def token_rewards(rewards, kl, beta):
     return result
 
 
-def main_job(rewards, policy, reference, beta, target, factor=1.5):
+def adaptive_kl(rewards, policy, reference, beta, target, factor=1.5):
     kl = [add_up(row) for row in token_kl(policy, reference)]
     mean = add_up(kl) / len(kl)
     updated = beta

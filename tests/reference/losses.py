@@ -32,6 +32,12 @@ def surrogate(objective, log_prob, log_ratio, advantage):
     return loss, 0.0 if clipped else -advantage * slope, clipped
 
 
+def surrogates(objective, log_probs, log_ratios, advantages):
+    if isinstance(objective, rk.GSPO):
+        log_ratios = [math.fsum(log_ratios) / max(len(log_ratios), 1)] * len(log_ratios)
+    return [surrogate(objective, *x) for x in zip(log_probs, log_ratios, advantages, strict=True)]
+
+
 def estimate_slope(d, estimator):
     if estimator == "k3":
         return -math.expm1(-d) if d >= -20 else 0.0
@@ -55,11 +61,10 @@ def policy_loss(
     loss, grads, sums = 0.0, [], {"clip_fraction": 0, "approx_kl": 0.0, "kl": 0.0}
     for i, share in enumerate(shares(log_probs, reduction, denominator)):
         log_ratios = [a - b for a, b in zip(log_probs[i], old[i], strict=True)]
-        mean = math.fsum(log_ratios) / max(len(log_ratios), 1)
+        terms = surrogates(objective, log_probs[i], log_ratios, advantages[i])
         grads.append([])
         for t, log_ratio in enumerate(log_ratios):
-            used = mean if isinstance(objective, rk.GSPO) else log_ratio
-            term, slope, clipped = surrogate(objective, log_probs[i][t], used, advantages[i][t])
+            term, slope, clipped = terms[t]
             d = log_probs[i][t] - ref[i][t]
             kl, kl_slope = estimate(d, estimator), estimate_slope(d, estimator)
             sums["clip_fraction"] += clipped

@@ -278,3 +278,26 @@ def test_a_constant_may_be_a_list_of_tensors_from_a_graph():
     assert_close(a.grad, MASK.double())
     entropy = rk.log_probs_and_entropy(a, TOKENS, mask=[row[0] for row in mask]).entropy
     assert torch.autograd.grad(entropy.sum(), a)[0].any(1).tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize("name", ["log_probs", "entropy", "exact_kl"])
+def test_hooks_that_round_saved_tensors_do_not_reach_the_softmax_state(name):
+    a, b = (randn(seed, dtype=torch.bfloat16).detach().double() for seed in (0, 1))
+    expected = torch.autograd.grad(DIFFERENTIABLE[name](a.requires_grad_(), b).sum(), a)
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda x: (x.bfloat16(), x.dtype), lambda packed: packed[0].to(packed[1])
+    ):
+        result = DIFFERENTIABLE[name](a, b).sum()
+    assert torch.equal(torch.autograd.grad(result, a)[0], expected[0])
+
+
+def test_a_subclass_of_ragged_is_never_built_behind_its_back():
+    class Named(rk.Ragged):
+        def __new__(cls, values, offsets):
+            return super().__new__(cls)
+
+    leaf = randn(0, (3,))
+    result = rk.token_kl(Named(leaf, [0, 1, 3]), Named(0 * leaf.detach(), [0, 1, 3]))
+    result.values.sum().backward()
+    assert leaf.grad.tolist() == [1, 1, 1]
+    assert type(result) is type(Named.from_lists([[1.0]])) is rk.Ragged

@@ -104,14 +104,11 @@ def freed():
         (lambda: list(GRID.to("meta")), TypeError, "x is on meta"),
         (lambda: GRID.to_sparse(), TypeError, "to_dense"),
         (lambda: GRID + 0j, TypeError, "real numbers"),
-        (
-            lambda: torch.nested.as_nested_tensor(list(GRID), layout=torch.jagged),
-            TypeError,
-            "from_nested",
-        ),
+        (lambda: torch.nested.as_nested_tensor(list(GRID)), TypeError, r"layout=torch\.jagged"),
         (freed, ValueError, "no longer has its memory"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
 def test_bad_tensors(make, error, message):
     with pytest.raises(error, match=message):
         rk.sequence_sum(make())

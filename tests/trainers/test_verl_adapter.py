@@ -131,11 +131,16 @@ def spoiled(value):
     [
         {"old_log_probs": spoiled(torch.nan)},
         {"token_level_scores": spoiled(torch.inf)},
-        {"response_mask": spoiled(2)},
+        *({"response_mask": spoiled(entry)} for entry in (2, 256, 257, -255, 2**32 + 1)),
         {"response_mask": lambda mask: mask * 0.5},
         {"response_mask": torch.Tensor.double},
     ],
-    ids=["nan", "infinity", "mask of 2", "mask of 0.5", "wider mask"],
+    ids=[
+        "nan",
+        "infinity",
+        *(f"mask of {x}" for x in (2, 256, 257, -255, "2^32+1", 0.5)),
+        "wider mask",
+    ],
 )
 def test_what_we_cannot_reproduce_is_left_to_verl(estimator, changes, caplog):
     ours, theirs = with_and_without(changed(0, **changes), estimator)
@@ -195,7 +200,9 @@ def test_benchmark_steps_agree_and_leave_verl_alone(estimator, caplog):
     assert ("verl vectorized" in results) == (estimator in ("grpo", "rloo"))
     valid = torch.arange(20) < torch.tensor(lengths)[:, None]
     for result in results.values():
-        torch.testing.assert_close(result.where(valid, 0), results["ours"])
+        for found, ours in zip(result, results["ours"], strict=True):
+            assert torch.equal(found.mask.bool(), valid)
+            torch.testing.assert_close(found.values.where(valid, 0), ours.values)
     assert hooks() == before
     assert "left to verl" not in caplog.text
 

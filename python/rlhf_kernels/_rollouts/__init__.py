@@ -13,7 +13,7 @@ def read_rollouts(
     """Read a file of rollouts, ours or a dump of verl or TRL, into a dict of columns.
 
     Args:
-        path: JSON Lines, a JSON array, one JSON object with the main job's arguments, or Parquet.
+        path: JSON Lines, a JSON array, one JSON object of KL shaping's arguments, or Parquet.
             The content decides, not the name. JSON may be gzipped, and "-" is standard input.
         columns: Our name for a column, then the file's, as in `{"reward": "score"}`.
 

@@ -25,7 +25,7 @@ class Chunk:
     size: int
     columns: dict[str, Any]
     place: Place
-    # The main job's scalar arguments, where the file holds them.
+    # The scalar arguments of KL shaping, where the file holds them.
     settings: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

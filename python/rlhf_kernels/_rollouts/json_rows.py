@@ -53,7 +53,7 @@ class _Planner:
         self._is_job: bool | None = None
 
     def is_job(self, record: dict[str, Any]) -> bool:
-        """Whether the file holds the main job's arguments, as its first record tells."""
+        """Whether the file holds KL shaping's arguments, as its first record tells."""
         if self._is_job is None:
             cells = {plain(key): cell for key, cell in record.items()}
             renames = self._resolver.renames
@@ -116,7 +116,7 @@ class _Planner:
 def _job_responses(
     record: dict[str, Any], place: str, resolver: Resolver
 ) -> list[tuple[str, dict[str, Any]]]:
-    """Turn the main job's arguments, one list each, into one row a response."""
+    """Turn KL shaping's arguments, one list each, into one row a response."""
     used = {"rewards", *_LISTED, *map(plain, resolver.renames.values())}
     must_be_lists = {"rewards", "reward", "response", *map(plain, PER_TOKEN)}
     cells = {key: cell for key, cell in record.items() if plain(key) in used and cell is not None}
@@ -132,7 +132,7 @@ def _job_responses(
             came = reprlib.repr(cells[key])
             raise RolloutError(f"{place}: {key!r} must have one entry a response, got {came}")
     if not lists:
-        raise RolloutError(f"{place}: expected the main job's arguments, as in the first record")
+        raise RolloutError(f"{place}: expected KL shaping's arguments, as in the first record")
     first, count = next((key, len(cell)) for key, cell in lists.items())
     for key, cell in lists.items():
         if len(cell) != count:

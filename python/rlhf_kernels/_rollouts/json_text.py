@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from rlhf_kernels._extras import optional
+from rlhf_kernels._arrays.libraries import optional
 from rlhf_kernels._rollouts.chunk import RolloutError
 
 MAX_RECORD = 256 * 2**20

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rlhf_kernels._extras import require
+from rlhf_kernels._arrays.libraries import require
 from rlhf_kernels._rollouts.cells import build_column
 from rlhf_kernels._rollouts.chunk import Chunk, Place, RolloutError
 from rlhf_kernels._rollouts.names import PER_TOKEN, Plan, Resolver

@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 
 import rlhf_kernels as rk
+from rlhf_kernels._rollouts import scores
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
-from rlhf_kernels.cli import _files, _scores
+from rlhf_kernels.cli import _files
 
 _WANTED = ("step", "prompt_id", "prompt", "response", "ground_truth", "reward")
 
 
 def run(arguments: argparse.Namespace) -> None:
     with _files.output(arguments.output, [arguments.file]) as file:
-        groups = _scores.Groups()
+        groups = scores.Groups()
         table: defaultdict[str, list[Any]] = defaultdict(list)
         for chunk in _files.read(arguments.file, arguments.column, _WANTED):
             for name, cells in _fields(chunk, groups, arguments.think_prefilled).items():
@@ -32,10 +33,10 @@ def run(arguments: argparse.Namespace) -> None:
             file.write(json.dumps(record, allow_nan=False) + "\n")
 
 
-def _fields(chunk: Chunk, groups: _scores.Groups, think_prefilled: bool) -> dict[str, list[Any]]:
+def _fields(chunk: Chunk, groups: scores.Groups, think_prefilled: bool) -> dict[str, list[Any]]:
     columns = chunk.columns
     group = groups.of(chunk, "")
-    for row in np.flatnonzero(group == _scores.NO_GROUP)[:1]:
+    for row in np.flatnonzero(group == scores.NO_GROUP)[:1]:
         raise RolloutError(
             f"{chunk.place(row)}: no prompt_id or prompt to group by; "
             "name one with --column prompt_id=KEY"
@@ -46,12 +47,12 @@ def _fields(chunk: Chunk, groups: _scores.Groups, think_prefilled: bool) -> dict
     fields["group"] = group.tolist()
     if "reward" in columns:
         return {**fields, "reward": columns["reward"].tolist()}
-    if not _scores.is_gradable(chunk):
+    if not scores.is_gradable(chunk):
         raise RolloutError(
             f"{chunk.place(0)}: no reward, nor a response and a ground_truth to grade; "
             "name one with --column reward=KEY"
         )
-    grades = _scores.grade(chunk, _scores.responses(chunk, think_prefilled))
+    grades = scores.grade(chunk, scores.responses(chunk, think_prefilled))
     return {
         **fields,
         "extracted": grades.extracted,

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Collection, Iterator, Sequence
 from typing import TextIO
 
-from rlhf_kernels._extras import optional
+from rlhf_kernels._arrays.libraries import optional
 from rlhf_kernels._rollouts.chunk import Chunk
 from rlhf_kernels._rollouts.stream import display_name, read_chunks
 

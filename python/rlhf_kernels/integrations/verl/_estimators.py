@@ -12,7 +12,8 @@ import numpy as np
 from torch import Tensor
 
 import rlhf_kernels as rk
-from rlhf_kernels.integrations.verl._tensors import check_batch, narrow
+from rlhf_kernels._arrays.masks import narrow
+from rlhf_kernels.integrations.verl._tensors import check_batch
 
 Pair = tuple[Tensor, Tensor]
 

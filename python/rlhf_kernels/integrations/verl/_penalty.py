@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 import rlhf_kernels as rk
-from rlhf_kernels.integrations.verl._tensors import check_batch, narrow
+from rlhf_kernels._arrays.masks import narrow
+from rlhf_kernels.integrations.verl._tensors import check_batch
 
 _ESTIMATORS: dict[str, Literal["k1", "k2", "k3", "abs"]] = {
     "kl": "k1",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
 import torch
 
 
@@ -22,14 +21,3 @@ def check_batch(rewards: torch.Tensor, *others: torch.Tensor) -> None:
     # A single column would be read as one number a response.
     if rewards.ndim != 2 or rewards.shape[0] < 1 or rewards.shape[1] < 2:
         raise ValueError(f"the rewards have shape {list(rewards.shape)}")
-
-
-def narrow(mask: torch.Tensor) -> torch.Tensor:
-    """Shrink a mask that will be read more than once: as int64 it outweighs the data.
-
-    Unlike bool, int8 keeps an entry of 2 or -1 for the kernels to refuse.
-    """
-    if mask.dtype != torch.int64:
-        return mask
-    # NumPy's fresh memory comes in huge pages, and torch's does not.
-    return torch.from_numpy(np.empty(mask.shape, np.int8)).copy_(mask)

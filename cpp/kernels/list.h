@@ -1,0 +1,50 @@
+// Every kernel, with the names under which Python passes its inputs and options, in the order of
+// its parameters. Outputs have no name unless they are IfWanted, and a struct of options names its
+// own fields. From this list come each instruction set's table and the functions of `_core`.
+#pragma once
+
+#include "core/narrow_mask.h"
+#include "kernels/advantages.h"
+#include "kernels/importance.h"
+#include "kernels/kl.h"
+#include "kernels/logits.h"
+#include "kernels/losses.h"
+#include "kernels/policy_loss.h"
+#include "kernels/sequences.h"
+#include "kernels/shaping.h"
+#include "kernels/whitening.h"
+
+// clang-format off
+#define RK_KERNELS(KERNEL) \
+  KERNEL(token_kl, "log_probs", "ref_log_probs", "estimator") \
+  KERNEL(sequence_kl, "log_probs", "ref_log_probs", "estimator") \
+  KERNEL(kl_backward, "log_probs", "ref_log_probs", "upstream", "estimator", "grad", "ref_grad") \
+  KERNEL(shape_rewards, "rewards", "log_probs", "ref_log_probs", "beta", "estimator", \
+         "advantages") \
+  KERNEL(token_rewards, "rewards", "log_probs", "ref_log_probs", "beta", "estimator", "max_kl") \
+  KERNEL(overlong_penalty, "lengths", "limit", "buffer") \
+  KERNEL(sequence_lengths, "like") \
+  KERNEL(narrow_mask, "entries") \
+  KERNEL(sequence_sum, "x") \
+  KERNEL(sequence_sum_backward, "upstream", "x") \
+  KERNEL(to_tokens, "per_response", "like") \
+  KERNEL(moments, "x") \
+  KERNEL(whiten, "x", "mean", "scale") \
+  KERNEL(discounted_returns, "token_rewards", "gamma") \
+  KERNEL(gae, "token_rewards", "values", "lam", "bootstrap", "gamma") \
+  KERNEL(ppo_advantages, "rewards", "log_probs", "ref_log_probs", "values", "lam", "bootstrap", \
+         "beta", "estimator", "gamma") \
+  KERNEL(policy_loss, "log_probs", "old_log_probs", "advantages", "weights", "ref_log_probs", \
+         "objective") \
+  KERNEL(value_loss, "values", "old_values", "returns", "clip") \
+  KERNEL(bradley_terry_loss, "chosen", "rejected", "margin") \
+  KERNEL(scale_gradient, "grad", "upstream") \
+  KERNEL(token_weights, "log_probs", "rollout_log_probs") \
+  KERNEL(sequence_weights, "log_probs", "rollout_log_probs") \
+  KERNEL(log_probs_and_entropy, "logits", "tokens", "temperature") \
+  KERNEL(log_probs_and_entropy_backward, "logits", "tokens", "from_log_probs", "from_entropy", \
+         "saved", "temperature") \
+  KERNEL(exact_kl, "logits", "ref_logits", "temperature") \
+  KERNEL(exact_kl_backward, "logits", "ref_logits", "upstream", "saved", "temperature", "grad", \
+         "ref_grad")
+// clang-format on

@@ -1,0 +1,68 @@
+"""A kernel's call from start to end: export the data, run, wrap the results, join the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rlhf_kernels._arrays import jagged, row_sequences, tensors
+from rlhf_kernels._arrays.derivative import Derivative, Kernel
+from rlhf_kernels._arrays.export import Exporter
+from rlhf_kernels._arrays.packed import values_of
+from rlhf_kernels.ragged import Ragged
+
+
+def run(
+    kernel: Kernel, data: dict[str, Any], derivative: Derivative | None = None, /, **options: Any
+) -> Sequence[Any]:
+    """Return the results of a kernel of `_core`: tensors if any of `data` is one, else NumPy's.
+
+    Args:
+        data: Its inputs and its `mask`, by name, as the user gave them.
+        derivative: Its backward pass, if it has one.
+        options: Its options, already checked.
+    """
+    # Most data needs no export, and checking that here would double the time of a small call.
+    results = kernel(data, options)
+    if results is NotImplemented:
+        data, offsets = jagged.unwrap(data)
+        results = _run_exported(kernel, row_sequences.as_lists(data), derivative, options)
+        return results if offsets is None else jagged.wrap(results, offsets)
+    for result in results:
+        if type(result) is tuple:
+            return list(map(_as_numpy, results))
+    return results
+
+
+def _run_exported(
+    kernel: Kernel, data: dict[str, Any], derivative: Derivative | None, options: dict[str, Any]
+) -> Sequence[Any]:
+    inputs = derivative.inputs if derivative else ()
+    exporter = Exporter(inputs)
+    results = kernel({name: exporter.data(value, name) for name, value in data.items()}, options)
+    if results is NotImplemented:
+        raise ValueError(f"one of {', '.join(data)} changed while it was being read")
+    if not exporter.met_tensor:
+        return list(map(_as_numpy, results))
+
+    results = list(map(as_tensor, results))
+    tracked = [tensors.is_tracked(values_of(data[name])) for name in inputs]
+    if not (derivative and any(tracked)):
+        return results
+    from rlhf_kernels._arrays.autograd import attach  # it imports torch
+
+    return attach(derivative, data, results, options)
+
+
+def _as_numpy(result: Any) -> Any:
+    """The extension returns packed rows as the pair (values, bounds)."""
+    return Ragged._wrap(*result) if type(result) is tuple else result
+
+
+def as_tensor(result: Any) -> Any:
+    """One of the extension's results, with a tensor in place of its array, if it has one."""
+    if type(result) is tuple:
+        return Ragged._wrap(tensors.from_result(result[0]), result[1])
+    return tensors.from_result(result) if isinstance(result, (np.ndarray, np.generic)) else result

@@ -1,0 +1,54 @@
+"""Anything rectangular, as one NumPy array or one tensor."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlhf_kernels._arrays import tensors
+
+_FLOATS = ("float64", "float32", "float16", "bfloat16")
+
+
+def as_array(value: Any, name: str) -> Any:
+    """A checked tensor if `value` is one or holds one, with its graph; else a NumPy array."""
+    if tensors.is_tensor(value):
+        tensors.check(value, name)
+        return value
+    if not tensors.tensors_in(value):
+        return as_numpy(value, name)
+    items = [as_real_array(item, name) for item in value]
+    return tensors.stack(
+        [x if tensors.is_tensor(x) else tensors.from_numpy(native_copy(x)) for x in items], name
+    )
+
+
+def as_real_array(value: Any, name: str) -> Any:
+    """`as_array`, for what must be numbers."""
+    array = as_array(value, name)
+    if isinstance(array, np.ndarray) and not np.can_cast(array.dtype, np.float64, "same_kind"):
+        came = array.dtype if array is value or array.ndim else type(value).__name__
+        raise TypeError(f"{name} must hold real numbers, got {came}")
+    return array
+
+
+def as_numpy(value: Any, name: str) -> NDArray[Any]:
+    if isinstance(value, np.ndarray) and hasattr(value, "filled"):
+        raise TypeError(f"{name} is a masked array: pass its data, and mask= with 1 where valid")
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    except RuntimeError as error:  # from a tensor somewhere inside
+        if "requires grad" in str(error):
+            raise tensors.lost_gradient(name) from None
+        raise
+
+
+def native_copy(array: NDArray[Any]) -> NDArray[Any]:
+    """A contiguous copy of real numbers, in a type and a byte order that the extension reads."""
+    if array.dtype.kind in "biu" or array.dtype.name in _FLOATS:
+        return np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
+    return np.array(array, dtype=np.float32 if array.itemsize < 4 else np.float64, order="C")

@@ -1,0 +1,245 @@
+"""What the package needs to know about torch's tensors.
+
+torch is looked up in `sys.modules`: if it has not been imported, nothing can be a tensor.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from itertools import repeat
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlhf_kernels import _core
+
+_MAX_RANK = 8  # the extension's
+
+
+def is_tensor(value: object) -> bool:
+    # Another thread may be halfway through importing torch.
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def tensors_in(value: Any, depth: int = _MAX_RANK) -> list[Any]:
+    """`value` if it is a tensor, or those in its nested lists."""
+    if is_tensor(value):
+        return [value]
+    if not isinstance(value, (list, tuple)) or not depth or set(map(type, value)) <= {float, int}:
+        return []
+    return [tensor for item in value for tensor in tensors_in(item, depth - 1)]
+
+
+def requires_grad(value: Any) -> bool:
+    """Whether autograd expects a result that depends on `value` to carry a gradient."""
+    return is_tensor(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled()
+
+
+def has_derivative(value: Any) -> bool:
+    """`requires_grad`, or the same in forward mode."""
+    return requires_grad(value) or _has_tangent(value)
+
+
+def is_tracked(value: Any) -> bool:
+    """`requires_grad`, for an argument that is differentiable. Forward mode raises."""
+    if _has_tangent(value):
+        raise TypeError("rlhf_kernels has no forward-mode derivatives: use backward()")
+    return requires_grad(value)
+
+
+def _has_tangent(value: Any) -> bool:
+    if not is_tensor(value):
+        return False
+    return sys.modules["torch"].autograd.forward_ad.unpack_dual(value).tangent is not None
+
+
+def refuse_gradient(items: object, name: str) -> None:
+    """Raise if one of these items of a list has a graph, which the call would cut."""
+    if any(map(requires_grad, tensors_in(items))):
+        raise lost_gradient(name)
+
+
+def lost_gradient(name: str) -> TypeError:
+    return TypeError(
+        f"{name} holds tensors that require grad, and as a list they would lose the gradient: "
+        "pass torch.stack(items), or Ragged.from_lengths(torch.cat(rows), lengths)"
+    )
+
+
+def check(tensor: Any, name: str) -> None:
+    """Raise unless the tensor holds real numbers, densely, in CPU memory."""
+    if not tensor.is_cpu:
+        raise TypeError(
+            f"{name} is on {tensor.device}, but rlhf_kernels runs on the CPU: pass {name}.cpu()"
+        )
+    if tensor.is_nested:
+        raise TypeError(
+            f"{name} is a nested tensor, which only one number a token may be, with "
+            f"layout=torch.jagged: pass {name}.values() or a padded tensor"
+        )
+    if tensor.layout is not sys.modules["torch"].strided:
+        raise TypeError(f"{name} has layout {tensor.layout}: pass {name}.to_dense()")
+    if tensor.is_complex() or tensor.is_quantized:
+        raise TypeError(f"{name} must hold real numbers, got {tensor.dtype}")
+    try:
+        stored = tensor.untyped_storage().nbytes()
+    except NotImplementedError as error:
+        raise _not_in_memory(name, error) from None
+    if not _fits(tensor, stored):
+        raise ValueError(f"{name} no longer has its memory: its storage holds {stored} bytes")
+
+
+def _fits(tensor: Any, stored: int) -> bool:
+    """Sharded trainers free a tensor's storage and leave its shape."""
+    if tensor.is_contiguous():
+        reach = tensor.numel()
+    else:
+        steps = zip(tensor.shape, tensor.stride(), strict=True)
+        reach = 1 + sum((size - 1) * stride for size, stride in steps)
+    return bool(reach == 0 or (tensor.storage_offset() + reach) * tensor.element_size() <= stored)
+
+
+def _not_in_memory(name: str, error: Exception) -> TypeError:
+    return TypeError(f"{name} is not a plain tensor in CPU memory: {error}")
+
+
+def to_capsule(tensor: Any, name: str, *, copy: bool = False) -> object:
+    """A checked tensor's memory as a DLPack capsule. A copy is contiguous, and never float8."""
+    torch = sys.modules["torch"]
+    if tensor.is_neg():  # a flag that DLPack drops
+        tensor = tensor.detach().resolve_neg()
+    try:
+        if copy:
+            tensor = tensor.detach().clone(memory_format=torch.contiguous_format)
+            if tensor.is_floating_point() and tensor.element_size() == 1:
+                tensor = tensor.float()
+        return torch.utils.dlpack.to_dlpack(tensor)
+    except (NotImplementedError, BufferError) as error:
+        raise _not_in_memory(name, error) from None
+
+
+def view_rows(rows: tuple[Any, ...], name: str, *, keeps_graph: bool) -> object | None:
+    """A list of ordinary 1-D tensors as plain data, several times faster than one by one.
+
+    Returns None if any needs more care: `check` and `to_capsule` then say what, or make a copy.
+    """
+    torch = sys.modules["torch"]
+    tensor = torch.Tensor
+    if set(map(type, rows)) != {tensor}:
+        return None
+    watched = keeps_graph and torch.is_grad_enabled()
+    # Lazy, so that all that is asked of a tensor is asked while it is in the cache.
+    facts = zip(
+        map(tensor.is_neg, rows),
+        map(attrgetter("requires_grad"), rows) if watched else repeat(False),
+        map(tensor.storage_offset, rows),
+        map(torch.UntypedStorage.nbytes, map(tensor.untyped_storage, rows)),
+        strict=False,
+    )
+    try:
+        if not hasattr(tensor, "__dlpack_c_exchange_api__"):  # an older torch
+            rows = tuple(map(torch.utils.dlpack.to_dlpack, rows))
+        return _core.view_rows(name, rows, facts)
+    except (RuntimeError, BufferError):
+        return None
+
+
+def is_eager(tensor: Any) -> bool:
+    """Whether no subclass, compiler, tracer or transform needs to see what is done to a tensor."""
+    torch = sys.modules["torch"]
+    return (
+        not torch.compiler.is_compiling()
+        and type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        and not torch.jit.is_tracing()
+        and not torch._C._are_functorch_transforms_active()
+        and torch._C._has_storage(tensor)
+    )
+
+
+def to_bits(tensor: Any) -> NDArray[Any]:
+    """A view of a checked tensor's memory, as integers of the same size."""
+    torch = sys.modules["torch"]
+    integers = getattr(torch, f"int{8 * tensor.element_size()}")
+    return np.from_dlpack(tensor.detach().resolve_neg().view(integers))
+
+
+def from_numpy(array: NDArray[Any]) -> Any:
+    return sys.modules["torch"].from_numpy(array)
+
+
+def from_result(array: NDArray[Any] | np.generic) -> Any:
+    """Wrap a kernel's result. NumPy has no bfloat16, so the extension returns that as int16."""
+    torch = sys.modules["torch"]
+    tensor = torch.from_numpy(np.asarray(array))
+    return tensor.view(torch.bfloat16) if tensor.dtype is torch.int16 else tensor
+
+
+def like(array: NDArray[Any], model: object) -> Any:
+    """`array`, as a tensor if `model` is one."""
+    return from_numpy(array) if is_tensor(model) else array
+
+
+def to_numpy(tensor: Any) -> NDArray[Any]:
+    """A checked tensor's values, out of the graph. Floats that NumPy lacks become float64."""
+    native = tensor.element_size() > 2 or tensor.dtype == sys.modules["torch"].float16
+    if tensor.is_floating_point() and not native:
+        tensor = tensor.double()
+    array: NDArray[Any] = tensor.numpy(force=True)
+    return array
+
+
+def stack(tensors: Sequence[Any], name: str) -> Any:
+    torch = sys.modules["torch"]
+    shapes = sorted({tuple(tensor.shape) for tensor in tensors})
+    if len(shapes) > 1:
+        raise ValueError(f"{name} is not a rectangular array: its items have the shapes {shapes}")
+    # torch would round integers to the floats beside them.
+    if len({tensor.dtype for tensor in tensors}) > 1:
+        widest = torch.float64 if any(map(torch.is_floating_point, tensors)) else torch.int64
+        tensors = [tensor.to(widest) for tensor in tensors]
+    return torch.stack(tensors)
+
+
+def with_graph(packed: Any, rows: Sequence[Any]) -> Any:
+    """`packed`, a copy of `rows` end to end, joined to the graph of the rows that have one."""
+    copies = packed.split([len(row) for row in rows])
+    parts = [
+        row.to(packed.dtype) if requires_grad(row) else copy
+        for row, copy in zip(rows, copies, strict=True)
+    ]
+    return sys.modules["torch"].cat(parts)
+
+
+def is_jagged(value: Any) -> bool:
+    return is_tensor(value) and value.is_nested and value.layout is sys.modules["torch"].jagged
+
+
+def jagged_parts(jagged: Any, name: str) -> tuple[Any, Any]:
+    """The values of a nested tensor, and offsets that cover just those."""
+    if not is_jagged(jagged):
+        came = getattr(jagged, "layout", type(jagged).__name__)
+        raise TypeError(f"expected a nested tensor with layout=torch.jagged, got {came}")
+    values, offsets, lengths = jagged.values(), jagged.offsets(), jagged.lengths()
+    check(values, name)
+    if values.ndim != 1:
+        raise ValueError(f"{name} must have 1-D rows, got shape {list(jagged.shape)}")
+    if lengths is not None:  # it has gaps, and its own contiguous() has no working backward pass
+        torch = sys.modules["torch"]
+        closed = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)])
+        shifts = (offsets - closed)[:-1].repeat_interleave(lengths)
+        return values[shifts + torch.arange(len(shifts))], closed
+    start, end = int(offsets[0]), int(offsets[-1])
+    if (start, end) == (0, len(values)):
+        return values, offsets
+    return values[start:end], offsets - start
+
+
+def to_jagged(values: Any, offsets: Any, lengths: NDArray[np.int64]) -> Any:
+    # Without the longest length, torch would pad each row to the size of the batch.
+    longest = int(lengths.max(initial=0))
+    return sys.modules["torch"].nested.nested_tensor_from_jagged(
+        values, offsets, min_seqlen=int(lengths.min(initial=longest)), max_seqlen=longest
+    )

@@ -1,0 +1,1 @@
+"""Finding a response's final answer, and comparing it with a reference."""

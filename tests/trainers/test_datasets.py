@@ -1,0 +1,25 @@
+"""Rollouts in a `datasets` table, as TRL's users keep them."""
+
+import datasets
+import numpy as np
+import pytest
+
+import rlhf_kernels as rk
+
+TABLE = {
+    "reward": [1.0, 0.0, 2.0],
+    "policy": [[-1.0, -0.5], [], [-2.0]],
+    "ref": [[-1.25, -1.0], [], [-1.5]],
+    "mask": [[1, 0], [], [1]],
+}
+
+
+@pytest.mark.parametrize("kind", [None, "numpy", "torch", "pandas", "arrow"])
+def test_columns_in_each_format(kind):
+    table = datasets.Dataset.from_dict(TABLE).with_format(kind)
+    shaped = rk.token_rewards(
+        table["reward"], table["policy"], table["ref"], beta=0.5, mask=table["mask"]
+    )
+    assert shaped.rewards.tolist() == [[0.875, 0], [], [2.25]]
+    np.testing.assert_array_equal(shaped.kl, [0.25, 0, -0.5])
+    assert rk.Ragged.from_lists(table["policy"]).tolist() == TABLE["policy"]
