@@ -54,6 +54,11 @@ for _estimator, _objective in zip(
             POLICY,
         ),
     }
+for _objective in (rk.GMPO,):
+    CALLS[f"policy_loss-{_objective.__name__}"] = (
+        partial(rk.policy_loss, objective=_objective(), beta=0.1),
+        POLICY,
+    )
 
 
 def as_bytes(result):

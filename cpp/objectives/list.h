@@ -4,12 +4,13 @@
 #include <variant>
 
 #include "objectives/cispo.h"
+#include "objectives/gmpo.h"
 #include "objectives/gspo.h"
 #include "objectives/ppo_clip.h"
 #include "objectives/sapo.h"
 
 namespace rk {
 
-using Objective = std::variant<PpoClip, Gspo, Cispo, Sapo>;
+using Objective = std::variant<PpoClip, Gspo, Cispo, Sapo, Gmpo>;
 
 }  // namespace rk

@@ -103,3 +103,17 @@ class SAPO(_Objective):
     def _check_options(self) -> None:
         _check(self, "tau_pos", 0.0, above=True)
         _check(self, "tau_neg", 0.0, above=True)
+
+
+@dataclass(frozen=True)
+class GMPO(_Clip):
+    """-A * exp(the mean of the response's clipped log-ratios) (Zhao et al., 2025).
+
+    A log-ratio is at most `high` where A > 0, and at least -`low` where A < 0. The gradient goes
+    through each token's own log-ratio.
+    """
+
+    _struct_name = "GMPO"
+    _default_reduction = "sequence_mean"
+    low: float = 0.4
+    high: float = 0.4

@@ -10,6 +10,7 @@ from tests.reference import losses as reference
 pytestmark = pytest.mark.usefixtures("simd")
 
 OBJECTIVES = [rk.PPOClip(), rk.PPOClip(0.1, 0.28, 1.5), rk.GSPO(0.02, 0.03), rk.CISPO(), rk.SAPO()]
+OBJECTIVES += [rk.GMPO(0.2, 0.3)]
 
 
 def reduction(batch):
@@ -92,6 +93,10 @@ def test_value_loss_and_importance_weights_match_plain_loops(seed):
         (200, -1, rk.GSPO(), math.exp(20), 0, 0),
         (200, -1, rk.SAPO(), 4 / 1.05, 0, 0),
         (-200, 1, rk.SAPO(tau_pos=500), 0, 0, 0),
+        (1, 1, rk.GMPO(), -math.exp(0.4), 0, 1),
+        (1, -1, rk.GMPO(), math.e, math.e, 0),
+        (-1, -1, rk.GMPO(low=0.25), math.exp(-0.25), 0, 1),
+        (200, -1, rk.GMPO(), math.exp(20), 0, 0),
         (math.log(0.5), 1, rk.CISPO(), 0.8, -0.8, 1),
     ],
 )
@@ -117,6 +122,14 @@ def test_k3_penalty(d, unbiased, loss, grad):
         policy, policy, [0], ref_log_probs=0 * policy, beta=1, unbiased_kl=unbiased
     )
     assert (result.loss, result.grad.item()) == pytest.approx((loss, grad), 1e-5)
+
+
+def test_gmpo_clips_each_token_and_averages_each_response():
+    result = rk.policy_loss([[0.0, -1.2]], [[-1.0, -1.0]], [1], objective=rk.GMPO())
+    assert result.loss == pytest.approx(-1.10517, abs=1e-5)
+    assert result.grad.tolist() == [[0, pytest.approx(-0.55259, abs=1e-5)]]
+    rows = [[0.0] * 3, [0.0]]
+    assert rk.policy_loss(rows, rows, [1, 3], objective=rk.GMPO()).loss == -2
 
 
 def test_real_rollouts_whole_and_in_micro_batches(sentiment):
@@ -207,6 +220,7 @@ ONE = [[0.0]]
         (lambda: rk.importance_weights(ONE, ONE, band=2), TypeError, "band must be a pair"),
         (lambda: rk.PPOClip(dual=1), ValueError, "dual must be a finite number > 1"),
         (lambda: rk.GSPO(low=-1), ValueError, "low must be"),
+        (lambda: rk.GMPO(high=math.nan), ValueError, "high must be"),
         (lambda: rk.SAPO(tau_neg=0), ValueError, "tau_neg must be"),
     ],
 )

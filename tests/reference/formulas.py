@@ -19,10 +19,15 @@ def reduce(terms, mask, reduction):
 
 def objective_terms(objective, log_probs, old, advantages, mask):
     log_ratio = log_probs - old
-    if isinstance(objective, rk.GSPO):
+    if isinstance(objective, rk.GMPO):
+        log_ratio = torch.where(advantages > 0, log_ratio.clamp(max=objective.high), log_ratio)
+        log_ratio = torch.where(advantages < 0, log_ratio.clamp(min=-objective.low), log_ratio)
+    if isinstance(objective, (rk.GSPO, rk.GMPO)):
         mean = (log_ratio * mask).sum(1, keepdim=True) / mask.sum(1, keepdim=True).clamp(min=1)
         log_ratio = mean.detach() + log_ratio - log_ratio.detach()
     ratio = log_ratio.clamp(max=20).exp()
+    if isinstance(objective, rk.GMPO):
+        return -advantages * ratio
     if isinstance(objective, rk.SAPO):
         tau = torch.full_like(ratio, objective.tau_neg).masked_fill(
             advantages > 0, objective.tau_pos

@@ -32,7 +32,23 @@ def surrogate(objective, log_prob, log_ratio, advantage):
     return loss, 0.0 if clipped else -advantage * slope, clipped
 
 
+def gmpo_surrogates(objective, log_ratios, advantages):
+    """The same for each token of a response."""
+    held = [
+        min(x, objective.high) if a > 0 else max(x, -objective.low) if a < 0 else x
+        for x, a in zip(log_ratios, advantages, strict=True)
+    ]
+    mean = math.fsum(held) / max(len(held), 1)
+    ratio = math.exp(min(mean, 20))
+    return [
+        (-a * ratio, -a * ratio if x == kept and mean <= 20 else 0.0, x != kept)
+        for x, kept, a in zip(log_ratios, held, advantages, strict=True)
+    ]
+
+
 def surrogates(objective, log_probs, log_ratios, advantages):
+    if isinstance(objective, rk.GMPO):
+        return gmpo_surrogates(objective, log_ratios, advantages)
     if isinstance(objective, rk.GSPO):
         log_ratios = [math.fsum(log_ratios) / max(len(log_ratios), 1)] * len(log_ratios)
     return [surrogate(objective, *x) for x in zip(log_probs, log_ratios, advantages, strict=True)]

@@ -11,6 +11,7 @@ from tests.reference import formulas
 MASK = torch.tensor([[1, 1, 0, 1, 1, 1, 1, 1, 1, 0, 1], [0] * 11, [0, 0, *[1] * 9]])
 TOKENS = torch.tensor([0, 10, 4])
 OBJECTIVES = [rk.PPOClip(), rk.PPOClip(0.1, 0.3, 1.4), rk.GSPO(0.05, 0.1), rk.CISPO(), rk.SAPO()]
+OBJECTIVES += [rk.GMPO(0.3, 0.5)]
 
 
 def randn(seed, shape=MASK.shape, scale=0.4, dtype=torch.float64):
@@ -133,6 +134,7 @@ DIFFERENTIABLE = {
         ).loss
     ),
     "GSPO": lambda a, _: rk.policy_loss(a, CONSTANT, [1, 2, -1], objective=rk.GSPO(0.5, 0.5)).loss,
+    "GMPO": lambda a, _: rk.policy_loss(a, CONSTANT, [1, 2, -1], objective=rk.GMPO()).loss,
     "SAPO": lambda a, _: rk.policy_loss(a, CONSTANT, -CONSTANT, objective=rk.SAPO()).loss,
     "value_loss": lambda a, _: rk.value_loss(a, CONSTANT, -CONSTANT, mask=MASK, clip=0.3).loss,
     "bradley_terry_loss": lambda a, b: rk.bradley_terry_loss(a[0], b[0]).loss,

@@ -87,6 +87,24 @@ def test_policy_loss(batch, name, mode, weighted):
     assert ours.metrics["clip_fraction"] == pytest.approx(clipped, abs=1e-6)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_gmpo(batch, weighted):
+    leaf, old = batch["log_probs"].requires_grad_(), batch["old_log_probs"]
+    mask = batch["response_mask"]
+    # verl takes one advantage and one weight a response, and counts empty responses too.
+    advantages = torch.arange(len(mask), dtype=leaf.dtype).sin()[:, None]
+    weights = advantages.cos() + 0.5 if weighted else None
+    theirs, metrics = core_algos.get_policy_loss_fn("geo_mean")(
+        old, leaf, advantages * mask, mask, config=actor_config(), rollout_is_weights=weights
+    )
+    options = {"objective": rk.GMPO(0.2, 0.28), "weights": weights, "denominator": len(mask)}
+    ours = rk.policy_loss(leaf, old, advantages, mask=mask, **options)
+    assert_same_loss(ours, theirs, leaf)
+    # verl also counts log-ratios that are out of range on the side that it does not clip.
+    outside = metrics["actor/pg_clipfrac"] + metrics["actor/pg_clipfrac_lower"]
+    assert 0 < ours.metrics["clip_fraction"] < outside
+
+
 @pytest.mark.parametrize("estimator", ["k1", "k2", "k3", "abs"])
 def test_policy_loss_with_a_kl_term(batch, estimator):
     leaf, old = batch["log_probs"].requires_grad_(), batch["old_log_probs"]
