@@ -62,7 +62,7 @@ CALLS: list[Any] = [
         ref_log_probs=m(),
         beta=0.1,
         mask=m.mask(),
-        objective=m.pick([rk.GSPO(), rk.SAPO(), rk.GMPO()]),
+        objective=m.pick([rk.GSPO(), rk.SAPO(), rk.GMPO(), rk.DPPO()]),
     ),
     lambda m: rk.value_loss(m(), m(), m(), mask=m.mask(), clip=0.1),
     lambda m: rk.bradley_terry_loss(m.responses(), m.responses(), margin=m.responses()),

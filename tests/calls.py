@@ -54,7 +54,7 @@ for _estimator, _objective in zip(
             POLICY,
         ),
     }
-for _objective in (rk.GMPO,):
+for _objective in (rk.GMPO, rk.DPPO):
     CALLS[f"policy_loss-{_objective.__name__}"] = (
         partial(rk.policy_loss, objective=_objective(), beta=0.1),
         POLICY,

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "objectives/cispo.h"
+#include "objectives/dppo.h"
 #include "objectives/gmpo.h"
 #include "objectives/gspo.h"
 #include "objectives/ppo_clip.h"
@@ -11,6 +12,6 @@
 
 namespace rk {
 
-using Objective = std::variant<PpoClip, Gspo, Cispo, Sapo, Gmpo>;
+using Objective = std::variant<PpoClip, Gspo, Cispo, Sapo, Gmpo, Dppo>;
 
 }  // namespace rk

@@ -22,7 +22,7 @@ from rlhf_kernels.kl import (
 )
 from rlhf_kernels.logits import exact_kl, log_probs_and_entropy
 from rlhf_kernels.losses import bradley_terry_loss, importance_weights, policy_loss, value_loss
-from rlhf_kernels.objectives import CISPO, GMPO, GSPO, SAPO, PPOClip
+from rlhf_kernels.objectives import CISPO, DPPO, GMPO, GSPO, SAPO, PPOClip
 from rlhf_kernels.ragged import Ragged
 from rlhf_kernels.runtime import build_info, get_num_threads, set_num_threads
 from rlhf_kernels.sequences import sequence_lengths, sequence_sum, to_tokens
@@ -30,6 +30,7 @@ from rlhf_kernels.whitening import Moments, moments, whiten
 
 __all__ = [
     "CISPO",
+    "DPPO",
     "GMPO",
     "GSPO",
     "SAPO",

@@ -117,3 +117,18 @@ class GMPO(_Clip):
     _default_reduction = "sequence_mean"
     low: float = 0.4
     high: float = 0.4
+
+
+@dataclass(frozen=True)
+class DPPO(_Clip):
+    """-A * sg(min(rho, cap)) * log_prob, within a trust region (arXiv:2602.04879).
+
+    The loss is 0 where A > 0 and p - p_old > `high`, or where A <= 0 and p - p_old < -`low`.
+    """
+
+    _struct_name = "DPPO"
+    cap: float = 20.0
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        _check(self, "cap", 0.0, above=True)

@@ -10,7 +10,7 @@ from tests.reference import losses as reference
 pytestmark = pytest.mark.usefixtures("simd")
 
 OBJECTIVES = [rk.PPOClip(), rk.PPOClip(0.1, 0.28, 1.5), rk.GSPO(0.02, 0.03), rk.CISPO(), rk.SAPO()]
-OBJECTIVES += [rk.GMPO(0.2, 0.3)]
+OBJECTIVES += [rk.GMPO(0.2, 0.3), rk.DPPO(0.03, 0.05, 1.5)]
 
 
 def reduction(batch):
@@ -132,6 +132,27 @@ def test_gmpo_clips_each_token_and_averages_each_response():
     assert rk.policy_loss(rows, rows, [1, 3], objective=rk.GMPO()).loss == -2
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("p", "p_old", "advantage", "grad"),
+    [
+        (0.9, 0.6, 1, 0),
+        (0.9, 0.6, -1, 1.5),
+        (0.3, 0.6, 1, -0.5),
+        (0.3, 0.6, -1, 0),
+        (0.1, 0.001, 1, -20),
+        # Past the cap on log-ratios, the probabilities still decide.
+        (0.19, 1e-15, 1, -20),
+        (0.21, 1e-15, 1, 0),
+    ],
+)
+def test_dppo_limits_the_change_of_probability(dtype, p, p_old, advantage, grad):
+    policy, old = (np.log(np.array([[x]], dtype)) for x in (p, p_old))
+    result = rk.policy_loss(policy, old, [advantage], objective=rk.DPPO())
+    assert (result.grad.item(), result.loss) == pytest.approx((grad, grad * math.log(p)), 1e-6)
+    assert result.metrics["clip_fraction"] == (grad in (0, -20))
+
+
 def test_real_rollouts_whole_and_in_micro_batches(sentiment):
     advantages = rk.group_advantages(sentiment["reward"], sentiment["prompt_id"])
     data = sentiment["log_probs_updated"], sentiment["log_probs_policy"], advantages
@@ -221,6 +242,7 @@ ONE = [[0.0]]
         (lambda: rk.PPOClip(dual=1), ValueError, "dual must be a finite number > 1"),
         (lambda: rk.GSPO(low=-1), ValueError, "low must be"),
         (lambda: rk.GMPO(high=math.nan), ValueError, "high must be"),
+        (lambda: rk.DPPO(cap=0), ValueError, "cap must be a finite number > 0"),
         (lambda: rk.SAPO(tau_neg=0), ValueError, "tau_neg must be"),
     ],
 )

@@ -33,6 +33,10 @@ def objective_terms(objective, log_probs, old, advantages, mask):
             advantages > 0, objective.tau_pos
         )
         return -advantages * 4 / tau * torch.sigmoid(tau * (ratio - 1))
+    if isinstance(objective, rk.DPPO):
+        moved = log_probs.exp() - old.exp()
+        trusted = torch.where(advantages > 0, moved <= objective.high, moved >= -objective.low)
+        return -advantages * ratio.clamp(max=objective.cap).detach() * log_probs * trusted
     held = ratio.clamp(1 - objective.low, 1 + objective.high)
     if isinstance(objective, rk.CISPO):
         return -held.detach() * advantages * log_probs

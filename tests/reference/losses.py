@@ -22,6 +22,12 @@ def surrogate(objective, log_prob, log_ratio, advantage):
         tau = objective.tau_pos if advantage > 0 else objective.tau_neg
         gate = 1 / (1 + math.exp(-tau * (ratio - 1)))
         return -advantage * 4 / tau * gate, -advantage * 4 * gate * (1 - gate) * slope, False
+    if isinstance(objective, rk.DPPO):
+        moved = math.exp(log_prob) - math.exp(log_prob - log_ratio)
+        dropped = moved > objective.high if advantage > 0 else moved < -objective.low
+        weight = 0.0 if dropped else min(ratio, objective.cap)
+        clipped = (dropped or ratio > objective.cap) and advantage != 0
+        return -advantage * weight * log_prob, -advantage * weight, clipped
     held = min(max(ratio, 1 - objective.low), 1 + objective.high)
     if isinstance(objective, rk.CISPO):
         return -held * advantage * log_prob, -held * advantage, held != ratio and advantage != 0

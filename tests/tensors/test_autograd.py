@@ -11,7 +11,7 @@ from tests.reference import formulas
 MASK = torch.tensor([[1, 1, 0, 1, 1, 1, 1, 1, 1, 0, 1], [0] * 11, [0, 0, *[1] * 9]])
 TOKENS = torch.tensor([0, 10, 4])
 OBJECTIVES = [rk.PPOClip(), rk.PPOClip(0.1, 0.3, 1.4), rk.GSPO(0.05, 0.1), rk.CISPO(), rk.SAPO()]
-OBJECTIVES += [rk.GMPO(0.3, 0.5)]
+OBJECTIVES += [rk.GMPO(0.3, 0.5), rk.DPPO(0.3, 0.5, 1.4)]
 
 
 def randn(seed, shape=MASK.shape, scale=0.4, dtype=torch.float64):

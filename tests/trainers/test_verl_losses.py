@@ -13,6 +13,7 @@ OBJECTIVES = {
     "vanilla": rk.PPOClip(0.2, 0.28, dual=3.0),
     "gspo": rk.GSPO(0.2, 0.28),
     "cispo": rk.CISPO(0.2, 0.28),
+    "dppo_tv": rk.DPPO(0.2, 0.28, cap=3.0),
     "sapo": rk.SAPO(1.0, 1.05),
 }
 MODES = (
@@ -70,7 +71,7 @@ def assert_same_loss(ours, theirs, leaf):
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
     ("name", "mode"),
-    [(name, mode) for name in ("vanilla", "gspo", "cispo") for mode in MODES]
+    [(name, mode) for name in ("vanilla", "gspo", "cispo", "dppo_tv") for mode in MODES]
     + [("sapo", "seq-mean-token-mean")],  # verl's SAPO ignores the mode
 )
 def test_policy_loss(batch, name, mode, weighted):
