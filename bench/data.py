@@ -38,3 +38,10 @@ def packed(arrays: list[Any], lengths: Lengths) -> list[rk.Ragged]:
 def padded(lengths: Lengths, count: int) -> tuple[list[Floats], NDArray[np.bool_]]:
     pairs = [rows.to_padded() for rows in packed(log_probs(lengths.sum(), count), lengths)]
     return [array for array, _ in pairs], pairs[0][1]
+
+
+def mask(lengths: Lengths, turn: int | None) -> NDArray[np.bool_]:
+    """For packed rows: 2 * turn valid tokens and then `turn` masked ones, or a random fifth."""
+    if turn is None:
+        return np.random.default_rng(3).random(int(lengths.sum())) < 0.2
+    return np.concatenate([np.arange(length) % (3 * turn) < 2 * turn for length in lengths])

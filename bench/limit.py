@@ -5,8 +5,7 @@ import functools
 import os
 import subprocess
 import tempfile
-import timeit
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rlhf_kernels as rk
+from bench.timing import Call
 
 _SHAPES = {(1, 0), (2, 0), (3, 1), (3, 2)}  # the (reads, writes) that stream.cpp has
 
@@ -49,8 +49,8 @@ def memory_limit(
     side: NDArray[Any] | None = None,
     lengths: NDArray[np.int64] | None = None,
     reuse: bool = False,
-) -> Callable[[], object]:
-    """Return a call that reads `inputs` and `side`, and fills `writes` arrays of the same size.
+) -> list[Call]:
+    """Return ways to read `inputs` and `side`, and to fill `writes` arrays of the same size.
 
     Args:
         lengths: For padded inputs, how much of each row to read.
@@ -60,7 +60,7 @@ def memory_limit(
         raise ValueError(f"stream.cpp has no loop for {len(inputs)} reads and {writes} writes")
     size = inputs[0].size
     if lengths is None:
-        edges = np.linspace(0, size, 65).astype(np.int64) // 16 * 16
+        edges = np.linspace(0, size, 257).astype(np.int64) // 16 * 16
         begins, ends = edges[:-1], edges[1:]
     else:
         begins = np.arange(len(lengths)) * inputs[0].shape[1]
@@ -77,5 +77,4 @@ def memory_limit(
             arrays.ctypes.data, len(inputs), writes, *segments, *beside, ahead, threads
         )
 
-    variants = [functools.partial(run, ahead) for ahead in (0, 256, 1024)]
-    return min(variants, key=lambda variant: min(timeit.repeat(variant, number=1, repeat=5)))
+    return [functools.partial(run, ahead) for ahead in (0, 256, 1024)]

@@ -1,15 +1,18 @@
 """How far a call raises the peak memory of a fresh process: `python -m bench.memory`."""
 
+import ctypes
 import multiprocessing
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 import rlhf_kernels as rk
-from bench import peers
+from bench import layouts, peers
 
 
 def _logits(library: str, backward: bool) -> Callable[[], object]:
@@ -41,23 +44,45 @@ CASES: dict[str, Callable[[], Callable[[], object]]] = {
 }
 
 
-def _peak() -> int:
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+def _status(field: str) -> int:
+    return 1024 * int(re.findall(field + r":\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def _growth(name: str) -> int:
-    call = CASES[name]()
+def _rise(call: Callable[[], object]) -> tuple[int, object]:
+    ctypes.CDLL(None).malloc_trim(0)  # or the call could hide in what the set-up has freed
     Path("/proc/self/clear_refs").write_text("5")  # forget the set-up's peak
-    before = _peak()
-    call()
-    return _peak() - before
+    before = _status("VmHWM")
+    result = call()
+    return _status("VmHWM") - before, result
 
 
-def extra_megabytes() -> dict[str, float]:
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        return {name: pool.apply(_growth, (name,)) / 1e6 for name in CASES}
+def _peak(name: str) -> int:
+    return _rise(CASES[name]())[0]
+
+
+def _scratch(layout: str, times: int) -> int:
+    layouts.LAYOUTS[layout](rk.Ragged.from_lists([np.ones(10**5, np.float32)] * 2))()
+    rise, result = _rise(layouts.repeated_batch(layout, times))
+    parts: Any = result if isinstance(result, tuple) else [result]
+    return max(0, rise - sum((x.values if isinstance(x, rk.Ragged) else x).nbytes for x in parts))
+
+
+def _in_a_fresh_process(measure: Callable[[], int]) -> str:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return f"{pool.apply(measure) / 1e6:,.1f} MB"
+
+
+def peak_lines() -> list[list[str]]:
+    return [[name, _in_a_fresh_process(partial(_peak, name))] for name in CASES]
+
+
+def scratch_lines() -> list[list[str]]:
+    return [
+        [layout, *(_in_a_fresh_process(partial(_scratch, layout, times)) for times in (1, 10))]
+        for layout in layouts.LAYOUTS
+    ]
 
 
 if __name__ == "__main__":
-    for case, megabytes in extra_megabytes().items():
-        print(f"{megabytes:8.1f} MB  {case}")
+    for line in peak_lines() + scratch_lines():
+        print(*line, sep="  ")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 
-def main_job(
+def adaptive_kl(
     rewards: list[float],
     policy: list[list[float]],
     ref: list[list[float]],

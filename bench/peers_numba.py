@@ -23,6 +23,20 @@ def sequence_k1(policy: Any, ref: Any, offsets: Any) -> Any:
 
 
 @jit
+def masked_k1(policy: Any, ref: Any, mask: Any, offsets: Any) -> Any:
+    out = np.empty(len(offsets) - 1, np.float32)
+    for row in prange(len(out)):
+        a, b = policy[offsets[row] : offsets[row + 1]], ref[offsets[row] : offsets[row + 1]]
+        keep = mask[offsets[row] : offsets[row + 1]]
+        total: Any = 0.0
+        for t in range(len(a)):
+            d = a[t] - b[t]
+            total += d if keep[t] else np.float32(0)
+        out[row] = total
+    return out
+
+
+@jit
 def one_row_k1(policy: Any, ref: Any) -> Any:
     total = 0.0
     for t in prange(len(policy)):
@@ -96,4 +110,11 @@ def policy_loss(
             total += max(plain, held) + beta * (e - one - u)
             grad[t] = share * ((np.float32(0) if held > plain else plain) + beta * (one - e))
         loss += total
-    return loss * share
+    return loss * share, grad
+
+
+def has_vector_exp() -> bool:
+    """Numba only has one with Intel's SVML. Without, it calls the C library's for each token."""
+    loop: Any = numba.njit(fastmath=True)(lambda x: np.exp(x))
+    loop(np.zeros(64, np.float32))
+    return any(prefix in loop.inspect_asm(loop.signatures[0]) for prefix in ("__svml_", "_ZGV"))

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import platform
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cpuinfo
@@ -9,69 +10,97 @@ from matplotlib.figure import Figure
 from tabulate import tabulate
 
 import rlhf_kernels as rk
-from bench.memory import extra_megabytes
-from bench.rows import FLOOR, ROWS, SWEEP
-
-# (row, threads, contender) -> seconds
-Times = dict[tuple[str, int, str], float]
+from bench import memory, peers_numba, sharing, timing
+from bench.rows import FLOOR, NO_FLOOR, ROWS, SWEEP, Row
 
 DOCS = Path(__file__).parents[1] / "docs"
 START, END = "<!-- make bench: start -->", "<!-- make bench: end -->"
+
+
+@dataclass
+class Results:
+    # (row, threads) -> contender -> its times
+    samples: dict[tuple[str, int], dict[str, timing.Samples]] = field(default_factory=dict)
+    busy: dict[int, list[float]] = field(default_factory=dict)  # by the count of other processes
+    interrupt: float | None = None
+
+    @property
+    def thread_counts(self) -> list[int]:
+        return sorted({threads for _, threads in self.samples}, reverse=True)
+
+    def seconds(self, key: str, threads: int) -> float:
+        return timing.median(self.samples[key, threads]["ours"])
+
+    def ratio(self, key: str, threads: int, peer: str) -> timing.Ratio:
+        ours, theirs = (self.samples[key, threads][name] for name in ("ours", peer))
+        return timing.ratio(ours, theirs) if peer == "bfloat16" else timing.ratio(theirs, ours)
 
 
 def _duration(seconds: float) -> str:
     return f"{seconds * 1e6:.3g} µs" if seconds < 1e-3 else f"{seconds * 1e3:.3g} ms"
 
 
-def _thread_counts(times: Times) -> list[int]:
-    return sorted({threads for _, threads, _ in times}, reverse=True)
-
-
 def _heading(threads: int) -> str:
     return f"{threads} thread{'s' * (threads > 1)}"
 
 
-def _ratio(times: Times, key: str, threads: int, peer: str) -> float | None:
-    ours, theirs = times.get((key, threads, "ours")), times.get((key, threads, peer))
-    if ours is None or theirs is None:
-        return None
-    return ours / theirs if peer == "bfloat16" else theirs / ours
+def _cell(ratio: timing.Ratio) -> str:
+    digits = 0 if ratio.median > 20 else 1 if ratio.median > 5 else 2
+    return f"{ratio.median:.{digits}f} ± {ratio.spread:.{digits}f}"
 
 
-def ratio_table(times: Times) -> str:
-    counts, lines = _thread_counts(times), []
-    for row in ROWS:
-        ours = [times.get((row.key, threads, "ours")) for threads in counts]
-        if not any(ours):
-            continue
-        lines.append([row.title, "our time", *(_duration(t) if t else "" for t in ours), "", ""])
-        for peer, target in row.targets.items():
-            ratios = [_ratio(times, row.key, threads, peer) for threads in counts]
-            found = [ratio for ratio in ratios if ratio]
-            if not found:
-                continue
-            missed = found[0] < (target or 0) or ("limit" not in peer and min(found) < FLOOR)
-            cells = ["" if r is None else f"{r:.0f}" if r > 20 else f"{r:.2f}" for r in ratios]
-            lines.append(["", peer, *cells, f"{target:g}" if target else "", "**missed**" * missed])
-    headers = ["workload", "against", *map(_heading, counts), "target", ""]
+def _table(lines: list[list[str]], headers: list[str]) -> str:
     return str(tabulate(lines, headers, "github", disable_numparse=True))
 
 
-def _sweep_cell(times: Times, size: int, threads: int) -> str:
-    ours, limit = (times[f"sweep {size}", threads, who] for who in ("ours", "limit"))
+def _row_lines(results: Results, row: Row) -> list[list[str]]:
+    counts = results.thread_counts
+    ran = [threads for threads in counts if (row.key, threads) in results.samples]
+    if not ran:
+        return []
+    times = [_duration(results.seconds(row.key, n)) if n in ran else "" for n in counts]
+    lines = [[row.title, "our time", *times, "", ""]]
+    for peer, target in row.targets.items():
+        ratios = {threads: results.ratio(row.key, threads, peer) for threads in ran}
+        found = [ratio.median for ratio in ratios.values()]
+        missed = found[0] < (target or 0) or (peer not in NO_FLOOR and min(found) < FLOOR)
+        cells = [_cell(ratios[threads]) if threads in ran else "" for threads in counts]
+        lines.append(["", peer, *cells, f"{target:g}" if target else "", "**missed**" * missed])
+    return lines
+
+
+def tables(results: Results) -> list[str]:
+    """Those of the parts that ran."""
+    found = []
+    if lines := [line for row in ROWS for line in _row_lines(results, row)]:
+        headers = ["workload", "against", *map(_heading, results.thread_counts), "target", ""]
+        found.append(_table(lines, headers))
+    if results.busy:
+        found.append("`sequence_kl` on all threads against one, in mean wall time (target 0.5):")
+        lines = [[str(n), *(f"{x:.2f}" for x in gains)] for n, gains in results.busy.items()]
+        headers = ["other processes that spin", *(f"{size:,} tokens" for size in sharing.SIZES)]
+        found.append(_table(lines, headers))
+    if results.interrupt:
+        found.append(f"Ctrl-C took at most {results.interrupt:.2f} s to stop a long call.")
+    return found
+
+
+def _sweep_cell(results: Results, size: int, threads: int) -> str:
+    share = results.ratio(f"sweep {size}", threads, "limit").median
     # On less data, the cost of calling the limit's loop would flatter us.
-    return _duration(ours) + f" ({limit / ours:.2f} of the limit)" * (size > 10**7)
+    suffix = f" ({share:.2f} of the limit)" * (size > 10**7)
+    return _duration(results.seconds(f"sweep {size}", threads)) + suffix
 
 
-def _plot(times: Times) -> None:
+def _plot(results: Results) -> None:
     figure = Figure(figsize=(12, 4.6), layout="constrained")
     bars, sweep = figure.subplots(1, 2, width_ratios=[1, 1.1])
-    rows, counts = [row for row in ROWS if "limit" in row.targets], _thread_counts(times)
-    for at, threads in enumerate(counts):
-        shares = [_ratio(times, row.key, threads, "limit") or 0 for row in rows]
+    rows = [row for row in ROWS if "limit" in row.targets and not row.simd]
+    for at, threads in enumerate(results.thread_counts):
+        shares = [results.ratio(row.key, threads, "limit").median for row in rows]
         places = [i + 0.4 * at - 0.2 for i in range(len(rows))]
         bars.barh(places, shares, 0.38, label=_heading(threads))
-        speeds = [size / times[f"sweep {size}", threads, "ours"] / 1e9 for size in SWEEP]
+        speeds = [size / results.seconds(f"sweep {size}", threads) / 1e9 for size in SWEEP]
         sweep.semilogx(SWEEP, speeds, "o-", label=_heading(threads))
     bars.plot([row.targets["limit"] for row in rows], range(len(rows)), "k|", ms=22, label="target")
     bars.set_yticks(range(len(rows)), [row.title.replace("`", "") for row in rows])
@@ -82,29 +111,30 @@ def _plot(times: Times) -> None:
     figure.savefig(DOCS / "images" / "performance.png", dpi=100)
 
 
-def publish(times: Times) -> None:
-    """Rewrite the generated part of docs/performance.md, and its plot."""
-    _plot(times)
-    counts = _thread_counts(times)
+def _machine() -> str:
     packages = ("numpy", "numba", "torch", "verl", "trl")
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
     cpu = cpuinfo.get_cpu_info()
-    sweep = [
-        [f"{size:,}", *(_sweep_cell(times, size, threads) for threads in counts)] for size in SWEEP
-    ]
-    memory = [[name, f"{megabytes:,.1f} MB"] for name, megabytes in extra_megabytes().items()]
+    return (
+        f"{cpu['brand_raw']} (family {cpu.get('family', 'unknown')}, model "
+        f"{cpu.get('model', 'unknown')}), {cpu['count']} cores, {rk.build_info()['simd']}; "
+        f"Python {platform.python_version()}, {versions}. Numba had "
+        f"{'a' if peers_numba.has_vector_exp() else 'no'} vector `exp`."
+    )
+
+
+def publish(results: Results) -> None:
+    """Rewrite the generated part of docs/performance.md, and its plot."""
+    _plot(results)
+    counts = results.thread_counts
+    sweep = [[f"{size:,}", *(_sweep_cell(results, size, n) for n in counts)] for size in SWEEP]
     sections = [
-        f"{cpu['brand_raw']} (family {cpu.get('family', 'unknown')}), {cpu['count']} cores, "
-        f"{rk.build_info()['simd']}; Python {platform.python_version()}, {versions}.",
-        ratio_table(times),
+        _machine(),
+        *tables(results),
         "![Share of the memory limit, and speed by size](images/performance.png)",
-        tabulate(
-            sweep,
-            ["`sequence_kl`, tokens", *map(_heading, counts)],
-            "github",
-            disable_numparse=True,
-        ),
-        tabulate(memory, ["call", "extra peak memory"], "github"),
+        _table(sweep, ["`sequence_kl`, tokens", *map(_heading, counts)]),
+        _table(memory.peak_lines(), ["call", "extra peak memory"]),
+        _table(memory.scratch_lines(), ["memory beyond the results", "4M tokens", "43M tokens"]),
     ]
     page = DOCS / "performance.md"
     before, _, rest = page.read_text(encoding="utf-8").partition(START)

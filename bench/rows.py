@@ -1,27 +1,37 @@
 """The rows of the benchmark, with the ratio (peer's time / ours) that each aims for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
+import rlhf_kernels as rk
+from bench import layouts
 from bench import workloads as w
 from bench.data import log_normal, uniform
+from bench.timing import Calls
 
 # No peer may be faster than this, at any thread count.
 FLOOR = 0.95
+# These compute something else, so their results are not compared with ours.
+OTHER_WORK = {"limit", "reused limit", "PPOClip", "bfloat16", "no mask", "ten tenths"}
+# These are no peers, so only their target holds.
+NO_FLOOR = (OTHER_WORK - {"bfloat16"}) | {"packed"}
+
+# Which of [all threads, one thread] a row runs on.
+BOTH, ALL_THREADS, ONE_THREAD = slice(None), slice(1), slice(-1, None)
 
 
 @dataclass(frozen=True)
 class Row:
     key: str
     title: str
-    build: Callable[[], w.Calls]
+    build: Callable[[], Calls]
     # "bfloat16" is our own call on such inputs; its ratio is float32's time / its time.
     targets: dict[str, float | None]
-    one_thread_only: bool = False
-    same_results: bool = True
+    threads: slice = field(default_factory=lambda: BOTH)
+    simd: str | None = None  # if not the best one
 
 
 LARGE = log_normal(8192)
@@ -72,14 +82,14 @@ ROWS = [
     ),
     Row(
         "lists",
-        "main job on lists, 1,024 x about 1,024",
-        partial(w.main_job, uniform(1024, 512, 1536)),
+        "adaptive KL shaping on lists, 1,024 x about 1,024",
+        partial(w.adaptive_kl, uniform(1024, 512, 1536)),
         {"Python": 10},
     ),
     Row(
         "tiny",
-        "main job on lists, 4 x about 16",
-        partial(w.main_job, np.array([12, 20, 15, 17])),
+        "adaptive KL shaping on lists, 4 x about 16",
+        partial(w.adaptive_kl, np.array([12, 20, 15, 17])),
         {"Python": 2},
     ),
     Row(
@@ -107,20 +117,29 @@ ROWS = [
         "loss",
         "`policy_loss` with k3 and gradient, 4,096 rows",
         partial(w.policy_loss, log_normal(4096)),
-        {
-            "limit": 0.7,
-            "reused limit": None,
-            "Numba": 2.3,
-            "torch": 50,
-            "torch.compile": 3,
-            "bfloat16": 1,
-        },
+        {"limit": 0.7, "reused limit": None, "Numba": 2.3, "bfloat16": 1},
     ),
     Row(
-        "autograd",
-        "the same, through autograd",
-        partial(w.policy_loss, log_normal(4096), True),
+        "backward",
+        "the same, as `policy_loss(...).loss.backward()`",
+        partial(w.policy_backward, log_normal(4096), False),
+        {"torch": 50, "torch.compile": 3.5},
+    ),
+    Row(
+        "backward_kept",
+        "the same, while the caller holds `grad`",
+        partial(w.policy_backward, log_normal(4096), True),
         {"torch.compile": None},
+    ),
+    *(
+        Row(
+            f"{type(chosen).__name__.lower()}{'_kl' * (beta > 0)}",
+            f"`policy_loss` with `{type(chosen).__name__}`, {'with' if beta else 'without'} k3",
+            partial(w.objective, log_normal(4096), chosen, beta),
+            {"PPOClip": 0.8},
+        )
+        for chosen in (rk.GMPO(), rk.DPPO())
+        for beta in (0.04, 0.0)
     ),
     Row(
         "logits",
@@ -130,12 +149,87 @@ ROWS = [
     ),
 ]
 
+_MASKED: dict[str, dict[int | None, dict[str, float | None]]] = {
+    "sequence_kl": {turn: {"no mask": 0.7, "Numba": 1} for turn in (300, 40, None)},
+    "policy_loss": {turn: {"no mask": 0.8} for turn in (300, 40, None)},
+    "ppo_advantages": {300: {"no mask": 0.75}, 40: {"no mask": 0.5}},
+}
+ROWS += [
+    Row(
+        f"mask_{kernel}_{turn or 'scattered'}",
+        f"`{kernel}`, 4,096 rows, {f'turns of {turn}' if turn else 'scattered'}",
+        partial(layouts.masked, kernel, log_normal(4096), turn),
+        targets,
+    )
+    for kernel, by_turn in _MASKED.items()
+    for turn, targets in by_turn.items()
+]
+ROWS += [
+    Row(
+        "arrays",
+        "`sequence_kl`, lists of 4,096 arrays",
+        partial(layouts.listed, log_normal(4096), False),
+        {"packed": 0.6, "Python loop": None},
+    ),
+    Row(
+        "tensors",
+        "`sequence_kl`, lists of 4,096 tensors",
+        partial(layouts.listed, log_normal(4096), True),
+        {"packed": None, "Python loop": 3},
+    ),
+    Row(
+        "jagged",
+        "`token_kl`, k3, jagged tensors of 4,096 rows",
+        partial(layouts.jagged, log_normal(4096)),
+        {"packed": None, "torch": None},
+    ),
+    Row(
+        "from_padded",
+        "`Ragged.from_padded`, tensors, 2,048 x 8,192, int64 mask",
+        partial(layouts.from_padded, log_normal(2048)),
+        {"torch": 5},
+    ),
+    Row(
+        "to_padded",
+        "`Ragged.to_padded`, to the same, with its mask",
+        partial(layouts.to_padded, log_normal(2048)),
+        {"torch": None},
+    ),
+]
+
+_BY_KEY = {row.key: row for row in ROWS}
+_WITH_AVX2: dict[str, dict[str, float | None]] = {
+    "loss": {"limit": 0.75},
+    "ppo": {"limit": 0.9},
+    "short": {"limit": 0.6},
+    **{key: row.targets for key, row in _BY_KEY.items() if key.startswith("mask_")},
+}
+ROWS += [
+    replace(
+        _BY_KEY[key],
+        key=f"avx2_{key}",
+        title=f"AVX2: {_BY_KEY[key].title}",
+        targets=targets,
+        simd="avx2",
+    )
+    for key, targets in _WITH_AVX2.items()
+]
+ROWS += [
+    Row(
+        f"growth_{at}",
+        f"ten times the batch: {layout}",
+        partial(layouts.growth, layout),
+        {"ten tenths": 0.9},
+        ALL_THREADS,
+    )
+    for at, layout in enumerate(layouts.LAYOUTS)
+]
+
 
 def _in_verl(
-    key: str, title: str, build: Callable[[], w.Calls], targets: dict[str, float | None]
+    key: str, title: str, build: Callable[[], Calls], targets: dict[str, float | None]
 ) -> Row:
-    # The parity tests compare these results.
-    return Row(f"verl_{key}", f"inside verl: {title}", build, targets, True, False)
+    return Row(f"verl_{key}", f"inside verl: {title}", build, targets, ONE_THREAD)
 
 
 ROWS += [

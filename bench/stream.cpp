@@ -47,7 +47,8 @@ extern "C" std::uint32_t stream(std::uint32_t* const* arrays, int reads, int wri
                                   : pass<3, 2>;
   const std::int64_t share = side_words / segments;
   std::uint32_t folded = 0;
-#pragma omp parallel for num_threads(threads) reduction(^ : folded) schedule(static)
+  // Guided, so that a thread which is held up does not hold the limit back.
+#pragma omp parallel for num_threads(threads) reduction(^ : folded) schedule(guided)
   for (std::int64_t s = 0; s < segments; ++s) {
     folded ^= pass<1, 0>(&side, s * share, (s + 1) * share, ahead);
     folded ^= data(arrays, begins[s], ends[s], ahead);

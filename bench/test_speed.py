@@ -1,9 +1,7 @@
-"""Times every contender of every row; conftest.py turns the times into ratios."""
+"""Checks and times every row; conftest.py prints the results, or publishes them."""
 
 import functools
-import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
 
 import numba
 import numpy as np
@@ -11,64 +9,62 @@ import pytest
 import torch
 
 import rlhf_kernels as rk
-from bench import data
+from bench import agreement, data, sharing
 from bench.limit import memory_limit
-from bench.rows import ROWS, SWEEP, Row
-from bench.workloads import Calls
+from bench.report import Results
+from bench.rows import OTHER_WORK, ROWS, SWEEP, Row
+from bench.timing import in_turn
+from rlhf_kernels import _core
 
 THREADS = sorted({rk.get_num_threads(), 1}, reverse=True)
-# Contenders take turns, so that a slow spell of the machine does not fall on one of them alone.
-TURNS = range(3)
+SIMD = rk.build_info()["simd"]
 CASES = [
-    pytest.param(index, threads, contender, turn, id=f"{row.key}-{threads}-{contender}-{turn}")
-    for index, row in enumerate(ROWS)
-    for threads in ([1] if row.one_thread_only else THREADS)
-    for turn in TURNS
-    for contender in ("ours", *row.targets)
+    pytest.param(row, threads, id=f"{row.key}-{threads}")
+    for row in ROWS
+    for threads in THREADS[row.threads]
+    if row.simd in (None, *rk.build_info()["simd_available"])
 ]
 
 
-@functools.lru_cache(maxsize=1)
-def calls_of(index: int, threads: int) -> Calls:
+@pytest.fixture(autouse=True)
+def _restore_settings() -> Iterator[None]:
+    yield
+    rk.set_num_threads(THREADS[0])
+    _core.select_simd(SIMD)
+
+
+@pytest.mark.parametrize(("row", "threads"), CASES)
+def test_row(results: Results, row: Row, threads: int) -> None:
     for setter in (rk.set_num_threads, torch.set_num_threads, numba.set_num_threads):
         setter(threads)
-    return ROWS[index].build()
+    _core.select_simd(row.simd or SIMD)
+    built = row.build()
+    calls = {name: built[name] for name in ("ours", *row.targets)}
+    for name in row.targets.keys() - OTHER_WORK:
+        peer, ours = calls[name], calls["ours"]
+        assert callable(peer)
+        assert callable(ours)
+        agreement.check(peer(), ours())
+    results.samples[row.key, threads] = in_turn(calls)
 
 
-def measure(benchmark: Any, call: Callable[[], Any], seconds: float) -> None:
-    start = time.perf_counter()
-    call()
-    once = time.perf_counter() - start
-    iterations = max(1, int(1e-3 / once))
-    benchmark.pedantic(call, iterations=iterations, rounds=max(1, int(seconds / once / iterations)))
-
-
-@pytest.mark.parametrize(("index", "threads", "contender", "turn"), CASES)
-def test_row(benchmark: Any, index: int, threads: int, contender: str, turn: int) -> None:
-    row: Row = ROWS[index]
-    calls = calls_of(index, threads)
-    if turn == 0 and row.same_results and contender not in ("limit", "reused limit", "bfloat16"):
-        # A peer that computed something else would be no peer.
-        found, expected = calls[contender](), calls["ours"]()
-        np.testing.assert_allclose(np.ravel(found), np.ravel(expected), 1e-3, 1e-2)
-    benchmark.extra_info["case"] = (row.key, threads, contender)
-    measure(benchmark, calls[contender], 0.3)
-
-
-@functools.lru_cache(maxsize=1)
-def sweep_data(size: int) -> list[data.Floats]:
-    calls_of.cache_clear()
-    return [np.resize(x, (size // 500, 500)) for x in data.log_probs(10**6, 2)]
-
-
-@pytest.mark.parametrize("contender", ["ours", "limit"])
-@pytest.mark.parametrize("turn", TURNS)
 @pytest.mark.parametrize("threads", THREADS)
 @pytest.mark.parametrize("size", SWEEP)
-def test_sweep(benchmark: Any, size: int, threads: int, turn: int, contender: str) -> None:
+def test_sweep(results: Results, size: int, threads: int) -> None:
     rk.set_num_threads(threads)
-    policy, ref = arrays = sweep_data(size)
+    policy, ref = arrays = [np.resize(x, (size // 500, 500)) for x in data.log_probs(10**6, 2)]
     ours = functools.partial(rk.sequence_kl, policy, ref)
-    np.testing.assert_allclose(ours()[-1], (policy[-1] - ref[-1]).sum(), atol=1e-3)
-    benchmark.extra_info["case"] = (f"sweep {size}", threads, contender)
-    measure(benchmark, ours if contender == "ours" else memory_limit(arrays), 0.2)
+    agreement.check((policy[-2:] - ref[-2:]).sum(1), ours()[-2:])
+    results.samples[f"sweep {size}", threads] = in_turn(
+        {"ours": ours, "limit": memory_limit(arrays)}
+    )
+
+
+@pytest.mark.parametrize("spinners", sharing.SPINNERS)
+def test_busy(results: Results, spinners: int) -> None:
+    with sharing.spinning(spinners):
+        results.busy[spinners] = [sharing.gain_from_threads(n, THREADS[0]) for n in sharing.SIZES]
+
+
+def test_interrupt(results: Results) -> None:
+    results.interrupt = sharing.slowest_interrupt()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,17 +13,17 @@ from verl import DataProto
 from verl.trainer.config import AlgoConfig
 from verl.trainer.ppo import core_algos, ray_trainer
 
+from bench.agreement import Masked
+from bench.timing import Calls
 from rlhf_kernels.integrations import verl as adapter
 
 GROUP_SIZE = 8
 
 
-def steps(
-    estimator: str, lengths: NDArray[np.int64], width: int
-) -> dict[str, Callable[[], object]]:
+def steps(estimator: str, lengths: NDArray[np.int64], width: int) -> Calls:
     """Return "ours", "verl" and, if there is one, "verl vectorized", all on one batch.
 
-    Each returns the advantages. The adapter is active only while "ours" runs.
+    Each returns the advantages and the returns. The adapter is active only while "ours" runs.
     """
     data = _batch(estimator, lengths, width)
     config = AlgoConfig(gamma=1.0, lam=0.95)
@@ -44,11 +43,14 @@ def steps(
             result = ray_trainer.compute_advantage(
                 data, name, gamma=config.gamma, lam=config.lam, config=config
             )
-            return result.batch["advantages"]
+            batch = result.batch
+            return tuple(
+                Masked(batch[key], batch["response_mask"]) for key in ("advantages", "returns")
+            )
         finally:
             _set_hooks(theirs)
 
-    calls: dict[str, Callable[[], object]] = {
+    calls: Calls = {
         "ours": partial(step, estimator, ours),
         "verl": partial(step, estimator, theirs),
     }

@@ -1,7 +1,6 @@
 """Each function builds one workload's data, and returns every contender's call on it."""
 
 import uuid
-from collections.abc import Callable
 from typing import Any
 
 import ml_dtypes
@@ -10,10 +9,10 @@ import torch
 
 import rlhf_kernels as rk
 from bench import data, peers, peers_numba
+from bench.agreement import Masked
 from bench.data import Lengths
 from bench.limit import memory_limit
-
-Calls = dict[str, Callable[[], Any]]
+from bench.timing import Calls
 
 
 def packed_kl(lengths: Lengths, estimator: Any = "k1") -> Calls:
@@ -44,12 +43,14 @@ def padded_kl(lengths: Lengths, mask_type: type) -> Calls:
     }
 
 
-def main_job(lengths: Lengths) -> Calls:
+def adaptive_kl(lengths: Lengths) -> Calls:
     policy, ref = (rows.tolist() for rows in data.packed(data.log_probs(lengths.sum(), 2), lengths))
     rewards = data.rewards(len(lengths)).tolist()
     return {
-        "ours": lambda: rk.adaptive_kl_penalized_reward(rewards, policy, ref, 0.1, 0.2)["mean_kl"],
-        "Python": lambda: peers.main_job(rewards, policy, ref, 0.1, 0.2)["mean_kl"],
+        "ours": lambda: (
+            *rk.adaptive_kl_penalized_reward(rewards, policy, ref, 0.1, 0.2).values(),
+        ),
+        "Python": lambda: (*peers.adaptive_kl(rewards, policy, ref, 0.1, 0.2).values(),),
     }
 
 
@@ -59,12 +60,12 @@ def packed_ppo(lengths: Lengths) -> Calls:
     offsets = np.array(rows[0].offsets)
 
     def ours(policy: Any, ref: Any, values: Any) -> Any:
-        return rk.ppo_advantages(rewards, policy, ref, beta=0.05, values=values, lam=0.95)[0].values
+        return rk.ppo_advantages(rewards, policy, ref, beta=0.05, values=values, lam=0.95)
 
     def loop() -> Any:
         # NumPy's allocations get huge pages, and Numba's own do not.
         outputs = np.empty_like(arrays[0]), np.empty_like(arrays[0])
-        return peers_numba.ppo(rewards, *arrays, offsets, 0.05, 0.95, *outputs)[0]
+        return peers_numba.ppo(rewards, *arrays, offsets, 0.05, 0.95, *outputs)
 
     return {
         "ours": lambda: ours(*rows),
@@ -87,11 +88,12 @@ def padded_ppo(lengths: Lengths) -> Calls:
         result = rk.ppo_advantages(
             rewards, policy, ref, beta=0.05, values=values, lam=0.95, mask=mask
         )
-        return rk.whiten(result.advantages, mask=mask)[:, 0]
+        return Masked(rk.whiten(result.advantages, mask=mask), mask), Masked(result.returns, mask)
 
     def verl() -> Any:
         shaped = scores - 0.05 * core_algos.kl_penalty(policy, ref, "kl") * mask
-        return core_algos.compute_gae_advantage_return(shaped, values, mask, 1.0, 0.95)[0][:, 0]
+        both = core_algos.compute_gae_advantage_return(shaped, values, mask, 1.0, 0.95)
+        return tuple(Masked(each, mask) for each in both)
 
     return {"ours": ours, "verl": verl}
 
@@ -114,32 +116,63 @@ def groups(count: int, size: int) -> Calls:
     }
 
 
-def policy_loss(lengths: Lengths, autograd: bool = False) -> Calls:
+def policy_loss(lengths: Lengths) -> Calls:
     arrays, advantages = data.log_probs(lengths.sum(), 3), data.rewards(len(lengths))
-    tensors = list(map(torch.from_numpy, arrays))
-    tensors[0].requires_grad_()
-    rows, halves = data.packed(tensors if autograd else arrays, lengths), _bfloat16(arrays, lengths)
-    offsets, spread = np.array(rows[0].offsets), torch.from_numpy(advantages.repeat(lengths))
-    compiled = peers.compiled(peers.policy_loss)
+    rows, halves = data.packed(arrays, lengths), _bfloat16(arrays, lengths)
+    offsets = np.array(rows[0].offsets)
 
     def ours(policy: Any, old: Any, ref: Any) -> Any:
-        return rk.policy_loss(policy, old, advantages, ref_log_probs=ref, beta=0.04).loss
-
-    def backward(loss: Any) -> Any:
-        torch.autograd.grad(loss, tensors[0])
-        return loss.item()
+        return rk.policy_loss(policy, old, advantages, ref_log_probs=ref, beta=0.04)[:2]
 
     return {
-        "ours": lambda: backward(ours(*rows)) if autograd else ours(*rows),
+        "ours": lambda: ours(*rows),
         "bfloat16": lambda: ours(*halves),
         "limit": memory_limit(arrays, 1),
         "reused limit": memory_limit(arrays, 1, reuse=True),
         "Numba": lambda: peers_numba.policy_loss(
             *arrays, advantages, offsets, np.float32(0.04), np.empty_like(arrays[0])
         ),
-        "torch": lambda: backward(peers.policy_loss(tensors[0], tensors[1], tensors[2], spread)),
+    }
+
+
+def policy_backward(lengths: Lengths, keeps_result: bool) -> Calls:
+    tensors = list(map(torch.from_numpy, data.log_probs(lengths.sum(), 3)))
+    leaf, advantages = tensors[0].requires_grad_(), data.rewards(len(lengths))
+    policy, old, ref = data.packed(tensors, lengths)
+    spread, compiled = (
+        torch.from_numpy(advantages.repeat(lengths)),
+        peers.compiled(peers.policy_loss),
+    )
+
+    def backward(loss: Any) -> Any:
+        loss.backward()
+        grad, leaf.grad = leaf.grad, None
+        return loss, grad
+
+    def ours() -> Any:
+        result: Any = rk.policy_loss(policy, old, advantages, ref_log_probs=ref, beta=0.04)
+        if not keeps_result:
+            result = result[:1]
+        return backward(result[0])
+
+    return {
+        "ours": ours,
+        "torch": lambda: backward(peers.policy_loss(leaf, tensors[1], tensors[2], spread)),
         "torch.compile": lambda: backward(compiled(*tensors, spread)),
     }
+
+
+def objective(lengths: Lengths, chosen: Any, beta: float) -> Calls:
+    rows, advantages = (
+        data.packed(data.log_probs(lengths.sum(), 3), lengths),
+        data.rewards(len(lengths)),
+    )
+
+    def loss(objective: Any) -> Any:
+        options: dict[str, Any] = {"objective": objective, "ref_log_probs": rows[2], "beta": beta}
+        return rk.policy_loss(rows[0], rows[1], advantages, **options).loss
+
+    return {"ours": lambda: loss(chosen), "PPOClip": lambda: loss(rk.PPOClip())}
 
 
 def logits(count: int, vocabulary: int) -> Calls:
@@ -150,11 +183,11 @@ def logits(count: int, vocabulary: int) -> Calls:
     scores, tokens = torch.from_numpy(array), torch.from_numpy(rng.integers(vocabulary, size=count))
     halves, compiled = _as_bfloat16(array), peers.compiled(peers.log_probs_and_entropy)
     return {
-        "ours": lambda: rk.log_probs_and_entropy(scores, tokens).entropy,
-        "bfloat16": lambda: rk.log_probs_and_entropy(halves, tokens).entropy,
+        "ours": lambda: rk.log_probs_and_entropy(scores, tokens),
+        "bfloat16": lambda: rk.log_probs_and_entropy(halves, tokens),
         "limit": memory_limit([array]),
-        "torch.compile": lambda: compiled(scores, tokens)[1],
-        "TRL": lambda: (selective_log_softmax(scores, tokens), entropy_from_logits(scores))[1],
+        "torch.compile": lambda: compiled(scores, tokens),
+        "TRL": lambda: (selective_log_softmax(scores, tokens), entropy_from_logits(scores)),
     }
 
 
