@@ -5,7 +5,10 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-PIP := $(BIN)/pip install --quiet
+# Most modules of torch and the trainers are never imported, so each is compiled on its first
+# import, and kept.
+unexport PYTHONDONTWRITEBYTECODE
+PIP := $(BIN)/pip install --quiet --no-compile
 BUILD := $(PIP) --no-build-isolation -Cbuild-dir=build/dev
 CPP := $(wildcard cpp/*/*.h cpp/*/*.cpp)
 
