@@ -4,6 +4,7 @@
 #include <array>
 #include <tuple>
 
+#include "bindings/capsule.h"
 #include "bindings/entry.h"
 #include "core/moments.h"
 
@@ -72,11 +73,8 @@ struct Parameter<SavedOutput<State>> : Steps<0> {
 
   explicit Parameter(Source&) {}
   void allocate(Call& call) {
-    auto rows = std::make_unique<std::vector<State>>(call.rows().count);
-    value.rows = rows->data();
-    capsule = py::capsule(rows.get(), kSavedCapsule,
-                          [](void* held) { delete static_cast<std::vector<State>*>(held); });
-    rows.release();
+    capsule = to_capsule(kSavedCapsule, std::vector<State>(call.rows().count));
+    value.rows = from_capsule<std::vector<State>>(kSavedCapsule, capsule).data();
   }
   void collect(const Call&, py::list& results) const { results.append(capsule); }
 };
@@ -88,9 +86,7 @@ struct Parameter<Saved<State>> : Steps<1> {
 
   explicit Parameter(Source& source) : capsule(source.options.take(source.next_name())) {}
   void allocate(Call& call) {
-    const void* held = PyCapsule_GetPointer(capsule.ptr(), kSavedCapsule);
-    if (!held) throw py::error_already_set();
-    const auto& rows = *static_cast<const std::vector<State>*>(held);
+    const auto& rows = from_capsule<std::vector<State>>(kSavedCapsule, capsule);
     if (static_cast<Index>(rows.size()) != call.rows().count) {
       throw py::value_error("an input changed shape between the forward and backward passes");
     }

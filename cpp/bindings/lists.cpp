@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "bindings/capsule.h"
 #include "bindings/operand.h"
 
 namespace rk {
@@ -175,9 +176,9 @@ Operand read_list(const char* name, py::handle list) {
 }
 
 py::object view_rows(const char* name, const py::tuple& tensors, const py::iterator& facts) try {
-  auto operand = std::make_unique<Operand>(Operand{name, Layout::kDense, {}, nullptr});
+  Operand operand{name, Layout::kDense, {}, nullptr};
   const TensorDescriber describe(py::type::handle_of(tensors[0]));
-  ListReader(*operand).read_rows(tensors, [&](py::handle tensor, Index) {
+  ListReader(operand).read_rows(tensors, [&](py::handle tensor, Index) {
     const auto next = py::reinterpret_steal<py::object>(PyIter_Next(facts.ptr()));
     if (!next) throw py::error_already_set();
     const auto [negated, has_graph, start, stored] =
@@ -189,17 +190,14 @@ py::object view_rows(const char* name, const py::tuple& tensors, const py::itera
     if (!array || (start + array->shape.sizes[0]) * array->item_size > stored) throw NotPlain{};
     return std::move(*array);
   });
-  py::capsule capsule(operand.get(), kRowsCapsule,
-                      [](void* held) { delete static_cast<Operand*>(held); });
-  operand.release();
-  return std::move(capsule);
+  return to_capsule(kRowsCapsule, std::move(operand));
 } catch (const NotPlain&) {
   return py::none();
 }
 
 const Operand* viewed_rows(py::handle value) {
   if (!PyCapsule_IsValid(value.ptr(), kRowsCapsule)) return nullptr;
-  return static_cast<const Operand*>(PyCapsule_GetPointer(value.ptr(), kRowsCapsule));
+  return &from_capsule<Operand>(kRowsCapsule, value);
 }
 
 }  // namespace rk

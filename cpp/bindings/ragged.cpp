@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "bindings/capsule.h"
 #include "bindings/operand.h"
 #include "kernels/table.h"
 
@@ -109,19 +110,10 @@ py::object pack_rows(const char* name, py::handle rows) try {
 
 }  // namespace
 
-py::capsule bounds_of(const Offsets& offsets) {
-  auto held = std::make_unique<Offsets>(offsets);
-  py::capsule capsule(held.get(), kOffsetsCapsule, [](PyObject* self) {
-    delete static_cast<Offsets*>(PyCapsule_GetPointer(self, kOffsetsCapsule));
-  });
-  held.release();
-  return capsule;
-}
+py::capsule bounds_of(const Offsets& offsets) { return to_capsule(kOffsetsCapsule, offsets); }
 
 const Offsets& offsets_of(py::handle capsule) {
-  void* held = PyCapsule_GetPointer(capsule.ptr(), kOffsetsCapsule);
-  if (!held) throw py::error_already_set();
-  return *static_cast<Offsets*>(held);
+  return from_capsule<Offsets>(kOffsetsCapsule, capsule);
 }
 
 bool is_packed(py::handle value) {
