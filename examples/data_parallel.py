@@ -12,6 +12,10 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+
+# DistributedDataParallel would import this later, and its default arguments would then keep the
+# process group alive. gloo's threads would outlive Python, and now and then abort the exit.
+import torch.distributed.nn
 from torch.nn.parallel import DistributedDataParallel
 
 import rlhf_kernels as rk

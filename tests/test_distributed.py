@@ -20,6 +20,7 @@ import rlhf_kernels as rk
 from rlhf_kernels import distributed
 
 ENVIRONMENT = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+EXAMPLE = Path(__file__).parents[1] / "examples" / "data_parallel.py"
 SHARDS = [slice(0, 17), slice(17, 17), slice(17, 24)]
 
 rng = np.random.default_rng(0)
@@ -207,21 +208,37 @@ for attempt in (adapter.install, lambda: __import__("rlhf_kernels.distributed"))
     assert "pip install torch" in output
 
 
-def torchrun(ranks, folder):
+def torchrun(ranks, folder, script=EXAMPLE):
     """The ranks meet through files, since torch's TCP store listens on every interface."""
     command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
     command += ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--local-addr=127.0.0.1"]
     command += [f"--rdzv-endpoint={folder}/agent{ranks}"]
-    command += [Path(__file__).parents[1] / "examples" / "data_parallel.py"]
-    command += [f"--init-method={folder.as_uri()}/store{ranks}"]
+    command += [script, f"--init-method={folder.as_uri()}/store{ranks}"]
     environment = {**ENVIRONMENT, "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
     return subprocess.check_output(command, env=environment, text=True, timeout=300)
 
 
-def test_the_example_gives_one_curve_for_any_number_of_ranks(tmp_path):
-    output = torchrun(3, tmp_path)
-    assert output.splitlines()[0].endswith("mean KL 0.5342, next beta 0.1500")
-    assert output == torchrun(1, tmp_path)
+@pytest.fixture(scope="module")
+def one_rank(tmp_path_factory):
+    """The example's lines, and the names of the threads that are left after it."""
+    folder = tmp_path_factory.mktemp("one_rank")
+    (folder / "watched.py").write_text(f"""
+import pathlib, runpy
+runpy.run_path({str(EXAMPLE)!r}, run_name="__main__")
+print(*(name.read_text().strip() for name in pathlib.Path("/proc/self/task").glob("*/comm")))
+""")
+    *lines, threads = torchrun(1, folder, folder / "watched.py").splitlines()
+    return lines, threads
+
+
+def test_the_example_gives_one_curve_for_any_number_of_ranks(tmp_path, one_rank):
+    lines = torchrun(3, tmp_path).splitlines()
+    assert lines[0].endswith("mean KL 0.5342, next beta 0.1500")
+    assert lines == one_rank[0]
+
+
+def test_the_example_leaves_no_gloo_worker_to_abort_its_exit(one_rank):
+    assert "pt_gloo_runloop" not in one_rank[1].split()
 
 
 if __name__ == "__main__":
