@@ -40,9 +40,10 @@ format: $(VENV)/.dev
 bench: $(VENV)/.dev $(VENV)/.trainers
 	$(BIN)/pytest -q --disable-warnings bench $(if $(ROWS),-k "$(ROWS)",--publish)
 
-bench-files: $(VENV)/.test
+# `make bench-files ANSWERS=folder` also grades the labelled answers there, beside math-verify.
+bench-files: $(VENV)/.dev
 	$(BIN)/python -m bench.files
-	$(BIN)/python -m bench.grading
+	$(BIN)/python -m bench.grading $(ANSWERS)
 
 wheel: $(VENV)/.wheel-tools
 	rm -rf dist build/unrepaired

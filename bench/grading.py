@@ -1,38 +1,82 @@
-"""Print how many 4 KB responses `grade` checks per second, on one thread."""
+"""Measure `grade` on one thread: 4 KB responses, the worst answers, and labelled real ones.
 
+    python -m bench.grading [FOLDER]
+
+FOLDER holds JSON Lines files whose rows have `response`, `answer` and `label`. Those are graded
+beside math-verify. A file whose rows have only `answer` is a list of references.
+"""
+
+import argparse
 import timeit
+import tracemalloc
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+
+from tabulate import tabulate
 
 import rlhf_kernels as rk
+from bench import labelled_answers
+from bench.worst_answers import WORST
 
 RESPONSE_BYTES = 4096
 RESPONSES = 5000
 REPEATS = 7
 REASONING = r"Since $0 < x$, take 5 from both sides, and then $x = \frac{17 - 5}{2}$ is left. "
 
-# Each case is the text before the reasoning, the text after it, and the reference answer.
+# Each case is the text before the reasoning, the text after it, and the reference answer. # is the
+# response's number, so that no verdict is reused.
 CASES = {
-    "right, same text": ("<think>", r"</think><answer>\boxed{6}</answer>", "6"),
-    "wrong integer": ("<think>", r"</think><answer>\boxed{7}</answer>", "6"),
-    "fraction against decimal": ("<think>", r"</think><answer>\boxed{\frac{1}{2}}</answer>", "0.5"),
-    "a box and no tags": ("", r"So \boxed{6}.", "6"),
-    "thinking never ends": ("<think>", "", "6"),
+    "right, same text": ("<think>", r"</think><answer>\boxed{#}</answer>", "#"),
+    "wrong integer": ("<think>", r"</think><answer>\boxed{#}</answer>", "1#"),
+    "right decimal": ("<think>", r"</think><answer>\boxed{#.0}</answer>", "#"),
+    "fraction and decimal": ("<think>", r"</think><answer>\boxed{\frac{#}{10}}</answer>", "0.#"),
+    "a box and no tags": ("", r"So \boxed{#}.", "1#"),
+    "thinking never ends": ("<think>", "", "#"),
 }
 
 
 def responses_per_second(before: str, after: str, answer: str) -> float:
     reasoning = REASONING * (RESPONSE_BYTES // len(REASONING) + 1)
     length = RESPONSE_BYTES - len(before) - len(after)
-    # Separate strings, as in a real batch, so that they do not all come from the L1 cache.
-    responses = [before + f"{i} {reasoning}"[:length] + after for i in range(RESPONSES)]
-    answers = [answer] * RESPONSES
+    numbers = list(map(str, range(RESPONSES)))
+    responses = [before + reasoning[:length] + after.replace("#", n) for n in numbers]
+    answers = [answer.replace("#", n) for n in numbers]
     seconds = timeit.repeat(lambda: rk.grade(responses, answers), number=1, repeat=REPEATS)
     return RESPONSES / min(seconds)
 
 
+def cost(response: str, reference: str) -> tuple[float, float]:
+    """The milliseconds of the first call, and the megabytes that a second one allocates."""
+    call = partial(rk.grade, [response], [reference], extract="line")
+    start = perf_counter()
+    call()
+    seconds = perf_counter() - start
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return 1e3 * seconds, peak / 1e6
+
+
 def main() -> None:
-    print(f"Responses of {RESPONSE_BYTES} bytes graded per second, best of {REPEATS}")
-    for name, case in CASES.items():
-        print(f"{name:26}{responses_per_second(*case):>10,.0f}")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--disagreements", action="store_true", help="list each one")
+    arguments = parser.parse_args()
+    files = sorted(arguments.folder.glob("*.jsonl")) if arguments.folder else []
+    if arguments.folder and not files:
+        parser.error(f"{arguments.folder} holds no .jsonl file")
+
+    costs = sorted([(*cost(*case), name) for name, case in WORST.items()], reverse=True)
+    print(f"The slowest of {len(costs)} hostile answers; the largest takes", end=" ")
+    print(f"{max(megabytes for _, megabytes, _ in costs):.1f} MB")
+    print(tabulate([(name, ms) for ms, _, name in costs[:5]], ["", "ms"], floatfmt=".1f"), "\n")
+    rates = [(name, responses_per_second(*case)) for name, case in CASES.items()]
+    print(f"Responses of {RESPONSE_BYTES} bytes, best of {REPEATS}")
+    print(tabulate(rates, ["", "a second"], floatfmt=",.0f"), "\n")
+    if files:
+        labelled_answers.report(files, arguments.disagreements)
 
 
 if __name__ == "__main__":

@@ -16,27 +16,21 @@ TAGS = ["<think>", "</think>", "<answer>", "</answer>"]
 # Random bytes would almost never spell a tag, so the bytes past ASCII each stand for a fragment.
 FRAGMENTS = [
     *TAGS,
-    *[
-        r"\boxed{",
-        r"\frac",
-        r"\dfrac",
-        r"\frac{1}{",
-        "}{",
-        "{,}",
-        r"\,",
-        r"\$",
-        r"\(",
-        r"\)",
-        "x = ",
-    ],
-    *[",000", "e999", "9" * 150, "\N{MINUS SIGN}", "\N{NO-BREAK SPACE}", "\N{SUPERSCRIPT TWO}"],
-    *["\N{ARABIC-INDIC DIGIT ONE}", "\ud800"],
+    *r"""
+    \boxed{ \boxed \fbox{ <tool_response> </tool_response> #### Answer: ** \frac \frac{1}{ }{ {,}
+    \, \$ \( \) x= ,000 e999 − ² ½ ١ √ π ∞ ° \sqrt{ \sqrt[3] \sin \tan \ln \log_ \arcsin \tanh \exp(
+    \max( \binom \lfloor \rfloor \left( \right) \{ \} \pm \mp \cup \cap \setminus \in \le \ne
+    \approx \mathbb{R} \emptyset \begin{pmatrix} \end{pmatrix} \\ \text{ \overline{ \dot ^{ _{ ^\circ \%
+    \over \choose \angle \langle \rangle \mid f(x) (A) 10^{40} \alpha \forall 0.5 (1,2) x>1 \cdot
+    """.split(),
+    *[" or ", " and ", " cm", " m", " per ", " million", " eggs", " for all x", "The answer is "],
+    *["9" * 150, "\N{NO-BREAK SPACE}", "\ud800"],
 ]
 ALPHABET = [chr(byte) if byte < 128 else FRAGMENTS[byte % len(FRAGMENTS)] for byte in range(256)]
 
 
 def verdict(response: str, reference: object) -> tuple[str | None, str]:
-    grades = rk.grade([response], [reference])
+    grades = rk.grade([response], [reference], extract="line")
     return grades.extracted[0], grades.status[0]
 
 
@@ -53,7 +47,12 @@ def follows_the_format(response: str) -> bool:
 
 
 def check_response(response: str, reference: str) -> None:
-    [correct], [well_formed], [extracted], [status] = rk.grade([response], [reference])
+    [correct], [well_formed], [extracted], [status] = rk.grade(
+        [response], [reference], extract="line"
+    )
+    if "<tool_response>" in response + reference:
+        assert verdict(f"<tool_response>{response.replace('</tool', '')}", reference)[0] is None
+        return
     assert well_formed == follows_the_format(response)
     assert (correct == 1) == (status == "correct")
     assert math.isnan(correct) == (status == "bad_reference")
@@ -64,26 +63,32 @@ def check_response(response: str, reference: str) -> None:
         assert status in ("no_answer", "bad_reference")
     else:
         assert extracted == extracted.strip() != ""
-        assert extracted in response.split("</think>")[-1]
-        assert verdict(response, extracted)[1] == "correct"
+        conclusion = response.split("</think>")[-1]
+        assert all(box in conclusion for box in extracted.split(", "))
+        if "box" not in extracted and "####" not in extracted:
+            assert verdict(response, extracted)[1] == "correct" or extracted not in conclusion
 
 
 def check_comparison(first: str, second: str) -> None:
-    def accepts(answer: str, reference: object) -> bool:
-        return verdict(f"<answer>{answer}</answer>", reference)[1] == "correct"
-
-    # Of several boxes, a response means the last and a reference means all.
-    if "<" in first + second or max(first.count(r"\boxed"), second.count(r"\boxed")) > 1:
+    # Of a reference, only the boxes or the last line count.
+    if "box" in first + second or "####" in first + second:
         return
-    assert accepts(first, second) == accepts(second, first)
+    same = rk.same_answer(first, second)
+    rk.same_answer(first, second, rtol=0.01)
+    # An answer is trusted less only where it is an equation, or has a choice's letter in front.
+    if same != rk.same_answer(second, first) and "=" not in first + second:
+        assert "(" in first + second or not (same or rk.same_answer(second, first))
+    # No answer is paid for two different numbers.
+    assert not (rk.same_answer(first, "7") and rk.same_answer(first, "8"))
+    assert not rk.same_answer(f"({first}) + 10^{{-30}}", f"({first})")
     # The standard library is the oracle for the plain numerals that both sides read.
     if len(first) < 50 and set(first) <= set("0123456789+-./") and not first.endswith("."):
         try:
             value = Fraction(first)
         except (ValueError, ZeroDivisionError):
             return
-        assert accepts(first, value)
-        assert not accepts(first, value + Fraction(1, 10**60))
+        assert rk.same_answer(f"({first})", value)
+        assert not rk.same_answer(f"({first})", value + Fraction(1, 10**60))
 
 
 def check(data: bytes) -> None:

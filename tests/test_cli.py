@@ -215,10 +215,10 @@ def test_a_closed_pipe_is_not_an_error_message():
 
 
 @pytest.mark.parametrize("name", ["response", "ground_truth"])
-def test_a_list_is_not_graded_as_if_it_were_text(refusal, name):
+def test_an_object_is_not_graded_as_if_it_were_text(refusal, name):
     row = {"prompt": "p", "response": r"\boxed{6}", "ground_truth": "6"}
-    message = refusal("advantages", write([row, {**row, name: [row[name]]}]))
-    assert f"line 2: {name} must be text or a number to be graded" in message
+    message = refusal("advantages", write([row, {**row, name: [{"text": row[name]}]}]))
+    assert f"line 2: {name} must be text" in message
 
 
 def test_responses_without_a_prompt_id_are_grouped_by_their_prompt(run):

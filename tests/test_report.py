@@ -111,6 +111,18 @@ def test_format_failures_by_cause(report, response, cause):
     assert f"100% of responses break the format, most often: {cause}\n" in summary
 
 
+@pytest.mark.parametrize(
+    ("response", "line"),
+    [
+        ("<think>a</think>It is 6.", "Format failures 0%"),
+        ("<think>a</think> ", "most often: empty answer"),
+        ("so <think>a</think>6", "most often: text outside the tags"),
+    ],
+)
+def test_the_think_format(report, response, line):
+    assert line in report(write([{"response": response}]), "--format", "think")[0]
+
+
 def test_prefilled_thinking(report):
     split = {"role": "assistant", "reasoning_content": "a", "content": "<answer>6</answer>"}
     whole = "a</think><answer>6</answer>"
@@ -146,6 +158,8 @@ def test_a_run_that_grades_in_its_own_way_is_not_called_wrong(report, response, 
 def test_grading_that_finds_no_answers_says_so(report):
     summary, _ = report(write([{"response": "#### 6", "ground_truth": "6"}]))
     assert "Warning: 100% of responses have no <answer> block or \\boxed{} to grade" in summary
+    assert "--extract line" in summary
+    assert "Correct 100%" in report("in.jsonl", "--extract", "line")[0]
 
 
 def test_a_folder_leaves_out_our_own_output_and_says_so(tmp_path, monkeypatch, capsys):

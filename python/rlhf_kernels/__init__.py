@@ -11,7 +11,8 @@ from rlhf_kernels.controllers import (
     ProportionalController,
     ThresholdController,
 )
-from rlhf_kernels.grading import grade, overlong_penalty
+from rlhf_kernels.evaluation import majority_vote, pass_at_k
+from rlhf_kernels.grading import grade, overlong_penalty, same_answer
 from rlhf_kernels.groups import group_advantages, group_stats
 from rlhf_kernels.kl import (
     adaptive_kl_penalized_reward,
@@ -53,11 +54,14 @@ __all__ = [
     "group_stats",
     "importance_weights",
     "log_probs_and_entropy",
+    "majority_vote",
     "moments",
     "overlong_penalty",
+    "pass_at_k",
     "policy_loss",
     "ppo_advantages",
     "read_rollouts",
+    "same_answer",
     "sequence_kl",
     "sequence_lengths",
     "sequence_sum",

@@ -1,24 +1,24 @@
 """Verifiable rewards: check a response's final answer and format, and penalise its length."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Set
-from decimal import Decimal
-from numbers import Rational, Real
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays import tensors
 from rlhf_kernels._arrays.call import run
-from rlhf_kernels._arrays.options import number
+from rlhf_kernels._arrays.columns import one_per_response
+from rlhf_kernels._arrays.options import choice, number
 from rlhf_kernels._arrays.types import Array, Responses
-from rlhf_kernels._grading.answers import THINK, boxes, final_answer, is_well_formed
-from rlhf_kernels._grading.numerals import same_number
-
-Status = Literal["correct", "wrong", "no_answer", "bad_reference"]
-Equivalent = Callable[[str, str], bool]
+from rlhf_kernels._grading import formats
+from rlhf_kernels._grading.answers import Answer
+from rlhf_kernels._grading.finding import without_tool_output
+from rlhf_kernels._grading.judging import Equivalent as Equivalent
+from rlhf_kernels._grading.judging import Extract, Format, Judge, Match, tolerance
+from rlhf_kernels._grading.judging import Status as Status
+from rlhf_kernels._grading.references import alternatives, reference_text
 
 _SCORES: dict[Status, float] = {
     "correct": 1.0,
@@ -43,24 +43,35 @@ def grade(
     *,
     think_prefilled: bool = False,
     equivalent: Equivalent | None = None,
+    match: Match = "value",
+    extract: Extract = "tags",
+    format: Format = "think_answer",
+    rtol: float = 0.0,
 ) -> Grades:
     r"""Check each response's final answer against a reference, and separately its format.
 
-    Well formed is one non-blank `<think>...</think>`, then one non-blank `<answer>...</answer>`,
-    with only whitespace around them (the format of DeepSeek-R1).
-
-    The answer is read from what follows the last `</think>`: the last closed `<answer>` block,
-    else the last closed `\boxed{...}`. A box inside the block is unwrapped. A response that never
-    thinks is read whole, and one whose thinking never ends has no answer. Numbers compare as exact
-    rationals, anything else as trimmed text. Time is linear in the text, and any thread may call.
+    The answer is read from what follows the last `</think>`, and never from a `<tool_response>`
+    block. A response that never thinks is read whole, and one whose thinking never ends has no
+    answer. The work is bounded whatever the text holds, and any thread may call.
 
     Args:
         responses: The generated texts, without the prompt or an end-of-text token.
-        answers: One reference per response, a string or a number. None, NaN, an infinite number
-            and a blank string are bad references.
+        answers: One reference per response: a string, a number, or a list of alternatives. A
+            worked solution stands for its boxes, or for what follows its final `####`. None, NaN,
+            an infinite number, a blank string and an empty list are bad references.
         think_prefilled: The prompt ended with `<think>`, so each response starts inside it.
         equivalent: Called as `equivalent(extracted, answer)`, with two strings, on the answers
             that would otherwise be wrong. What it raises is not caught.
+        match: "value" compares as `same_answer` does. "exact" compares plain numbers as rationals,
+            and anything else as trimmed text.
+        extract: "tags" takes the last closed `<answer>` block, else the last `\boxed{...}`; a box
+            inside the block is unwrapped. "line" falls back on the last line that starts with
+            `####`, `A:`, `Answer:`, `Final answer:` or `The answer is`. A callable gets the text
+            after the thinking, and returns the answer or None.
+        format: What is well formed. "think_answer" is one non-blank `<think>...</think>`, then one
+            non-blank `<answer>...</answer>`, with only whitespace around them. "think" is that
+            think block, then any non-blank text.
+        rtol: How far a number may be from its reference, as a share of the reference.
 
     Returns:
         `correct` and `well_formed`, float64 arrays of 0 and 1; `extracted`, each answer's text or
@@ -77,14 +88,14 @@ def grade(
         >>> grades.extracted, grades.status
         (['6', '0.5', None], ['correct', 'correct', 'no_answer'])
     """
-    texts = _one_per_response("responses", responses)
-    references = _one_per_response("answers", answers)
+    texts = one_per_response("responses", responses)
+    references = one_per_response("answers", answers)
     if len(texts) != len(references):
         raise ValueError(
             f"answers must have one entry per response ({len(texts)}), got {len(references)}"
         )
-    if equivalent is not None and not callable(equivalent):
-        raise TypeError(f"equivalent must be a callable or None, got {type(equivalent).__name__}")
+    choice("format", format, tuple(formats.TAGS))
+    judge = Judge(match, extract, rtol, equivalent)
 
     well_formed, extracted, status = [], [], []
     for index, (text, reference) in enumerate(zip(texts, references, strict=True)):
@@ -92,13 +103,40 @@ def grade(
             raise TypeError(
                 f"responses must hold strings, got {type(text).__name__} at response {index}"
             )
-        response = THINK + text if think_prefilled else text
-        answer = final_answer(response)
-        well_formed.append(is_well_formed(response))
+        response = without_tool_output(formats.THINK + text if think_prefilled else text)
+        answer, verdict = judge(response, alternatives(reference, "answers", index), index)
+        well_formed.append(formats.is_well_formed(response, format))
         extracted.append(answer)
-        status.append(_judge(answer, _reference_text(reference, index), equivalent))
+        status.append(verdict)
     correct = np.array([_SCORES[verdict] for verdict in status], np.float64)
     return Grades(correct, np.array(well_formed, np.float64), extracted, status)
+
+
+def same_answer(answer: object, reference: object, *, rtol: float = 0.0) -> bool | None:
+    r"""Return whether two answers have the same value, however each is spelled.
+
+    It reads numbers, units, expressions, equations, tuples, sets, intervals, matrices and words, in
+    LaTeX, plain text or Unicode. Nothing is accepted on doubt: docs/rewards.md has the rules.
+
+    Args:
+        answer: The answer alone, as a string or a number.
+        reference: As one of `grade`'s `answers`.
+        rtol: How far a number may be from its reference, as a share of the reference.
+
+    Returns:
+        None if one of them is missing or cannot be read, unless the two are spelled alike.
+
+    Examples:
+        >>> same_answer("2√3", r"\sqrt{12}"), same_answer("1.414", r"\sqrt2")
+        (True, False)
+        >>> same_answer("x > 2", r"(2, \infty)"), same_answer("It is not 6", 6)
+        (True, None)
+    """
+    allowed = tolerance(rtol)
+    text = answer.strip() if isinstance(answer, str) else reference_text(answer, "answer")
+    ours = Answer(text)
+    verdicts = [ours.equals(Answer(one), allowed) for one in alternatives(reference, "reference")]
+    return any(verdicts) or (False if verdicts and None not in verdicts else None)
 
 
 def overlong_penalty(lengths: Responses, *, limit: float, buffer: float) -> Array:
@@ -118,56 +156,3 @@ def overlong_penalty(lengths: Responses, *, limit: float, buffer: float) -> Arra
     limit = number("limit", limit, 0.0, above=True)
     buffer = number("buffer", buffer, 0.0, limit, above=True)
     return run(_core.overlong_penalty, {"lengths": lengths}, limit=limit, buffer=buffer)[0]
-
-
-def _one_per_response(name: str, values: Iterable[object]) -> list[object]:
-    if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
-        raise TypeError(
-            f"{name} must be a sequence, one entry per response, got {type(values).__name__}"
-        )
-    column: Any = values
-    if tensors.is_tensor(column):
-        tensors.check(column, name)
-        array = tensors.to_numpy(column)
-        return list(array if array.dtype.kind == "f" else array.tolist())
-    # Widened to a Python float, the float32 0.1 would no longer be one tenth.
-    if hasattr(column, "__array__") and (array := np.asarray(column)).dtype in ("f2", "f4"):
-        return list(array)
-    return list(column.to_pylist() if hasattr(column, "to_pylist") else column)
-
-
-def _reference_text(reference: object, index: int) -> str:
-    """The reference as trimmed text, empty if it is missing."""
-    if isinstance(reference, str):
-        return _unboxed(reference)
-    if reference is None:
-        return ""
-    if isinstance(reference, Decimal):
-        return str(reference) if reference.is_finite() else ""
-    if isinstance(reference, Real):
-        # str() gives a float's shortest decimal, so that 0.1 means one tenth.
-        return str(reference) if isinstance(reference, Rational) or math.isfinite(reference) else ""
-    raise TypeError(
-        "answers must hold strings, numbers or None, "
-        f"got {type(reference).__name__} at response {index}"
-    )
-
-
-def _unboxed(reference: str) -> str:
-    """Several different boxes are one answer, such as an equation's roots."""
-    found = boxes(reference)
-    if not found:
-        return reference.strip()
-    filled = list(filter(None, found))
-    is_one_number = filled and all(same_number(box, filled[-1]) for box in filled[:-1])
-    return filled[-1] if is_one_number else ", ".join(filled)
-
-
-def _judge(answer: str | None, reference: str, equivalent: Equivalent | None) -> Status:
-    if not reference:
-        return "bad_reference"
-    if answer is None:
-        return "no_answer"
-    if answer == reference or same_number(answer, reference):
-        return "correct"
-    return "correct" if equivalent is not None and equivalent(answer, reference) else "wrong"

@@ -1,68 +1,70 @@
-"""Reads the think/answer format: whether a response keeps to it, and what its final answer is.
+"""Compares two texts by value: reads each at most once, and falls back on their spelling."""
 
-Responses are written by a policy that is paid for fooling this code, so every function passes over
-the text a fixed number of times, and no pattern here has an unbounded repetition to backtrack into.
-"""
+from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from fractions import Fraction
 
-THINK, END_THINK = "<think>", "</think>"
-_ANSWER, _END_ANSWER = "<answer>", "</answer>"
-_BOX = r"\boxed"
-_OPENING = re.compile(r" {0,8}\{")
-
-_TAGS_IN_ORDER = [THINK, END_THINK, _ANSWER, _END_ANSWER]
-_TAG = re.compile(f"({'|'.join(_TAGS_IN_ORDER)})")
-# An escape is matched so that it is skipped: \{ is a character in LaTeX, and opens no group.
-_BRACE_OR_ESCAPE = re.compile(r"[{}]|\\.")
+from rlhf_kernels._grading.comparing import Comparison
+from rlhf_kernels._grading.numerals import same_bare_number, same_number
+from rlhf_kernels._grading.reading import read
+from rlhf_kernels._grading.spelling import TEXT, Tokens, tokenize
+from rlhf_kernels._grading.tree import Named, Node, Ordered, Unordered, Unreadable
 
 
-def is_well_formed(response: str) -> bool:
-    """Whether this is one think block, then one answer block, neither blank, and nothing else."""
-    pieces = _TAG.split(response, maxsplit=len(_TAGS_IN_ORDER) + 1)
-    if pieces[1::2] != _TAGS_IN_ORDER:
-        return False
-    before, thinking, between, answer, after = pieces[::2]
-    return bool(thinking.strip() and answer.strip()) and not (before + between + after).strip()
+class Answer:
+    """A text, and the trees that it can be read as: none, one, or two if it is ambiguous."""
 
+    __slots__ = ("_spelled", "_trees", "text")
 
-def final_answer(response: str) -> str | None:
-    """The trimmed answer that follows the thinking, or None if there is none or it is blank."""
-    conclusion = response.rpartition(END_THINK)[2]
-    if THINK in conclusion:
-        return None
-    block = _last_answer_block(conclusion)
-    text, unboxed = (conclusion, "") if block is None else (block, block.strip())
-    return next(_boxes_from_last(text), unboxed) or None
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._spelled: Tokens | None = None
+        self._trees: list[Node] | None = None
 
+    def equals(self, reference: Answer, rtol: Fraction | int = 0) -> bool | None:
+        """None if either could not be read or worked out, and they are not spelled alike."""
+        first, second = self.text, reference.text
+        if first == second:
+            return True
+        # Most answers are plain numbers, and need no tree.
+        if not rtol and (verdict := same_bare_number(first, second)) is not None:
+            return verdict
+        ours, theirs = self.trees(), reference.trees()
+        if ours and theirs:
+            # A second reading is tried only against a first: 100,200 is not 200,100.
+            pairs = [(tree, theirs[0]) for tree in ours] + [(ours[0], tree) for tree in theirs[1:]]
+            comparison = Comparison(rtol)
+            try:
+                return any(comparison.same(*pair) for pair in pairs)
+            except Unreadable:
+                pass
+        spelling = self._spelling()
+        return (
+            (spelling and spelling == reference._spelling()) or same_number(first, second) or None
+        )
 
-def boxes(text: str) -> list[str]:
-    """The contents of the text's boxes, in order, each once."""
-    return list(dict.fromkeys(reversed(list(_boxes_from_last(text))))) if _BOX in text else []
+    def trees(self) -> list[Node]:
+        if self._trees is None:
+            self._trees = []
+            try:
+                self._spelled = tokenize(self.text)
+                tree, is_ambiguous = read(self._spelled)
+                self._trees.append(tree)
+                if is_ambiguous:
+                    self._trees.append(read(tokenize(self.text, literal=True), literal=True)[0])
+            except Unreadable:
+                pass
+        return self._trees
 
+    def count(self) -> int:
+        """How many values it lists."""
+        for tree in self.trees():
+            value = tree.value if isinstance(tree, Named) else tree
+            if isinstance(value, Unordered | Ordered):
+                return len(value.entries)
+        return 1
 
-def _last_answer_block(text: str) -> str | None:
-    _, opened, rest = text.rpartition(_END_ANSWER)[0].rpartition(_ANSWER)
-    return rest.partition(_END_ANSWER)[0] if opened else None
-
-
-def _boxes_from_last(text: str) -> Iterator[str]:
-    """The trimmed content of each closed box that holds no other."""
-    limit = searched = len(text)
-    while (searched := text.rfind(_BOX, 0, searched)) >= 0:
-        if opening := _OPENING.match(text, searched + len(_BOX)):
-            end = _closing_brace(text, opening.end(), limit)
-            if end is not None:
-                yield text[opening.end() : end].strip()
-            # An earlier box must close before this one, so no text is scanned twice.
-            limit = searched
-
-
-def _closing_brace(text: str, start: int, limit: int) -> int | None:
-    depth = 1
-    for match in _BRACE_OR_ESCAPE.finditer(text, start, limit):
-        depth += (match[0] == "{") - (match[0] == "}")
-        if depth == 0:
-            return match.start()
-    return None
+    def _spelling(self) -> list[str]:
+        """The tokens, with words in lower case. Two letters may be variables, and keep theirs."""
+        tokens = (token.lstrip(TEXT) for token in (self._spelled.tokens if self._spelled else ()))
+        return [token.lower() if len(token) > 2 and token.isalpha() else token for token in tokens]

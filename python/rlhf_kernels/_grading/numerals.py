@@ -1,10 +1,11 @@
-"""Compares numbers as people and models write them, exactly."""
+"""Compares plain numbers exactly: the rule of `match="exact"`, which must never change."""
 
 import re
+from decimal import Decimal
 
 # Arithmetic on long integers takes more than linear time, so a number's length and its exponent
 # are bounded. The length is under 640, the lowest limit that Python's int() can be given.
-_MAX_LENGTH = 600
+MAX_DIGITS = 600
 
 _SPELLINGS = {
     "\N{MINUS SIGN}": "-",
@@ -27,6 +28,8 @@ _DECIMAL = re.compile(
     r"(?:\.(?P<decimals>\d+))?(?:[eE](?P<exponent>[+-]?\d{1,3}))?",
     re.ASCII,
 )
+_PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+_LOOKS_BARE = re.compile(r"-?(?:\\[dt]?frac)?[-0-9.,/{}]{1,100}")
 _FRAC = re.compile(r"([+-]?) ?\\frac ?(\{[^{}]*\}|\d) ?(\{[^{}]*\}|\d)")
 
 
@@ -34,19 +37,29 @@ _FRAC = re.compile(r"([+-]?) ?\\frac ?(\{[^{}]*\}|\d) ?(\{[^{}]*\}|\d)")
 _Ratio = tuple[int, int]
 
 
-def same_number(first: str, second: str) -> bool:
-    """Whether both texts are numbers, equal as rationals, and not given to different variables."""
-    if max(len(first), len(second)) > _MAX_LENGTH:
-        return False
+def same_number(first: str, second: str) -> bool | None:
+    """Whether they are one rational, not given to different variables; None if not numbers."""
+    if len(first) > MAX_DIGITS or len(second) > MAX_DIGITS:
+        return None
+    if _PLAIN.fullmatch(first) and _PLAIN.fullmatch(second):
+        return Decimal(first) == Decimal(second)
     first_variable, a = _read_assignment(first)
     second_variable, b = _read_assignment(second)
     if first_variable and second_variable and first_variable != second_variable:
         return False
-    return a is not None and b is not None and a[0] * b[1] == b[0] * a[1]
+    return None if a is None or b is None else a[0] * b[1] == b[0] * a[1]
+
+
+def same_bare_number(first: str, second: str) -> bool | None:
+    """`same_number`, but quick to give up on text that is more than a numeral or a fraction."""
+    is_bare = _LOOKS_BARE.fullmatch(first) and _LOOKS_BARE.fullmatch(second)
+    return same_number(first, second) if is_bare else None
 
 
 def _read_assignment(text: str) -> tuple[str, _Ratio | None]:
     """Read "x = 6" or "6": the variable, if any, and the value, if it is a number."""
+    if _PLAIN.fullmatch(text):
+        return "", _read_decimal(text)
     text = _SPELLING.sub(lambda match: "," if match[1] else _SPELLINGS[match[0]], text)
     text = " ".join(text.split())
     variable, equals, numeral = text.rpartition("=")

@@ -213,6 +213,10 @@ def _formats(survey: Survey) -> Section:
             section.facts["Correct"] = _percent(statuses["correct"] / judged)
         if unanswered > _MAX_UNANSWERED and survey.was_graded:
             lacking = r"no <answer> block or \boxed{} to grade"
+            if survey.grader.extract == "line":
+                lacking = r"no <answer> block, \boxed{} or answer line to grade"
+            else:
+                lacking += "; --extract line also reads a line like '#### 18'"
             section.warnings.append(f"{_percent(unanswered)} of responses have {lacking}")
         if statuses["bad_reference"]:
             section.warnings.append(f"{statuses['bad_reference']:,} responses have no ground truth")
@@ -223,8 +227,9 @@ def _formats(survey: Survey) -> Section:
     total = survey.formats.total()
     failed = total - survey.formats["well formed"]
     section.facts["Format failures"] = _percent(failed / total)
+    ending = "some text" if survey.grader.format == "think" else "one <answer> block"
     section.caption = (
-        f"{failed:,} of {total:,} responses are not one <think> block, then one <answer> block. "
+        f"{failed:,} of {total:,} responses are not one <think> block, then {ending}. "
         "Each counts under its first fault."
     )
     causes = {cause: n for cause, n in survey.formats.most_common() if cause != "well formed"}

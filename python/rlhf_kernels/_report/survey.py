@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rlhf_kernels as rk
+from rlhf_kernels._grading.formats import TAGS, first_fault
 from rlhf_kernels._rollouts import scores
 from rlhf_kernels._rollouts.chunk import Chunk
+from rlhf_kernels._rollouts.grader import Grader, grade_is_reward, is_gradable
 
 CLIP = rk.PPOClip()
 RATIO_EDGES = np.linspace(0.5, 1.5, 51)
@@ -24,7 +26,6 @@ EXTREMES = (
 )
 
 _TEXT_SHOWN = 2000
-_TAGS = ("<think>", "</think>", "<answer>", "</answer>")
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Sample:
 
 
 class Survey:
-    def __init__(self, think_prefilled: bool) -> None:
+    def __init__(self, grader: Grader) -> None:
         self.count = 0
         self.padding = 0
         self.settings: dict[str, float] = {}
@@ -48,7 +49,7 @@ class Survey:
         self.statuses: Counter[str] = Counter()
         self.uses_tags = False
         self.extremes: dict[str, list[Sample]] = {title: [] for title, _, _ in EXTREMES}
-        self._think_prefilled = think_prefilled
+        self.grader = grader
         self.groups = scores.Groups()
         self._parts: list[dict[str, NDArray[Any]]] = []
 
@@ -71,7 +72,7 @@ class Survey:
         }
         if "response" in columns:
             correct = self._grade(chunk)
-            if scores.grade_is_reward(chunk):
+            if grade_is_reward(chunk):
                 part["reward"], self.was_graded = correct, True
         if has_policy and "log_probs_updated" in columns:
             self._count_ratios(columns["log_probs_updated"], columns["log_probs_policy"])
@@ -81,13 +82,14 @@ class Survey:
         self.settings.update(chunk.settings)
 
     def _grade(self, chunk: Chunk) -> NDArray[np.float64]:
-        texts = scores.responses(chunk, self._think_prefilled)
-        grades = scores.grade(chunk, texts)
-        if scores.is_gradable(chunk):
+        texts = self.grader.responses(chunk)
+        grades = self.grader.grade(chunk, texts)
+        if is_gradable(chunk):
             self.statuses.update(grades.status)
+        format = self.grader.format
         for text, well_formed in zip(texts, grades.well_formed, strict=True):
-            self.uses_tags = self.uses_tags or any(tag in text for tag in _TAGS)
-            self.formats["well formed" if well_formed else _format_fault(text)] += 1
+            self.uses_tags = self.uses_tags or any(tag in text for tag in TAGS[format])
+            self.formats["well formed" if well_formed else first_fault(text, format)] += 1
         return grades.correct
 
     def _count_ratios(self, updated: rk.Ragged, policy: rk.Ragged) -> None:
@@ -121,20 +123,3 @@ def _shorten(text: str | None) -> str | None:
         return text
     half, cut = _TEXT_SHOWN // 2, len(text) - _TEXT_SHOWN
     return f"{text[:half]}\n[{cut:,} characters left out]\n{text[-half:]}"
-
-
-def _format_fault(text: str) -> str:
-    """The first thing wrong with a response that `grade` found not well formed."""
-    causes = ("no <think>", "thinking never ends", "no <answer>", "answer never ends")
-    for tag, cause in zip(_TAGS, causes, strict=True):
-        if tag not in text:
-            return cause
-    if any(text.count(tag) > 1 for tag in _TAGS):
-        return "a tag is repeated"
-    starts = [text.index(tag) for tag in _TAGS]
-    if starts != sorted(starts):
-        return "tags out of order"
-    for block, cause in ((0, "empty thinking"), (2, "empty answer")):
-        if not text[starts[block] + len(_TAGS[block]) : starts[block + 1]].strip():
-            return cause
-    return "text outside the tags"

@@ -1,12 +1,11 @@
-"""A chunk's KL, rewards and groups, as the commands and the report need them."""
+"""A chunk's KL and groups, as the commands and the report need them."""
 
 from __future__ import annotations
 
 import itertools
 import re
-import reprlib
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,10 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 import rlhf_kernels as rk
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
 from rlhf_kernels._rollouts.names import UID
-from rlhf_kernels._rollouts.texts import VERL_UID, Rebuilt, Structured
-
-if TYPE_CHECKING:
-    from rlhf_kernels.grading import Grades
+from rlhf_kernels._rollouts.texts import VERL_UID
 
 NO_GROUP = -1
 
@@ -40,40 +36,6 @@ def response_kl(chunk: Chunk) -> NDArray[np.float64]:
 def _as_list(rows: rk.Ragged) -> list[NDArray[Any]]:
     values = rows.values.astype(np.float64, copy=False)
     return [values[start:end] for start, end in itertools.pairwise(rows.offsets.tolist())]
-
-
-def grade(chunk: Chunk, texts: list[str]) -> Grades:
-    """Grade the chunk's `responses`. A missing ground truth is a bad reference."""
-    return rk.grade(texts, _plain_text(chunk, "ground_truth"))
-
-
-def responses(chunk: Chunk, think_prefilled: bool) -> list[str]:
-    """Each response from its opening `<think>`, which may have been the prompt's."""
-    return [
-        "<think>" + text if think_prefilled and not isinstance(text, Rebuilt) else text
-        for text in _plain_text(chunk, "response")
-    ]
-
-
-def _plain_text(chunk: Chunk, name: str) -> list[str]:
-    """A list or an object counts as missing, unless the grade is to be the reward."""
-    cells = chunk.columns.get(name, [None] * chunk.size)
-    if grade_is_reward(chunk):
-        for row, cell in enumerate(cells):
-            if isinstance(cell, Structured):
-                raise RolloutError(
-                    f"{chunk.place(row)}: {name} must be text or a number to be graded, "
-                    f"got {reprlib.repr(str(cell))}"
-                )
-    return ["" if cell is None or isinstance(cell, Structured) else cell for cell in cells]
-
-
-def is_gradable(chunk: Chunk) -> bool:
-    return "response" in chunk.columns and "ground_truth" in chunk.columns
-
-
-def grade_is_reward(chunk: Chunk) -> bool:
-    return "reward" not in chunk.columns and is_gradable(chunk)
 
 
 def without_padding(chunk: Chunk) -> Chunk:

@@ -7,19 +7,24 @@ import math
 import re
 from typing import Any
 
+from rlhf_kernels._grading.conversations import Turn, last_turn, said
+
 VERL_UID = re.compile(r"(?P<prompt>.*)_(?P<session>\d{1,9})_(?P<output>\d{1,9})", re.ASCII)
 
 
 class Structured(str):
-    """A list or an object, kept as its JSON. It can be shown or grouped by, but not graded."""
+    """A list or an object, kept as its JSON. It can be shown or grouped by."""
 
     __slots__ = ()
 
 
 class Rebuilt(str):
-    """A response whose thinking was put back: it has its `<think>` even if the prompt had one."""
+    """A response that was put together from messages. Only its `last` turn is graded."""
 
-    __slots__ = ()
+    last: Turn
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
 
 
 def text(cell: Any) -> str | None:
@@ -55,10 +60,19 @@ def response(cell: Any) -> str | None:
     turns = conversation(cell)
     if turns is None:
         return text(cell)
-    # What a tool replied is not the policy's text, and must not be graded.
-    own = [_content(turn) for turn in turns if turn["role"] == "assistant"]
-    joined = "\n".join(own)
-    return Rebuilt(joined) if own and isinstance(own[0], Rebuilt) else joined
+    own = [{**turn, "content": _text_of(turn)} for turn in turns if turn["role"] == "assistant"]
+    joined = Rebuilt("\n".join(map(_content, own)))
+    joined.last = last_turn(own)
+    return joined
+
+
+def reference(cell: str) -> str | list[str | None] | None:
+    """A ground truth as `grade` takes it: text, or a list of alternatives. None for an object."""
+    if not isinstance(cell, Structured):
+        return cell
+    options = json.loads(cell)
+    is_flat = isinstance(options, list) and not any(isinstance(x, (list, dict)) for x in options)
+    return list(map(text, options)) if is_flat else None
 
 
 def conversation(cell: Any) -> list[dict[str, Any]] | None:
@@ -68,12 +82,11 @@ def conversation(cell: Any) -> list[dict[str, Any]] | None:
 
 
 def _content(turn: dict[str, Any]) -> str:
+    return said(turn, _text_of(turn)).text
+
+
+def _text_of(turn: dict[str, Any]) -> str:
     content = turn.get("content")
     parts = content if isinstance(content, list) else [content]
     pieces = (part.get("text", part) if isinstance(part, dict) else part for part in parts)
-    said = "".join(text(piece) or "" for piece in pieces)
-    # A chat template's parser takes the thinking out of the content.
-    thinking = turn.get("reasoning_content") or turn.get("thinking")
-    if thinking and isinstance(thinking, str) and "</think>" not in said:
-        return Rebuilt(f"<think>{thinking}</think>{said}")
-    return said
+    return "".join(text(piece) or "" for piece in pieces)

@@ -13,17 +13,19 @@ import numpy as np
 import rlhf_kernels as rk
 from rlhf_kernels._rollouts import scores
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
-from rlhf_kernels.cli import _files
+from rlhf_kernels._rollouts.grader import Grader, is_gradable
+from rlhf_kernels.cli import _files, _grading
 
 _WANTED = ("step", "prompt_id", "prompt", "response", "ground_truth", "reward")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    grader = _grading.grader(arguments)
     with _files.output(arguments.output, [arguments.file]) as file:
         groups = scores.Groups()
         table: defaultdict[str, list[Any]] = defaultdict(list)
         for chunk in _files.read(arguments.file, arguments.column, _WANTED):
-            for name, cells in _fields(chunk, groups, arguments.think_prefilled).items():
+            for name, cells in _fields(chunk, groups, grader).items():
                 table[name].extend(cells)
         advantages = rk.group_advantages(groups.counted(table["reward"]), table["group"])
         table["advantage"] = advantages[groups.last_outputs()].tolist()
@@ -33,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
             file.write(json.dumps(record, allow_nan=False) + "\n")
 
 
-def _fields(chunk: Chunk, groups: scores.Groups, think_prefilled: bool) -> dict[str, list[Any]]:
+def _fields(chunk: Chunk, groups: scores.Groups, grader: Grader) -> dict[str, list[Any]]:
     columns = chunk.columns
     group = groups.of(chunk, "")
     for row in np.flatnonzero(group == scores.NO_GROUP)[:1]:
@@ -47,12 +49,12 @@ def _fields(chunk: Chunk, groups: scores.Groups, think_prefilled: bool) -> dict[
     fields["group"] = group.tolist()
     if "reward" in columns:
         return {**fields, "reward": columns["reward"].tolist()}
-    if not scores.is_gradable(chunk):
+    if not is_gradable(chunk):
         raise RolloutError(
             f"{chunk.place(0)}: no reward, nor a response and a ground_truth to grade; "
             "name one with --column reward=KEY"
         )
-    grades = scores.grade(chunk, scores.responses(chunk, think_prefilled))
+    grades = grader.grade(chunk, grader.responses(chunk))
     return {
         **fields,
         "extracted": grades.extracted,

@@ -7,7 +7,7 @@ import json
 from collections.abc import Sequence
 
 import rlhf_kernels as rk
-from rlhf_kernels.cli import _advantages, _report, _shape
+from rlhf_kernels.cli import _advantages, _grading, _report, _shape
 
 _FILE_HELP = "JSON Lines (also gzipped), JSON or Parquet; - is standard input"
 
@@ -32,7 +32,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     advantages = command("advantages", "Write each response's group advantage, as JSON Lines.")
     advantages.add_argument("file", metavar="FILE", help=_FILE_HELP)
     advantages.add_argument("-o", "--output", metavar="OUT", help="default: standard output")
-    _add_grading_flag(advantages)
+    _grading.add_flags(advantages)
     _add_column_flag(advantages)
     advantages.set_defaults(run=_advantages.run)
 
@@ -42,7 +42,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "-o", "--output", metavar="OUT", default="report.html", help="default: report.html"
     )
     _add_kl_flags(report)
-    _add_grading_flag(report)
+    _grading.add_flags(report)
     _add_column_flag(report)
     report.set_defaults(run=_report.run)
 
@@ -60,14 +60,6 @@ def _add_kl_flags(parser: argparse.ArgumentParser) -> None:
         metavar="F",
         dest="beta_update_factor",
         help="what beta is multiplied or divided by (default 1.5)",
-    )
-
-
-def _add_grading_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--think-prefilled",
-        action="store_true",
-        help="the prompt ended with <think>, so each response starts inside it",
     )
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import rlhf_kernels as rk
+from rlhf_kernels._grading.conversations import last_turn
+from rlhf_kernels._grading.judging import Equivalent, Extract, Format, Match
 
 
 def compute_score(
@@ -16,7 +17,11 @@ def compute_score(
     *,
     format_weight: float = 0.0,
     think_prefilled: bool = False,
-    equivalent: Callable[[str, str], bool] | None = None,
+    equivalent: Equivalent | None = None,
+    match: Match = "value",
+    extract: Extract = "tags",
+    format: Format = "think_answer",
+    rtol: float = 0.0,
     **unused: object,
 ) -> dict[str, float]:
     """Grade one response: `score` = `acc` + format_weight * `format`, each of those 0 or 1.
@@ -25,7 +30,8 @@ def compute_score(
     `ground_truth` gives `acc` 0 and `bad_reference` 1.
 
     Args:
-        think_prefilled: As in `grade`, like `equivalent`.
+        solution_str: The decoded rollout. Of several turns, the assistant's last is graded.
+        think_prefilled: As in `grade`, like `equivalent`, `match`, `extract`, `format` and `rtol`.
         unused: What else verl's reward managers pass.
 
     Examples:
@@ -37,7 +43,13 @@ def compute_score(
     if not math.isfinite(format_weight):
         raise ValueError(f"format_weight must be a finite number, got {format_weight!r}")
     grades = rk.grade(
-        [solution_str], [ground_truth], think_prefilled=think_prefilled, equivalent=equivalent
+        [last_turn(solution_str).from_the_start(think_prefilled)],
+        [ground_truth],
+        equivalent=equivalent,
+        match=match,
+        extract=extract,
+        format=format,
+        rtol=rtol,
     )
     correct, well_formed = float(grades.status[0] == "correct"), float(grades.well_formed[0])
     return {

@@ -1,4 +1,4 @@
-"""Verifiable rewards: `grade` and `overlong_penalty`."""
+"""`grade` with its released options and `match="exact"`; and `overlong_penalty`."""
 
 import json
 import math
@@ -13,7 +13,6 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from math_verify import parse, verify
 
 import rlhf_kernels as rk
 
@@ -29,8 +28,8 @@ def grade_one(response, answer, **options):
     return rk.grade([response], [answer], **options)
 
 
-def is_right(answer, reference):
-    return grade_one(f"<answer>{answer}</answer>", reference).status == ["correct"]
+def is_right(answer, reference, match="value"):
+    return grade_one(f"<answer>{answer}</answer>", reference, match=match).status == ["correct"]
 
 
 @pytest.mark.parametrize(
@@ -124,17 +123,18 @@ UNEQUAL = {
 @pytest.mark.parametrize(
     ("reference", "answer"), [(key, answer) for key in EQUAL for answer in EQUAL[key]]
 )
-def test_equal_answers(reference, answer):
-    assert is_right(answer, reference)
-    assert is_right(reference, answer)
+@pytest.mark.parametrize("match", ["exact", "value"])
+def test_equal_numbers(reference, answer, match):
+    assert is_right(answer, reference, match)
+    assert is_right(reference, answer, match)
 
 
 @pytest.mark.parametrize(
     ("reference", "answer"), [(key, answer) for key in UNEQUAL for answer in UNEQUAL[key]]
 )
-def test_unequal_answers(reference, answer):
-    assert not is_right(answer, reference)
-    assert not is_right(reference, answer)
+def test_exact_matching_accepts_nothing_else(reference, answer):
+    assert not is_right(answer, reference, "exact")
+    assert not is_right(reference, answer, "exact")
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_references_may_be_numbers_or_boxed(answer, reference):
 
 
 @pytest.mark.parametrize(
-    "reference", ["", " \n", r"\boxed{}", None, math.nan, math.inf, Decimal("NaN")]
+    "reference", ["", " \n", r"\boxed{}", None, math.nan, math.inf, Decimal("NaN"), [], [None, ""]]
 )
 def test_a_bad_reference_is_a_missing_reward(reference):
     grades = rk.grade(["<think>a</think><answer>nan</answer>", ""], [reference] * 2)
@@ -211,21 +211,8 @@ def test_an_error_in_equivalent_is_not_taken_for_a_wrong_answer():
         grade_one(r"\boxed{7}", "6", equivalent=lambda extracted, answer: 1 / 0)
 
 
-def test_math_verify_judges_symbolic_answers_off_the_main_thread():
-    def equivalent(extracted, answer):
-        gold, guess = (parse(f"${text}$", parsing_timeout=None) for text in (answer, extracted))
-        return verify(gold, guess, timeout_seconds=None)
-
-    responses = [r"\boxed{\frac{\sqrt{2}}{2}}", r"\boxed{(x+1)^2}", r"\boxed{x^2+1}"]
-    answers = [r"\frac{1}{\sqrt{2}}", "x^2+2x+1", "x^2+2x+1"]
-    assert rk.grade(responses, answers).correct.tolist() == [0, 0, 0]
-    with ThreadPoolExecutor(1) as pool:
-        grades = pool.submit(rk.grade, responses, answers, equivalent=equivalent).result()
-    assert grades.correct.tolist() == [1, 1, 0]
-
-
 def test_real_rollouts_from_several_threads():
-    lines = (Path(__file__).parents[1] / "examples/math.jsonl").read_text().splitlines()
+    lines = (Path(__file__).parents[2] / "examples/math.jsonl").read_text().splitlines()
     rows = [json.loads(line) for line in lines]
     columns = [row["response"] for row in rows], [row["ground_truth"] for row in rows]
     with ThreadPoolExecutor(4) as pool:
@@ -263,7 +250,8 @@ def test_arrays_and_empty_batches():
         (["a"], {"6"}, TypeError, "answers.*got set"),
         (["a", "b"], ["1"], ValueError, r"answers.*response \(2\), got 1"),
         (["a", None], ["1", "2"], TypeError, "responses.*got NoneType at response 1"),
-        (["a", "b"], ["1", ["2"]], TypeError, "answers.*got list at response 1"),
+        (["a", "b"], ["1", [["2"]]], TypeError, "answers.*got list at response 1"),
+        (["a", "b"], ["1", {"2"}], TypeError, "answers.*got set at response 1"),
     ],
 )
 def test_bad_input_is_named(responses, answers, error, message):

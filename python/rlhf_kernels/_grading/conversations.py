@@ -1,0 +1,79 @@
+"""The one rule for what is graded in a conversation: the assistant's last turn, and nothing else.
+
+The commands and every trainer's reward function go through `last_turn`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from rlhf_kernels._grading.finding import without_tool_output
+from rlhf_kernels._grading.formats import END_THINK, THINK
+
+# A rollout that was decoded whole keeps each turn's role, with or without its special tokens.
+_END_OF_HEADER = r"(?:<\|end_header_id\|>)?\r?\n"
+_OTHERS = f"(?:user|tool|ipython){_END_OF_HEADER}"
+_LAST_ASSISTANT = re.compile(rf"(?s:.*)(?<![ \t])assistant{_END_OF_HEADER}")
+# A role may be glued to the end of the turn before it. Without a reply after it, that is too little
+# to tell it from /home/user.
+_ANY_OTHER = re.compile(rf"(?<![ \t]){_OTHERS}")
+_BETWEEN_TURNS = r"<\|im_end\|>\n?<\|im_start\|>|<\|eot_id\|><\|start_header_id\|>"
+_NEXT_OTHER = re.compile(rf"(?:{_BETWEEN_TURNS}|(?<![^\n>}}])){_OTHERS}")
+
+
+class Turn(NamedTuple):
+    text: str
+    # Whether the text has its own <think>, even if the prompt ended with one.
+    is_whole: bool = False
+
+    def from_the_start(self, think_prefilled: bool) -> str:
+        return THINK + self.text if think_prefilled and not self.is_whole else self.text
+
+
+def last_turn(completion: object) -> Turn:
+    """Of a list of messages, or of a text, which may be a conversation that was decoded whole."""
+    if isinstance(completion, str):
+        return _last_in_transcript(completion)
+    if not isinstance(completion, Sequence) or not all(isinstance(m, Mapping) for m in completion):
+        raise TypeError(
+            f"completions must hold strings or lists of messages, got {type(completion).__name__}"
+        )
+    replies = [message for message in completion if message.get("role", "assistant") == "assistant"]
+    return said(replies[-1], _text_parts(replies[-1].get("content"))) if replies else Turn("")
+
+
+def said(message: Mapping[str, Any], content: str) -> Turn:
+    """Puts back the thinking that a chat template's parser took out of the content."""
+    thinking = message.get("reasoning_content") or message.get("thinking")
+    if not (thinking and isinstance(thinking, str)):
+        return Turn(content)
+    if thinking.strip() in content.rpartition(END_THINK)[0] != "":
+        return Turn(content)  # some servers keep it in both
+    return Turn(f"{THINK}{thinking}{END_THINK}{content}", is_whole=True)
+
+
+def _text_parts(content: object) -> str:
+    if isinstance(content, list) and all(isinstance(part, Mapping | str) for part in content):
+        pieces = [part if isinstance(part, str) else part.get("text") or "" for part in content]
+    else:
+        pieces = ["" if content is None else content]  # a bare tool call has none
+    for piece in pieces:
+        if not isinstance(piece, str):
+            raise TypeError(
+                "a message's content must be a string or a list of parts, "
+                f"got {type(piece).__name__}"
+            )
+    return "".join(pieces)
+
+
+def _last_in_transcript(transcript: str) -> Turn:
+    if not any(role in transcript for role in ("user", "tool", "ipython")):
+        return Turn(transcript)
+    # First, so that a tool's output cannot pose as a turn.
+    text = without_tool_output(transcript)
+    header = _LAST_ASSISTANT.match(text)
+    start = header.end() if header and _ANY_OTHER.search(text, 0, header.end()) else 0
+    following = _NEXT_OTHER.search(text, start)
+    return Turn(text[start : following.start() if following else None], is_whole=start > 0)

@@ -1,0 +1,374 @@
+"""The grammar of a whole answer: lists, names, relations, sets, tuples, matrices and words."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+
+from rlhf_kernels._grading.cursor import (
+    END,
+    JOINTS,
+    OPENERS,
+    RELATIONS,
+    SET_OPERATORS,
+    STOPS,
+)
+from rlhf_kernels._grading.expressions import DECORATIONS, LETTERS, ExpressionParser
+from rlhf_kernels._grading.marks import NOT_NOUNS
+from rlhf_kernels._grading.spelling import MAX_TOKENS, TEXT, Tokens
+from rlhf_kernels._grading.tree import (
+    INFINITY,
+    MINUS_INFINITY,
+    Named,
+    Node,
+    Option,
+    Ordered,
+    Qualified,
+    Quantity,
+    Ratio,
+    Relation,
+    SetOperation,
+    Unordered,
+    Unreadable,
+    Words,
+    quantity,
+)
+
+_MAX_DOUBLE_SIGNS = 3
+_MAX_NAME_TOKENS = 20
+_REALS = Ordered((Quantity(MINUS_INFINITY), Quantity(INFINITY)), "()")
+_MATRICES = ("pmatrix", "bmatrix", "matrix", "smallmatrix", "array")
+_REVERSED = {">": "<", "≥": "≤"}
+_BRACKETS = {"(": ")]", "[": ")]", r"\langle": [r"\rangle"]}
+_NAMING = frozenset("=≈∈")
+
+
+def _either(tokens: frozenset[str]) -> str:
+    return "(?:" + "|".join(map(re.escape, sorted(tokens))) + ")"
+
+
+# These match tokens that are each followed by a space.
+_WORD = rf"(?:{TEXT}?[A-Za-z]+|{_either(LETTERS)}) "
+_SYMBOL = (
+    rf"(?:(?:m )?{_either(DECORATIONS)} (?:\{{ {_WORD}\}} |{_WORD})|(?:{TEXT}\w+ ){{1,3}}|{_WORD})"
+    r"(?:_ (?:\{ [^{}]*\} |\S+ ))?(?:' )*"
+)
+_MEMBER = rf"{_SYMBOL}(?:\( {_WORD}\) )?"
+_NAME = re.compile(
+    rf"(?P<name>{_SYMBOL}(?:\^ \{{ - 1 \}} )?)(?:\( (?P<parameters>\w+ (?:, \w+ )*|{_WORD})\) )?"
+    rf"|\| {_SYMBOL}\| |\( {_MEMBER}(?:, {_MEMBER})+\) "
+)
+
+
+_DOMAIN = re.compile(
+    r"(?:, )?(?:, |\( |for (?:all |every |any |each |some |an? )?|\\forall |where )"
+    r"(?:(?P<a>\S+) ∈ \\mathbb (?:\{ )?(?P<set>[ZR]) (?:\} )?"
+    r"|(?P<b>\S+) is an? (?:arbitrary )?(?P<noun>integer|real number|constant) "
+    r"|(?:(?P<kind>(?:positive )?integer|real(?: number)?|constant)s? )?(?P<c>\S+) )(?:\) )?$"
+)
+_DOMAINS = {"Z": "integer", "R": "real", "real number": "real", "constant": "real"}
+_QUALIFIERS = frozenset(["for", TEXT + "for", "where", TEXT + "where", r"\forall", r"\mathbb"])
+
+
+def read(spelled: Tokens, literal: bool = False) -> tuple[Node, bool]:
+    """The answer's tree, and whether `literal` could give another. Raises `Unreadable`."""
+    tokens, domain = _without_domain(spelled.tokens)
+    parser = _Parser(tokens, spelled.spaced, literal)
+    node = parser.answer()
+    return Qualified(node, domain) if domain else node, spelled.is_ambiguous or parser.is_ambiguous
+
+
+def _without_domain(tokens: list[str]) -> tuple[list[str], str]:
+    """Takes off an ending such as "for all real x" or ", k ∈ Z", if its variable came before."""
+    if _QUALIFIERS.isdisjoint(tokens):
+        return tokens, ""
+    found = _DOMAIN.search(" ".join(tokens[-_MAX_NAME_TOKENS:]).replace(TEXT, "") + " ")
+    if not found or not (found["set"] or not _QUALIFIERS.isdisjoint(found[0].split())):
+        return tokens, ""
+    rest = tokens[: -len(found[0].split())]
+    variable = found["a"] or found["b"] or found["c"]
+    is_bound = any(variable in token for token in rest if token.isalpha()) and len(variable) == 1
+    if not is_bound or found[0].count("(") != found[0].count(")"):
+        return tokens, ""
+    domain = found["set"] or found["noun"] or found["kind"] or "real"
+    return rest, _DOMAINS.get(domain, domain)
+
+
+class _Parser(ExpressionParser):
+    def __init__(self, tokens: list[str], spaced: set[int], literal: bool) -> None:
+        super().__init__(tokens, spaced, literal)
+        self._has_names = not _NAMING.isdisjoint(tokens)
+        self._tokens_to_reread = MAX_TOKENS
+
+    def answer(self) -> Node:
+        tokens = self.tokens
+        letter = tokens[1].lstrip(TEXT)
+        is_option = tokens[0] == "(" and tokens[2] == ")" and tokens[3] not in STOPS
+        if is_option := is_option and len(letter) == 1 and letter.isupper():
+            self.at = 3
+        self.take("≈")
+        node = self._list()
+        if tokens[self.at] != END:
+            raise Unreadable
+        if not is_option:
+            return node
+        if isinstance(node, Words) and len(node.letters) == 1 and node.letters.isupper():
+            raise Unreadable  # (A) (B) is two choices
+        return Option(Words(letter, None, True), node)
+
+    def _list(self) -> Node:
+        entries, joint = self._entries()
+        return entries[0] if len(entries) == 1 else Unordered(tuple(entries), joint)
+
+    def _entries(self) -> tuple[list[Node], str]:
+        tokens, joints = self.tokens, set()
+        entries = self._alternatives()
+        while tokens[self.at] in JOINTS:
+            if tokens[self.at] == "," and tokens[self.at + 1] in (r"\or", r"\and"):
+                self.at += 1
+            joints.add(JOINTS[self.next()])
+            entries += self._alternatives()
+        joints.discard(",")
+        if len(joints) > 1:
+            raise Unreadable
+        return entries, joints.pop() if joints else ","
+
+    def _alternatives(self) -> list[Node]:
+        """An entry, once for each choice of its ± signs. Beside a ∓, they all change together."""
+        tokens, start, known = self.tokens, self.at, len(self.double_signs)
+        first = self._entry()
+        if len(self.double_signs) == known:
+            return [first]
+        places = list(dict.fromkeys(self.double_signs[known:]))
+        del self.double_signs[known:]
+        signs = [tokens[place] for place in places]
+        if len(places) > _MAX_DOUBLE_SIGNS:
+            raise Unreadable
+        choices = list(itertools.product("+-", repeat=len(places)))
+        if "∓" in signs:
+            choices = [tuple(pair[sign == "∓"] for sign in signs) for pair in ("+-", "-+")]
+        self._tokens_to_reread -= len(choices) * (self.at - start)
+        if self._tokens_to_reread < 0:
+            raise Unreadable
+        entries = []
+        for choice in choices:
+            for place, sign in zip(places, choice, strict=True):
+                tokens[place] = sign
+            self.at = start
+            entries.append(self._entry())
+        for place, sign in zip(places, signs, strict=True):
+            tokens[place] = sign
+        return entries
+
+    def _entry(self) -> Node:
+        self.descend()
+        node = (self._has_names and self._named()) or self._relation()
+        self.depth -= 1
+        return node
+
+    def _named(self) -> Node | None:
+        """x = ..., f(x) = ..., (x, y) = ... or x ∈ ..., if that is at the cursor."""
+        tokens, start = self.tokens, self.at
+        ahead = enumerate(tokens[start : start + _MAX_NAME_TOKENS], start)
+        end = next((index for index, token in ahead if token in _NAMING), start)
+        found = _NAME.fullmatch(" ".join(tokens[start:end]) + " ")
+        if not found or not NOT_NOUNS.isdisjoint(found[0].replace(TEXT, "").lower().split()):
+            return None
+        name = re.sub(f"[ {{}}{TEXT}]", "", found["name"] or found[0])
+        parameters = tuple((found["parameters"] or "").replace(",", "").split())
+        sign = tokens[end]
+        if sign == "≈" and name == "e":
+            return None
+        left = None if parameters or name[0] == "(" else self._quantity_of(tokens[start:end])
+        self.at = end + 1
+        value = self._entry()
+        if isinstance(value, Named):
+            names = sorted([name + str(parameters), value.name + str(value.parameters)])
+            return Named("=".join(names), (), value.value, None)
+        right = quantity(value)
+        if sign == "∈" and right:
+            value, right = SetOperation((value,), ()), None
+        equation = Relation((left, right), ("=",)) if left and right else None
+        return Named(name, parameters, right or value, equation)
+
+    def _quantity_of(self, tokens: list[str]) -> Quantity | None:
+        parser = ExpressionParser(tokens, set(), literal=True)
+        try:
+            found = parser.quantity()
+        except Unreadable:
+            return None
+        return found if parser.tokens[parser.at] == END else None
+
+    def _relation(self) -> Node:
+        tokens, first = self.tokens, self._sets()
+        if tokens[self.at] not in RELATIONS:
+            return first
+        nodes, signs = [first], []
+        while tokens[self.at] in RELATIONS:
+            signs.append(self.next())
+            nodes.append(self._ratio())
+        sides = _quantities(nodes)
+        if _REVERSED.keys().isdisjoint(signs):
+            return Relation(sides, tuple(signs))
+        if "<" in signs or "≤" in signs:
+            raise Unreadable
+        return Relation(sides[::-1], tuple(_REVERSED.get(sign, sign) for sign in signs[::-1]))
+
+    def _sets(self) -> Node:
+        tokens, operands, operators = self.tokens, [self._ratio()], []
+        while True:
+            token = tokens[self.at]
+            if token in SET_OPERATORS:
+                operators.append(SET_OPERATORS[token])
+            elif token in ("U", "-"):  # after an expression, it would have been part of that
+                operators.append("union" if token == "U" else "difference")
+            else:
+                break
+            self.at += 1
+            operands.append(self._ratio())
+        return SetOperation(tuple(operands), tuple(operators)) if operators else operands[0]
+
+    def _ratio(self) -> Node:
+        tokens, start = self.tokens, self.at
+        nodes = [self._primary()]
+        if tokens[self.at] != ":":
+            return nodes[0]
+        while self.take(":"):
+            nodes.append(self._primary())
+        parts = _quantities(nodes)
+        time = re.match(r"(\d\d?):([0-5]\d)\b", "".join(tokens[start : start + 3]))
+        is_clock = bool(time and (time[2][0] == "0" or math.gcd(int(time[1]), int(time[2])) > 1))
+        return Ratio(parts, is_clock or parts[-1].mark in ("am", "pm"))
+
+    def _primary(self) -> Node:
+        tokens = self.tokens
+        token = tokens[self.at]
+        node: Node | None = None
+        if token in OPENERS:
+            node = self._bracketed(token)
+        elif token[:1] == "\\":
+            node = self._matrix() if token == r"\begin" else self._named_set()
+        elif token[-1:].isalpha():
+            node = self._words()
+        if node:
+            return node
+        value = self.quantity()
+        return _scaled(self._matrix(), value) if tokens[self.at] == r"\begin" else value
+
+    def _named_set(self) -> Node | None:
+        if self.take(r"\emptyset"):
+            return Unordered((), "set")
+        for reals in ([r"\mathbb", "{", "R", "}"], [r"\mathbb", "R"]):
+            end = self.at + len(reals)
+            if self.tokens[self.at : end] == reals and self.tokens[end] not in ("^", "_"):
+                self.at = end
+                return _REALS
+        return None
+
+    def _words(self) -> Node | None:
+        tokens, start = self.tokens, self.at
+        end = start
+        while tokens[end].lstrip(TEXT).isalpha():
+            end += 1
+        if tokens[end] not in STOPS:
+            return None
+        self.at = end
+        letters = "".join(tokens[start:end]).replace(TEXT, "")
+        if letters.lower() == "allrealnumbers":
+            return _REALS
+        if len(letters) > 1 and len(tokens[start:end]) > 1 and _is_prose(tokens[start:end]):
+            return Words(letters, None, False)
+        return Words(letters, self._quantity_of(tokens[start:end]), tokens[start][0] == TEXT)
+
+    def _bracketed(self, opener: str) -> Node | None:
+        """A set, a tuple, an interval, or a whole entry in brackets. None for an expression."""
+        tokens = self.tokens
+        end, has_comma = self.bracket()
+        if opener == r"\{" or (opener == "{" and has_comma):
+            self.at += 1
+            node = self._set()
+            self.expect(opener.replace("{", "}"))
+            return node
+        if has_comma:
+            self.at += 1
+            entries = [self._entry()]
+            while self.take(","):
+                entries.append(self._entry())
+            closer = self.next()
+            if closer not in _BRACKETS[opener]:
+                raise Unreadable
+            return _ordered(entries, opener + closer)
+        is_whole = opener in "({" and tokens[end + 1] in STOPS
+        if (is_whole and r"\over" not in tokens and r"\choose" not in tokens) or (
+            opener == "[" and tokens[self.at + 1] == r"\begin"
+        ):
+            self.at += 1
+            node = self._entry()
+            self.expect(")}]"["({[".index(opener)])
+            return Words(node.letters, node.product, True) if isinstance(node, Words) else node
+        return None
+
+    def _set(self) -> Node:
+        tokens = self.tokens
+        if tokens[self.at] == r"\}":
+            return Unordered((), "set")
+        start, variable = self.at, tokens[self.at]
+        if variable.isalpha() or variable in LETTERS:
+            self.at += 1
+            is_real = not self.take("∈") or self._named_set() is _REALS
+            if is_real and (self.take("|") or self.take(":")):
+                return SetOperation((Named(variable, (), self._list(), None),), ())
+            self.at = start
+        return Unordered(tuple(self._entries()[0]), "set")
+
+    def _matrix(self) -> Ordered:
+        self.expect(r"\begin")
+        kind = self._name()
+        if kind not in _MATRICES:
+            raise Unreadable
+        if kind == "array":
+            self._name()  # the columns' alignment
+        rows: list[list[Node]] = []
+        while not self.take(r"\end"):
+            rows.append([self.quantity()])
+            while self.take("&"):
+                rows[-1].append(self.quantity())
+            if not self.take(r"\\") and self.tokens[self.at] != r"\end":
+                raise Unreadable
+        if self._name() != kind or len(set(map(len, rows))) != 1:
+            raise Unreadable
+        if len(rows[0]) == 1:
+            return Ordered(tuple(row[0] for row in rows), "column")
+        if len(rows) == 1:
+            return Ordered(tuple(rows[0]), "row")
+        return Ordered(tuple(Ordered(tuple(row), "row") for row in rows), "matrix")
+
+
+def _is_prose(tokens: list[str]) -> bool:
+    """Several words, as against letters that are spaced out."""
+    return any(len(token) > 2 for token in tokens)
+
+
+def _quantities(nodes: list[Node]) -> tuple[Quantity, ...]:
+    found = tuple(filter(None, map(quantity, nodes)))
+    if len(found) < len(nodes):
+        raise Unreadable
+    return found
+
+
+def _ordered(entries: list[Node], brackets: str) -> Ordered:
+    """[[1, 2], [3, 4]] is a matrix."""
+    rows = [row.entries for row in entries if isinstance(row, Ordered) and row.brackets == "[]"]
+    if brackets == "[]" and len(rows) == len(entries):
+        return Ordered(tuple(Ordered(row, "row") for row in rows), "matrix")
+    return Ordered(tuple(entries), "<>" if len(brackets) > 2 else brackets)
+
+
+def _scaled(node: Node, factor: Quantity) -> Node:
+    if isinstance(node, Ordered):
+        return Ordered(tuple(_scaled(entry, factor) for entry in node.entries), node.brackets)
+    (entry,) = _quantities([node])
+    if type(factor.expression) is tuple and factor.expression[0] == "+":
+        raise Unreadable  # 1 + 2M is not 3M
+    return Quantity(("*", factor.expression, entry.expression), entry.mark or factor.mark)

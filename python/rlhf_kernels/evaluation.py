@@ -1,0 +1,105 @@
+"""How well a model does on groups of samples: pass@k and the majority's answer."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from rlhf_kernels._arrays import tensors
+from rlhf_kernels._arrays.call import as_tensor
+from rlhf_kernels._arrays.columns import one_per_response
+from rlhf_kernels._arrays.labels import labels_are_tensors
+from rlhf_kernels._arrays.options import integer
+from rlhf_kernels._arrays.types import Array, Groups, Responses
+from rlhf_kernels._grading.answers import Answer
+from rlhf_kernels.groups import GroupStats, group_stats
+
+
+def pass_at_k(correct: Responses, groups: Groups, k: int) -> Array:
+    """Return each group's chance that one of k samples is correct: 1 - C(n - c, k) / C(n, k).
+
+    This is the unbiased estimate from n graded responses, c of them correct (Chen et al. 2021,
+    arXiv:2107.03374). It is NaN for a group with fewer than k. Groups come in order of first
+    appearance, as in `group_stats`.
+
+    Args:
+        correct: 1 or 0 for each response; None or NaN for one that was not graded.
+        groups: A size G, for consecutive blocks of G, or one integer or string a response.
+
+    Examples:
+        >>> [pass_at_k([1, 0, 0, 0], 4, k).tolist() for k in (1, 2, 4, 5)]
+        [[0.25], [0.5], [1.0], [nan]]
+    """
+    k = integer("k", k, 1)
+    stats = _group_stats("correct", correct, groups)
+    # The mean of a group of one is its value, or NaN if that is missing, whatever held it.
+    grades = np.asarray(group_stats(correct, 1).mean)
+    for index in np.flatnonzero((grades != 0) & (grades != 1) & ~np.isnan(grades))[:1]:
+        raise ValueError(
+            f"correct must be 0, 1 or missing, got {grades[index]} at response {index}"
+        )
+
+    @functools.cache
+    def estimate(n: int, c: int) -> float:
+        return (math.comb(n, k) - math.comb(n - c, k)) / math.comb(n, k) if n >= k else math.nan
+
+    passed = np.bincount(np.asarray(stats.group)[grades == 1], minlength=len(stats.size))
+    estimates = np.array(list(map(estimate, stats.size.tolist(), passed.tolist())), np.float64)
+    stats.mean[:] = tensors.like(estimates, stats.mean)
+    return stats.mean
+
+
+def majority_vote(extracted: Iterable[str | None], groups: Groups) -> Array:
+    r"""Return, for each group, the index of the first response with its most common answer.
+
+    Answers are equal as in `same_answer`, and a tie goes to the one that came first. The index
+    counts from the start of the batch, and is -1 for a group with no answer. Groups come in order
+    of first appearance, as in `group_stats`.
+
+    Args:
+        extracted: Each response's answer or None, as `grade` gives them.
+        groups: A size G, for consecutive blocks of G, or one integer or string a response.
+
+    Examples:
+        >>> majority_vote(["3", "0.5", None, r"\frac12", None, None, None, None], 4).tolist()
+        [1, -1]
+    """
+    answers = one_per_response("extracted", extracted)
+    stats = _group_stats("extracted", np.zeros(len(answers)), groups)
+    ballots: list[dict[str, list[int]]] = [{} for _ in range(len(stats.size))]
+    for index, (answer, group) in enumerate(zip(answers, stats.group.tolist(), strict=True)):
+        if answer is not None and not isinstance(answer, str):
+            raise TypeError(
+                f"extracted must hold strings or None, got {type(answer).__name__} "
+                f"at response {index}"
+            )
+        if text := (answer or "").strip():
+            ballots[group].setdefault(text, []).append(index)
+    winners = np.array([_winner(ballot) for ballot in ballots], np.int64)
+    return as_tensor(winners) if labels_are_tensors(groups) else winners
+
+
+def _group_stats(name: str, values: Responses, groups: Groups) -> GroupStats:
+    """An error calls the values by this module's name for them."""
+    try:
+        return group_stats(values, groups)
+    except (TypeError, ValueError) as error:
+        message = re.sub(r"(?<=\d )rewards", "responses", str(error)).replace("rewards", name)
+        raise type(error)(message) from None
+
+
+def _winner(ballot: dict[str, list[int]]) -> int:
+    """Each spelling joins the first class whose first answer it equals."""
+    classes: dict[int, Answer] = {}
+    votes: Counter[int] = Counter()
+    for text, indices in ballot.items():
+        answer = Answer(text)
+        first = next((index for index, one in classes.items() if answer.equals(one)), indices[0])
+        classes.setdefault(first, answer)
+        votes[first] += len(indices)
+    return max(votes, key=votes.__getitem__, default=-1)

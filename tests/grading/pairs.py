@@ -1,0 +1,165 @@
+"""Invented pairs of an answer and a reference, by kind. ` ~ ` joins a pair, and ` ¦ ` parts two."""
+
+
+def _pairs(**kinds):
+    return [
+        (kind, *pair.strip().split(" ~ "))
+        for kind, text in kinds.items()
+        for line in text.strip().splitlines()
+        for pair in line.split(" ¦ ")
+    ]
+
+
+EQUAL = _pairs(
+    spelling=r"""
+    $4\pi$ ~ 4\pi ¦ (1,2) ~ \left( 1, 2 \right) ¦ **58** ~ 58 ¦ \text{21} ~ 21 ¦ 200 000 ~ 200000
+    2√3 ~ \sqrt{12} ¦ 3*sqrt(2)/2 ~ \frac{3}{\sqrt2} ¦ The answer is 7. ~ 7 ¦ \mathbf{-3} ~ -3
+    \text{The final answer is: } 7 ~ 7 ¦ Therefore, the answer is $\frac12$. ~ 0.5 ¦ Answer: 7 ~ 7
+    **Final Answer:** 7 ~ 7 ¦ The final answer is $7$. I hope it is correct. ~ 7 ¦ 2**3 ~ 8
+    x² − 1 ~ x^2-1 ¦ 1½ ~ 1.5 ¦ ¾ ~ 0.75 ¦ 10⁻³ ~ 0.001 ¦ ２５ ~ 25 ¦ 2π ~ 2\pi ¦ ∛27 ~ 3
+    a₁ + θ ~ \theta + a_1 ¦ 3 × 4 ÷ 8 ~ 1.5 ¦ 2pi ~ \pi \cdot 2 ¦ \displaystyle\frac 1{72} ~ 1/72
+    21, \! 050, \! 300 ~ 21050300 ¦ 1{,}200.50 ~ 1200.5 ¦ 12\,000 ~ 12,000 ¦ {x+1} ~ 1+x
+    {1 \over 4} ~ .25 ¦ \frac\pi4 ~ \pi/4 ¦ \frac ab ~ a/b ¦ \big(1,2\big) ~ (1, 2) ¦ (7) ~ 7
+    \mathrm{e}^{2} ~ \exp(2) ¦ \operatorname{sin} x ~ sin(x) ¦ \varphi ~ φ ¦ \[ 7 \] ~ \(7\)
+    """,
+    numbers=r"""
+    1 \frac{1}{4} ~ 1.25 ¦ 0.\overline{3} ~ 1/3 ¦ 2^{10} ~ 1024 ¦ 3 \times 10^{-4} ~ 0.0003
+    \log_2 8 ~ 3 ¦ 2i + 1 ~ 1+2i ¦ -2\frac12 ~ -2.5 ¦ 2 3/4 ~ 2.75 ¦ 2\frac{\pi}{3} ~ 2\pi/3
+    0.1\overline{6} ~ 1/6 ¦ 0.\dot{1}4285\dot{7} ~ 1/7 ¦ 0.\bar9 ~ 1 ¦ 2^10 ~ 1024 ¦ 2^-1 ~ 0.5
+    5! ~ 120 ¦ \binom{6}{2} ~ 15 ¦ {6 \choose 2} ~ 15 ¦ \frac{2024!}{2023!} ~ 2024 ¦ 1e3 ~ 10^3
+    2^{2005} ~ 2 \cdot 4^{1002} ¦ \sqrt[3]{-8} ~ -2 ¦ 8^{2/3} ~ 4 ¦ \sqrt{-4} ~ 2i ¦ (1+i)^2 ~ 2i
+    \sqrt{3+2\sqrt2} ~ 1+\sqrt2 ¦ \frac{1}{\sqrt3-1} ~ \frac{\sqrt3+1}{2} ¦ e^{i\pi} ~ -1
+    \sin\pi ~ 0 ¦ \cos 60^\circ ~ 1/2 ¦ 2\cos 15° ~ \frac{\sqrt6+\sqrt2}{2} ¦ \ln 8 ~ 3\ln 2
+    \tan^{-1} 1 ~ \pi/4 ¦ \log 1000 ~ 3 ¦ \log_28 ~ 3 ¦ \log_2 128 ~ 7 ¦ log_10 100 ~ 2
+    |3-5| ~ 2 ¦ |3+4i| ~ 5 ¦ \lfloor \sqrt{50} \rfloor ~ 7 ¦ \lceil \sqrt{49} \rceil ~ 7
+    \max(2, \pi) ~ \pi ¦ 5 million ~ 5000000 ¦ 1.5\text{ billion} ~ 1,500,000,000 ¦ 2e-1 ~ 0.2
+    2e-1 ~ -1 + 2e ¦ +\infty ~ ∞ ¦ (10^{30}+\sqrt2) - 10^{30} ~ \sqrt2 ¦ \sqrt{10^{40}} ~ 10^{20}
+    3:4 ~ 0.75 ¦ 6:8 ~ 3 : 4 ¦ 1:2:3 ~ 2:4:6 ¦ 9^{9^{9^9}} ~ 9^{9^{9^{9}}} ¦ 2[1+(2+3)] ~ 12
+    """,
+    marks=r"""
+    48 ~ 48^\circ ¦ 25 ~ 25\% ¦ 0.25 ~ 25\% ¦ 24 m ~ 24 ¦ 9 ~ 9\text{ min} ¦ 52 ~ 52_8
+    52_{8} ~ 52_8 ¦ \$1,250 ~ 1250 ¦ -\$0.50 ~ -1/2 ¦ \$18 ~ 18 dollars ¦ €5 ~ 5 ¦ 24cm ~ 24
+    30^{\circ} ~ 30 \text{ degrees} ¦ 30° ~ \pi/6 ¦ 12\frac12\% ~ 1/8 ¦ 25 percent ~ 25%
+    5\,\mathrm{cm}^2 ~ 5 \text{ square centimeters} ¦ 5 cm² ~ 5 sq. cm ¦ 5\text{ ft} ~ 5 feet
+    60 mph ~ 60 \text{ miles per hour} ¦ 9.8 m/s^2 ~ 9.8\,\mathrm{m\,s^{-2}} ¦ 20°C ~ 20
+    18 eggs ~ 18 ¦ 65 \text{ child tickets} ~ 65 ¦ 1 \text{ banana} ~ 1 ¦ 12 years old ~ 12
+    15th ~ 15 ¦ 3^{\text{rd}} ~ 3 ¦ \$5 million ~ 5000000 ¦ 3+2\sqrt2\text{ cm} ~ 3+\sqrt8
+    4:30 \text{ p.m.} ~ \text{4:30 PM} ¦ 4:30 ~ 4:30 pm ¦ 9\text{ a.m.} ~ 9 ¦ 2 m ~ m+m
+    \frac{3}{4}\pi\text{ inches} ~ 3\pi/4 ¦ 22\frac12^\circ ~ 22.5 ¦ 5 sec ~ 5\text{ s}
+    """,
+    expressions=r"""
+    (x+1)^2 ~ x^2+2x+1 ¦ f(x)=2x ~ 2 x ¦ 2ab ~ 2 b a ¦ ab^2 ~ b \cdot b \cdot a ¦ xy ~ y \cdot x
+    \frac{1}{x}-\frac{1}{x+1} ~ \frac{1}{x(x+1)} ¦ \sqrt{x^2} ~ |x| ¦ |x-y| ~ |y-x|
+    \sin 2x ~ 2\sin x\cos x ¦ \sin^2 x ~ 1-\cos(x)^2 ¦ \sec x ~ 1/\cos x ¦ 2^{n+1} ~ 2 \cdot 2^n
+    6x\sqrt{5x} ~ \sqrt{180x^3} ¦ x^{3/2} ~ x\sqrt x ¦ (-1)^{n+1} ~ -(-1)^n ¦ 1/2 x ~ x/2
+    \binom{n}{2} ~ \frac{n(n-1)}{2} ¦ (n+1)! ~ (n+1) \cdot n! ¦ a_n + a_{n-1} ~ a_{n - 1} + a_{n}
+    \lfloor n/2 \rfloor + 1 ~ \left\lfloor \frac{n+2}{2} \right\rfloor ¦ 3-2f(x) ~ -2f(x)+3
+    \sqrt{a^2b^2+b^2c^2+c^2a^2} ~ \sqrt{a^2(b^2+c^2)+b^2c^2} ¦ \cosh x ~ (e^x+e^{-x})/2
+    \max(x,0) ~ (x+|x|)/2 ¦ \ln(x^2) ~ 2\ln|x| ¦ \sqrt{1-x^2} ~ \sqrt{(1-x)(1+x)}
+    \sqrt{x-9000} ~ \sqrt{4x-36000}/2 ¦ x^{2005}+1 ~ 1+x^{2005} ¦ \overline{CD} ~ \bar{CD}
+    """,
+    equations=r"""
+    2x - y + 1 = 0 ~ y = 2x+1 ¦ x = 6 ~ 6 ¦ 6 = x ~ x = 6.0 ¦ x^2+y^2=4 ~ 2y^2 = 8-2x^2
+    xy = 6 ~ 6 - yx = 0 ¦ x = \frac{12}{2} = 6 ~ 6 ¦ 4 \cdot 6 = 24 ~ 24 ¦ f(x) = x^2 ~ f(t) = t^2
+    \sqrt2 \approx 1.414 ~ \sqrt2 ¦ x \approx 1.5 ~ 1.5 ¦ \angle ABC = 30^\circ ~ 30 ¦ |AB| = 5 ~ 5
+    S_{\triangle ABC} = 6 ~ 6 ¦ \text{Area} = 6\pi ~ 6\pi ¦ P(A) = 1/2 ~ 0.5 ¦ f^{-1}(x) = x/2 ~ x/2
+    a_n = 2^n - 1 ~ 2^n-1 ¦ a > b ~ b < a ¦ 2x + 2y \le 4 ~ 2 \ge x + y ¦ x = y = 1 ~ 1
+    f(x) = x \text{ for all } x \in \mathbb{R} ~ f(x)=x ¦ x = k\pi, k \in \mathbb{Z} ~ k\pi
+    2k \text{ for some integer } k ~ 2k, k \in \mathbb Z ¦ f(2)<f(1)<f(4) ~ f(4)>f(1)>f(2)
+    """,
+    collections=r"""
+    5, -2 ~ -2,5 ¦ x = 1 \text{ or } x = 3 ~ \{3, 1\} ¦ 1 \pm \sqrt2 ~ 1-\sqrt{2}, 1+\sqrt{2}
+    x > 2 ~ (2, \infty) ¦ (3,\infty)\cup(-\infty,1] ~ (-\infty, 1] \cup (3, \infty)
+    \begin{bmatrix}0.5\\2\end{bmatrix} ~ \begin{pmatrix} 1/2 \\ 2 \end{pmatrix}
+    7, -2, \text{ and } -5 ~ -5; -2; 7 ¦ {1, 2} ~ \{2, 1\} ¦ \{6\} ~ 6 ¦ \emptyset ~ \{\}
+    x = \frac{-1 \pm \sqrt5}{2} ~ (\sqrt5-1)/2, -(1+\sqrt5)/2 ¦ \pm1 \pm i ~ 1+i, 1-i, i-1, -1-i
+    (\pm 1, \mp 2) ~ (1,-2), (-1,2) ¦ \{1\pm\sqrt5,-2\} ~ -2, 1+\sqrt5, 1-\sqrt5 ¦ 30,150 ~ 150, 30
+    x_1 = 3, x_2 = 1 ~ 1, 3 ¦ x=1, y=2 ~ y=2, x=1 ¦ x=1, y=2 ~ (1,2) ¦ (x,y)=(1,2) ~ y=2, x=1
+    (x, y) = (1, 2), (3, 4) ~ (3,4),(1,2) ¦ p=3, q=4 ~ 3,4 ¦ 1, 2, 3 ~ (1,2,3) ¦ (2,100) ~ (2, 10^2)
+    (1,2) ~ \begin{pmatrix}1\\2\end{pmatrix} ¦ \langle 1,2,3 \rangle ~ [1,2,3]
+    (1,000, 2) ~ (1000,2)
+    [[1,2],[3,4]] ~ \left(\begin{array}{cc}1&2\\3&4\\\end{array}\right)
+    \frac12\begin{pmatrix}2&4\\6&8\end{pmatrix} ~ \begin{bmatrix}1&2\\3&4\end{bmatrix}
+    -1 \le x < 3 ~ [-1, 3) ¦ 3 > x \geqslant -1 ~ x \in [-1,3)
+    x<1 \text{ or } x>3 ~ (-∞,1) U (3,∞)
+    x > 1 \text{ and } x \le 3 ~ (1,3] ¦ x \ne 3 ~ (-\infty,3)\cup(3,\infty) ¦ x>1, x<3 ~ 1<x<3
+    \mathbb{R}\setminus\{3\} ~ x \neq 3 ¦ \{x \mid x \ge 2\} ~ [2, +\infty) ¦ [1,2]\cup[2,3] ~ [1,3]
+    a \le -2 \text{ or } a = 1 ~ \{1\} \cup (-\infty,-2] ¦ -a < x < 0 ~ (-a, 0)
+    ℝ ~ (-\infty,\infty)
+    \text{all real numbers} ~ \mathbb R ¦ (0,5) - \{\sqrt2\} ~ (0,\sqrt2)\cup(\sqrt2,5)
+    """,
+    words=r"""
+    \textbf{(C)} ~ C ¦ east ~ \text{East} ¦ (b) ~ B ¦ \text{B} ~ (B) ¦ Option B ~ B ¦ YES ~ Yes.
+    \text{A, C} ~ C and A ¦ \text{No solution} ~ no solution ¦ \text{June 20} ~ june 20
+    \textbf{(C)}\ 12 ~ 12 ¦ (C) 12 ~ \text{(C) } 12.0 ¦ Zürich ~ \text{zürich} ¦ a b ~ ab
+    """,
+)
+
+UNEQUAL = _pairs(
+    close=r"""
+    0.0000001 ~ 0.0000002 ¦ 2^{-70} ~ 2^{-71} ¦ 1.414 ~ \sqrt2 ¦ 1 - 1/e ~ 1 + 1/e
+    2^{-99} ~ 2^{-98}
+    \sqrt{10^{40}+1} ~ 10^{20} ¦ 10^{30}+1 ~ 10^{30} ¦ \sqrt{10^{400}+1} ~ 10^{200} ¦ 0.333 ~ 1/3
+    \pi + 10^{-90} ~ \pi ¦ \pi + 10^{-900} ~ \pi ¦ 1 + e^{-300} ~ 1 ¦ e^{-9999} ~ 0 ¦ \tanh 200 ~ 1
+    \cos(10^{-40}) ~ 1 ¦ \sin(10^{-40}) ~ 10^{-40} ¦ e^{\pi\sqrt{163}} ~ 262537412640768744
+    3.14159265358979323846264338327950288419716939937510582097494459230781640628620899 ~ \pi
+    \sqrt[10^{60}]{2} ~ 1 ¦ 2^{2005}+1 ~ 2^{2005} ¦ \arctan(10^{70}) ~ \pi/2 ¦ 0.3\overline3 ~ 0.33
+    \sqrt2(10^{60}+1) ~ 10^{60}\sqrt2 ¦ x + 10^{-60} ~ x ¦ \sqrt{x}+10^{-70} ~ \sqrt{x} ¦ i ~ -i
+    """,
+    part=r"""
+    7\sqrt(3) ~ 7 ¦ It is not $6$ ~ 6 ¦ 5 = 6 ~ 6 ¦ 6 \text{ is wrong, it is seven} ~ 6 ¦ 6 or 7 ~ 6
+    \pm 6 ~ 6 ¦ A, B ~ A ¦ 2x ~ 2 ¦ 5 million ~ 5 ¦ 2 x ~ 2 ¦ 2m ~ 2 ¦ 2mg ~ 2 ¦ 2 m g h ~ 2
+    0 is wrong ~ 0 ¦ 0x ~ 0 ¦ 6 \text{ or more} ~ 6 ¦ 6\text{ squared} ~ 6 ¦ 6 \text{ factorial} ~ 6
+    2 \text{ thirds} ~ 2 ¦ 6 \text{ and a half} ~ 6 ¦ 3 dozen ~ 3 ¦ 5\text{i} ~ 5 ¦ 5 \text{ pi} ~ 5
+    6 \text{ maybe} ~ 6 ¦ 6 \text{ (wrong)} ~ 6 ¦ 6? ~ 6 ¦ 6\text{k} ~ 6 ¦ 2x = 6 ~ 6 ¦ x+1 = 6 ~ 6
+    x = 5 = 6 ~ 6 ¦ x \ne 6 ~ 6 ¦ x \ge 6 ~ 6 ¦ <6 ~ 6 ¦ 5 \approx 6 ~ 6 ¦ 5 \approx 6 ~ 5
+    6... ~ 6
+    \sqrt2 \approx 1.414 ~ 1.414 ¦ The answer is not 6 ~ 6 ¦ not x = 6 ~ 6 ¦ 1 2 ~ 12 ¦ 1,2 ~ 12
+    (A) (B) ~ B ¦ (A) or (B) ~ A ¦ (A) 5 or (B) 6 ~ 6 ¦ 6, 6 ~ 6 ¦ 6 \text{ cm or } 7 \text{ cm} ~ 6
+    \frac{1}{2} g ~ 1/2 ¦ 3 + 2 m ~ 5 ¦ x + y = 0 ~ 0 ¦ x^2+y^2 = 13 ~ 13 ¦ x = 2x - 3 ~ 2x-3
+    """,
+    ambiguous=r"""
+    1/2x ~ x/2 ¦ 1/2x ~ \frac{1}{2x} ¦ 2\frac32 ~ 3 ¦ 2\frac32 ~ 3.5 ¦ 1\frac12 ~ 0.5 ¦ [x] ~ x
+    2{x+1} ~ 2x+2 ¦ \ln 2/3 ~ \ln(2/3) ¦ 2^3^2 ~ 64 ¦ 2^3^2 ~ 512 ¦ 100,200 ~ 200,100 ¦ --6 ~ 6
+    \{x\} ~ x ¦ 5!! ~ 120! ¦ 0^0 ~ 1 ¦ \log 2 ~ \ln 2 ¦ (1,500) ~ 1500 ¦ 1 +- 2 ~ -1
+    \frac123 ~ 1.5
+    """,
+    marks=r"""
+    5 \text{ cm} ~ 5 \text{ m} ¦ 52_7 ~ 52_8 ¦ 52_8 ~ 42 ¦ 17_8 + 1 ~ 18 ¦ 100 cm ~ 1 m
+    \$5 ~ 5 cents
+    5\text{ cm}^2 ~ 5\text{ cm} ¦ 5\text{ cm}^2 ~ 25 ¦ 25\% ~ 25^\circ ¦ 0.25\% ~ 25 ¦ 25\% ~ 0.25\%
+    1 + 50\% ~ 51 ¦ \sin 30^\circ ~ \sin 30 ¦ 9 a.m. ~ 9 p.m. ¦ 4:30 ~ 2:15 ¦ 12:12 ~ 1 ¦ €5 ~ \$5
+    4:30 am ~ 4:30 pm ¦ 3 cats ~ 3 dogs ¦ 20°C ~ 20°F ¦ 5 m/s ~ 5 m/s^2 ¦ x = 5 cm ~ x = 5 m
+    """,
+    functions=r"""
+    |x| ~ x ¦ \sqrt{x^2} ~ x ¦ |x| ~ -x ¦ x ~ y ¦ x ~ X ¦ a_1 ~ a_2 ¦ x - y ~ y - x ¦ |xy| ~ xy
+    \ln(x^2) ~ 2\ln x ¦ |x+y| ~ |x|+|y| ¦ |x-5000| ~ 5000-x ¦ |x-20|+|x-21| ~ |2x-41|
+    \arcsin(\sin x) ~ x ¦ \min(x, 10^6) ~ x ¦ \sqrt{(x-9000)^2} ~ 9000-x
+    \sqrt{x-9000} ~ \sqrt{x-9001}
+    \lfloor n/100 \rfloor ~ \lfloor n/101 \rfloor ¦ \lfloor n/2 \rfloor ~ \lceil n/2 \rceil
+    \lfloor (n+1)/9 \rfloor ~ \lfloor (n+2)/9 \rfloor ¦ \binom{n}{50} ~ \binom{n}{51} ¦ (-1)^n ~ 1
+    f(2) ~ 2f(1) ¦ f(x+1) ~ f(x)+f(1) ¦ f(x) ~ g(x) ¦ P(2) ~ 2P ¦ (-1)^n x ~ (-1)^n |x|
+    \sin(\pi n) ~ 0
+    \sqrt{x}|y| ~ \sqrt{x} y ¦ \sqrt{a}\sqrt{b} ~ \sqrt{ab} ¦ |abcd| ~ a|bcd|
+    \sin^{-1}x ~ 1/\sin x
+    """,
+    structure=r"""
+    (2,1) ~ (1,2) ¦ [1,2) ~ [1,2] ¦ 2x+5y+1=0 ~ x-y+4=0 ¦ 0 = 0 ~ y = x ¦ no ~ on ¦ x = 6 ~ y = 6
+    (1,2) ~ [1,2] ¦ 1, 2 ~ (1,2) ¦ \{1,2\} ~ (1,2) ¦ 1,1,2 ~ 1,2 ¦ 1,1,2 ~ 1,2,2 ¦ (1,2) ~ (1,2,0)
+    x=2, y=1 ~ x=1, y=2 ¦ x=2, y=1 ~ (1,2) ¦ y=1, x=2 ~ (1,2) ¦ p=4, q=3 ~ 3,4 ¦ x=y=1 ~ x=1
+    x=1 \text{ or } y=2 ~ x=1, y=2 ¦ x^2 = 4 ~ x = 2 ¦ x - x = 0 ~ x = 0 ¦ x - x = 1 ~ x - x = 2
+    x > 2 ~ x \ge 2 ¦ x > 2 ~ x < 2 ¦ x > 2 ~ y > 2 ¦ x > 2 ~ [2, \infty) ¦ -x > -2 ~ x > 2
+    a<b ~ b<a
+    x<1 \text{ or } x>3 ~ x<1 \text{ and } x>3 ¦ x>1 \text{ or } x<3 ~ 1<x<3 ¦ 3<x<1 ~ 5<x<2
+    (1,2)\cup(2,3) ~ (1,3) ¦ (1,2)\cup(3,4) ~ (1,2), (3,4) ¦ (1,2)\cap(3,4) ~ (5,6)\cap(7,8)
+    \begin{pmatrix}1&2\end{pmatrix} ~ \begin{pmatrix}1\\2\end{pmatrix} ¦ \infty ~ -\infty
+    \begin{pmatrix}1&2\\3&4\end{pmatrix} ~ \begin{pmatrix}1&3\\2&4\end{pmatrix} ¦ 2:3 ~ 3:2
+    \begin{vmatrix}1&2\\3&4\end{vmatrix} ~ \begin{pmatrix}1&2\\3&4\end{pmatrix} ¦ 0:0:1 ~ 0:1:1
+    f(x) = x + t ~ f(t) = 2t ¦ f(2) = 4 ~ f(1) = 4 ¦ P(2) = 4 ~ P(1) = 2 ¦ \text{MAKE} ~ \text{MAEK}
+    k\pi, k \in \mathbb{R} ~ k\pi, k \in \mathbb{Z} ¦ 0 < n < 5, n \in \mathbb{Z} ~ (0, 5)
+    (A) 12 ~ (B) 12 ¦ \text{Monday} ~ \text{Monday or Tuesday} ¦ odd ~ not odd ¦ AB ~ BA
+    """,
+)
+
+# An answer and a reference that are equal, though not the other way round.
+ONE_WAY = [("m + n = 6", "6"), ("C", r"\textbf{(C)}\ 12")]

@@ -1,0 +1,119 @@
+"""The commands and both trainers' reward functions grade the same text, with the same options."""
+
+import json
+import pickle
+from functools import partial
+
+import pytest
+
+import rlhf_kernels as rk
+from rlhf_kernels.cli import main
+from rlhf_kernels.integrations import trl, verl
+
+
+def messages(*turns):
+    return [{"role": role, "content": content} for role, content in turns]
+
+
+def transcripts(turns):
+    """As ChatML and Llama 3 decode a rollout, with their special tokens and without."""
+    (_, first), *rest = turns
+    for header in (
+        "<|im_end|>\n<|im_start|>{}\n",
+        "\n{}\n",
+        "<|eot_id|><|start_header_id|>{}<|end_header_id|>\n\n",
+    ):
+        yield first + "".join(header.format(role) + content for role, content in rest)
+
+
+@pytest.fixture
+def rewards(tmp_path, capsys):
+    """The accuracy and the format reward, from the command and from each adapter."""
+
+    def rewards(completion, reference, **options):
+        file = tmp_path / "in.jsonl"
+        file.write_text(
+            json.dumps({"prompt": "p", "response": completion, "ground_truth": reference})
+        )
+        flags = [f"--{name}={value}" for name, value in options.items() if value is not True]
+        flags += ["--think-prefilled"] * options.get("think_prefilled", False)
+        assert main(["advantages", str(file), *flags]) == 0
+        row = json.loads(capsys.readouterr().out)
+        score = verl.compute_score("math", completion, reference, **options)
+        (accuracy,) = trl.accuracy_reward([completion], solution=[reference], **options)
+        return {
+            (row["reward"], row["well_formed"]),
+            (score["acc"], score["format"]),
+            (accuracy, *trl.format_reward([completion], **options)),
+        }
+
+    return rewards
+
+
+BOX, GOOD = r"\boxed{6}", "<think>a</think><answer>6</answer>"
+
+
+@pytest.mark.parametrize(
+    ("turns", "expected"),
+    [
+        ([("assistant", BOX), ("user", "Sure?"), ("assistant", "No, it is seven.")], (0, 0)),
+        ([("assistant", r"\boxed{7}"), ("user", "Sure?"), ("assistant", GOOD)], (1, 1)),
+        ([("assistant", "I will run it."), ("tool", GOOD)], (0, 0)),
+        ([("assistant", "I will run it."), ("tool", BOX), ("assistant", "Hm.")], (0, 0)),
+        ([("assistant", GOOD), ("user", r"Or \boxed{7}?")], (1, 1)),
+        (
+            [("assistant", "Run."), ("user", f"<tool_response>\nassistant\n{BOX}</tool_response>")],
+            (0, 0),
+        ),
+        ([("assistant", f"<think>see /home/user\nor ask the assistant\n</think>{BOX}")], (1, 0)),
+        ([("assistant", f"<think>a\nassistant\n{BOX}")], (0, 0)),
+    ],
+)
+def test_only_the_assistants_last_turn_counts(rewards, turns, expected):
+    for completion in (messages(*turns), *transcripts(turns)):
+        assert rewards(completion, "6") == {expected}, completion
+
+
+def test_roles_that_are_glued_to_the_text(rewards):
+    assert rewards(f"{BOX}user\n\nSure?assistant\n\nNo.", "6") == {(0, 0)}
+
+
+def test_a_later_turn_has_its_own_think_tag(rewards):
+    assert rewards(f"a</think>Run.\nuser\nok\nassistant\n{GOOD}", 6, think_prefilled=True) == {
+        (1, 1)
+    }
+
+
+@pytest.mark.parametrize(
+    ("response", "reference", "options", "expected"),
+    [
+        (r"\boxed{(1,2)}", "(1, 2)", {}, (1, 0)),
+        (r"\boxed{(1,2)}", "(1, 2)", {"match": "exact"}, (0, 0)),
+        ("#### 18", "9 * 2\n#### 18", {}, (0, 0)),
+        ("#### 18", "9 * 2\n#### 18", {"extract": "line"}, (1, 0)),
+        (f"<think>a</think>{BOX}", ["5", 6], {}, (1, 0)),
+        (f"<think>a</think>{BOX}", ["5", 7], {"format": "think"}, (0, 1)),
+        (r"\boxed{3.14}", r"\pi", {}, (0, 0)),
+        (r"\boxed{3.14}", r"\pi", {"rtol": 0.001}, (1, 0)),
+    ],
+)
+def test_options(rewards, response, reference, options, expected):
+    assert rewards(response, reference, **options) == {expected}
+
+
+def test_a_dataset_column_may_have_an_options_name():
+    columns = {"solution": ["6.0"], "format": ["latex"], "match": ["7"], "extract": [None]}
+    assert trl.accuracy_reward([GOOD], **columns) == trl.format_reward([GOOD], **columns) == [1]
+    assert partial(trl.accuracy_reward, answer_column="match")([GOOD], **columns) == [0]
+
+
+def test_a_bad_flag_is_refused_before_the_file_is_read(capsys):
+    assert main(["advantages", "missing.jsonl", "--match=exact", "--rtol=0.1"]) == 1
+    assert "rtol needs match='value'" in capsys.readouterr().err
+
+
+def test_read_rollouts_keeps_every_turn_of_the_assistant(tmp_path):
+    turns = messages(("assistant", "a"), ("tool", "b"), ("assistant", "c"))
+    (tmp_path / "in.jsonl").write_text(json.dumps({"response": turns}))
+    (response,) = pickle.loads(pickle.dumps(rk.read_rollouts(tmp_path / "in.jsonl")))["response"]
+    assert (type(response), response) == (str, "a\nc")
