@@ -54,9 +54,10 @@ wheel: $(VENV)/.wheel-tools
 test-wheel: wheel $(VENV)/.test
 	tools/test-wheel dist/*.whl
 
+# Leaves out the tests that reach no C++ of the extension that the others do not.
+UNSANITIZED := trainers native grading test_examples.py test_docs.py test_distributed.py test_report.py
 sanitize: $(VENV)/.test
-	tools/sanitized -m pytest -q --ignore=tests/trainers --ignore=tests/test_examples.py \
-		--ignore=tests/native
+	tools/sanitized -m pytest -q $(UNSANITIZED:%=--ignore=tests/%)
 
 fuzz: $(VENV)/.test
 	$(PIP) atheris

@@ -1,11 +1,13 @@
-"""Fuzz `grade` with atheris. Takes libFuzzer's flags:
+"""Fuzz `grade` with atheris. Takes a folder for the corpus, then libFuzzer's flags:
 
-python fuzz/grader.py -max_total_time=600 -timeout=5
+python fuzz/grader.py build/fuzz/answers -max_total_time=600 -timeout=5
 """
 
 import math
+import runpy
 import sys
 from fractions import Fraction
+from pathlib import Path
 
 import atheris
 
@@ -17,11 +19,12 @@ TAGS = ["<think>", "</think>", "<answer>", "</answer>"]
 FRAGMENTS = [
     *TAGS,
     *r"""
-    \boxed{ \boxed \fbox{ <tool_response> </tool_response> #### Answer: ** \frac \frac{1}{ }{ {,}
-    \, \$ \( \) x= ,000 e999 − ² ½ ١ √ π ∞ ° \sqrt{ \sqrt[3] \sin \tan \ln \log_ \arcsin \tanh \exp(
+    \boxed{ \boxed \fbox{ <tool_response> </tool_response> #### Answer: ** \frac \frac{1}{ }{ {,} \,
+    \$ \( \) x= ,000 e999 − ² ½ ١ √ π ∞ ° \sqrt{ \sqrt[3] \sin \tan \ln \log_ \arcsin \tanh \exp(
     \max( \binom \lfloor \rfloor \left( \right) \{ \} \pm \mp \cup \cap \setminus \in \le \ne
-    \approx \mathbb{R} \emptyset \begin{pmatrix} \end{pmatrix} \\ \text{ \overline{ \dot ^{ _{ ^\circ \%
-    \over \choose \angle \langle \rangle \mid f(x) (A) 10^{40} \alpha \forall 0.5 (1,2) x>1 \cdot
+    \approx \mathbb{R} \emptyset \begin{pmatrix} \end{pmatrix} \\ \text{ \overline{ \dot ^{ _{
+    ^\circ \% \over \choose \angle \langle \rangle \mid f(x) (A) 10^{40} \alpha \forall 0.5 (1,2)
+    x>1 \cdot
     """.split(),
     *[" or ", " and ", " cm", " m", " per ", " million", " eggs", " for all x", "The answer is "],
     *["9" * 150, "\N{NO-BREAK SPACE}", "\ud800"],
@@ -97,6 +100,15 @@ def check(data: bytes) -> None:
     check_comparison(first, second)
 
 
+def seed(corpus: Path) -> None:
+    """Starts from the tests' pairs, which reach every rule of the grammar."""
+    pairs = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "grading" / "pairs.py"))
+    corpus.mkdir(parents=True, exist_ok=True)
+    for index, (_, first, second) in enumerate(pairs["EQUAL"] + pairs["UNEQUAL"]):
+        (corpus / f"seed{index}").write_bytes(f"{first}\0{second}".encode("ascii", "ignore"))
+
+
 if __name__ == "__main__":
+    seed(Path(sys.argv[1]))
     atheris.Setup(sys.argv, check)
     atheris.Fuzz()
