@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import functools
 import math
 import re
@@ -95,11 +96,22 @@ def _group_stats(name: str, values: Responses, groups: Groups) -> GroupStats:
 
 def _winner(ballot: dict[str, list[int]]) -> int:
     """Each spelling joins the first class whose first answer it equals."""
-    classes: dict[int, Answer] = {}
+    classes: dict[int, tuple[Answer, complex | None]] = {}
     votes: Counter[int] = Counter()
     for text, indices in ballot.items():
-        answer = Answer(text)
-        first = next((index for index, one in classes.items() if answer.equals(one)), indices[0])
-        classes.setdefault(first, answer)
+        answer, first = Answer(text), indices[0]
+        value = answer.estimate()
+        for index, (other, other_value) in classes.items():
+            if (
+                value is not None
+                and other_value is not None
+                and not cmath.isclose(value, other_value)
+            ):
+                continue
+            # m + n = 6 answers 6, though not the other way round.
+            if answer.equals(other) or ("=" in other.text and other.equals(answer)):
+                first = index
+                break
+        classes.setdefault(first, (answer, value))
         votes[first] += len(indices)
     return max(votes, key=votes.__getitem__, default=-1)

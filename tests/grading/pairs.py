@@ -92,6 +92,25 @@ EQUAL = _pairs(
     \textbf{(C)} ~ C ¦ east ~ \text{East} ¦ (b) ~ B ¦ \text{B} ~ (B) ¦ Option B ~ B ¦ YES ~ Yes.
     \text{A, C} ~ C and A ¦ \text{No solution} ~ no solution ¦ \text{June 20} ~ june 20
     \textbf{(C)}\ 12 ~ 12 ¦ (C) 12 ~ \text{(C) } 12.0 ¦ Zürich ~ \text{zürich} ¦ a b ~ ab
+    C) ~ C ¦ \text{C. } 12 ~ 12 ¦ A, C, D ~ ACD ¦ \textsf{B} ~ B ¦ \text{①③} ~ ①③
+    """,
+    competitions=r"""
+    n2^{n-1} ~ n \cdot 2^{n-1} ¦ (n-1)2^n+1 ~ 1+2^n(n-1) ¦ 2^{10}3^5 ~ 248832 ¦ 3!4! ~ 144
+    {(x-1)}^{2} ~ (1-x)^2 ¦ {a}_{n}=2n ~ 2n ¦ \begin{cases}x=1\\y=2\end{cases} ~ (1,2) ¦ 2ᵏ ~ 2^k
+    \left\{\begin{array}{l}x=1\\y=2\end{array}\right. ~ y=2, x=1 ¦ P(1,2) ~ (1,2) ¦ 12:16 ~ 3:4
+    x=1, y=2 \text{ or } x=3, y=4 ~ (3,4), (1,2) ¦ x=1 and y=2; x=3 and y=4 ~ y=4, x=3 or x=1, y=2
+    -\begin{pmatrix}1\\[4pt]2\end{pmatrix} ~ (-1,-2)^T ¦ x_1=-1, x_2=2 ~ x=2 \text{ or } x=-1
+    f(-1) = 2 ~ 2 ¦ f(x)=2x+1 ~ y=1+2x ¦ Therefore, x = 5 ~ 5 ¦ f(x) \equiv 0 ~ f(x)=0
+    x \ne 1, 2 ~ x \neq 2, x \not= 1 ¦ 0<e<1 ~ (0,1) ¦ 1 < AB < 7 ~ (1,7) ¦ \{a|a>1\} ~ \{x:x>1\}
+    k\pi, k \in Z ~ \pi k, k \in \mathbb{Z} ¦ mg(1+a) ~ mg+mga ¦ sinx ~ \sin x ¦ sqrt(2)x ~ x\sqrt2
+    2^{2020}\sqrt2 ~ \sqrt2 \cdot 2^{2020} ¦ \textcolor{red}{5} ~ 5 ¦ 5 \pmod 7 ~ 5 \pmod{7}
+    251_8 ~ 251_{(8)} ¦ 101_{\text{two}} ~ 101_2 ¦ 2|x^2+1| ~ |2x^2+2| ¦ \hbar\omega ~ ω\hbar
+    """,
+    units=r"""
+    20 \text{ cups of feed} ~ 20 ¦ \$18 \text{ each} ~ 18 ¦ \$18/\text{day} ~ 18 ¦ 18€ ~ €18
+    \$18 \text{ a day} ~ 18 ¦ 12 \text{ (cm)} ~ 12 ¦ 12 {\rm cm} ~ 12 cm ¦ 20{}^\circ ~ 20 ¦ 5元 ~ 5
+    60 \frac{\text{km}}{\text{h}} ~ 60 km/h ¦ 5\text{ MeV} ~ 5 ¦ 5\,\mu\text{m} ~ 5 ¦ 5 kiwis ~ 5
+    5\,\Omega ~ 5 ohms ¦ 25 \text{ per cent} ~ 25\% ¦ 15th day ~ 15 ¦ 2.50 dollars per pound ~ 2.5
     """,
 )
 
@@ -159,7 +178,31 @@ UNEQUAL = _pairs(
     k\pi, k \in \mathbb{R} ~ k\pi, k \in \mathbb{Z} ¦ 0 < n < 5, n \in \mathbb{Z} ~ (0, 5)
     (A) 12 ~ (B) 12 ¦ \text{Monday} ~ \text{Monday or Tuesday} ¦ odd ~ not odd ¦ AB ~ BA
     """,
+    grouping=r"""
+    x=1, y=2 \text{ or } x=2, y=1 ~ x=1, y=1 \text{ or } x=2, y=2 ¦ 1,2;3,4 ~ 1,3;2,4
+    x=2,y=3;x=-2,y=-3 ~ x=2,y=-3;x=-2,y=3 ¦ x=\pm2,y=\mp3 ~ x=\pm2,y=\pm3 ¦ x \neq 0, 1 ~ x \neq 0
+    x \ne 1, 2 ~ 2 ¦ x>0, 5 ~ 5 ¦ x>0, x=5 ~ 5 ¦ x>1, x<3, x>5 ~ \mathbb{R} ¦ x > \pm 2 ~ x > 2
+    (y,x) = (1,2) ~ (1,2) ¦ (y=1, x=2) ~ (1,2) ¦ y=1, x=2 ~ 1,2 ¦ f_{\max}=1,f_{\min}=5 ~ 5,1
+    A \text{ or } C ~ A, C ¦ B ~ (B)(C)(D) ¦ (N)(N+1) ~ N+1 ¦ (A) + 1 ~ 1 ¦ \{\emptyset\} ~ \{\}
+    \{1,2\} ~ \{\{1,2\}\} ¦ 2x + 1 > 5 ~ x > 2 ¦ |x| = 3 ~ 3 ¦ \text{Cannot be} = 6 ~ 6
+    """,
+    lookalikes=r"""
+    (1)(3) ~ (3) ¦ (1) \sqrt3 ~ \sqrt3 ¦ ⑴⑶ ~ ⑶ ¦ ①③ ~ 13 ¦ 0.1(6) ~ 0.6 ¦ 2ᵏ ~ 2k ¦ **2**3 ~ 23
+    10-15 ~ 20-25 ¦ 1-3-2 ~ 1-2-3 ¦ [n/2+1] ~ n/2+1 ¦ Mg ~ mg ¦ qE ~ Qe ¦ GMm/2r ~ Gmm/2r ¦ r ~ (R)
+    5\text{ meV} ~ 5\text{ MeV} ¦ 5\text{ Nm} ~ 5\text{ nm} ¦ £5 ~ 5 lb ¦ \$5\text{K} ~ 5 ¦ 2 m a ~ 2
+    3 \text{ sixteenths} ~ 3 ¦ 1 \text{ cannot work} ~ 1 ¦ 1 \text{ rejected} ~ 1 ¦ 1 sinx ~ 1
+    \frac12 mg ~ \frac12 ¦ 4 s^2 ~ 4 ¦ \frac13 \pi hr^2 ~ \pi/3 ¦ 2\pi rd ~ 2\pi ¦ 5_{or 6} ~ 5
+    F(n+1)+F(n-1) ~ F(n+2)+F(n-2) ¦ P(-x) ~ -Px ¦ \Gamma(1/2) ~ 2\Gamma(1/4) ¦ C(5,2) ~ P(5,2)
+    \vec a\times\vec b ~ \vec b\times\vec a ¦ \vec a\cdot\vec b ~ \vec a\times\vec b
+    |x^2-7x+12| ~ x^2-7x+12 ¦ |x^2-0.01| ~ x^2-0.01
+    """,
 )
 
 # An answer and a reference that are equal, though not the other way round.
-ONE_WAY = [("m + n = 6", "6"), ("C", r"\textbf{(C)}\ 12")]
+ONE_WAY = [
+    ("m + n = 6", "6"),
+    ("m + n = 2 + 4 = 6", "6"),
+    ("xy = 6", "6"),
+    (r"\tan\alpha = 2", "2"),
+    ("C", r"\textbf{(C)}\ 12"),
+]

@@ -75,6 +75,10 @@ def test_majority_vote_counts_values_and_breaks_ties_by_order(rows):
     assert rk.majority_vote(answers, labels).tolist() == expected
 
 
+def test_an_answer_joins_an_earlier_one_that_names_it():
+    assert rk.majority_vote(["m + n = 6", "7", "7", "6"], 4).tolist() == [0]
+
+
 def test_labels_as_a_tensor_give_a_tensor():
     winners = rk.majority_vote(["1", " ", "2"], torch.tensor([7, 3, 7]))
     torch.testing.assert_close(winners, torch.tensor([0, -1]))

@@ -87,6 +87,7 @@ def test_what_is_not_read_is_compared_as_normalised_text():
         ("3.14 m", r"\pi \text{ cm}", 0.01, False),
         (r"6.67\%", "1/15", 0.001, True),
         ("x > 0.333", r"(1/3, \infty)", 0.01, True),
+        ("0.524", r"30^\circ", 0.01, True),
         ("0.333x", "x/3", 0.01, True),
         ("1+1.001i", "1+i", 0.01, True),
     ],

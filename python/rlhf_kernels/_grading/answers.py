@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from fractions import Fraction
 
+from rlhf_kernels._grading.arithmetic import Arithmetic
 from rlhf_kernels._grading.comparing import Comparison
 from rlhf_kernels._grading.numerals import same_bare_number, same_number
 from rlhf_kernels._grading.reading import read
-from rlhf_kernels._grading.spelling import TEXT, Tokens, tokenize
-from rlhf_kernels._grading.tree import Named, Node, Ordered, Unordered, Unreadable
+from rlhf_kernels._grading.spelling import TEXT, Tokens, folded, tokenize
+from rlhf_kernels._grading.tree import (
+    Named,
+    Node,
+    Ordered,
+    Quantity,
+    Unordered,
+    Unreadable,
+    variables,
+)
+
+_BRACED = re.compile(r"\{ (\w) \}")
 
 
 class Answer:
@@ -64,7 +76,22 @@ class Answer:
                 return len(value.entries)
         return 1
 
+    def estimate(self) -> complex | None:
+        """Its rough value, if it is no more than a number."""
+        trees = self.trees()
+        if len(trees) != 1 or not isinstance(tree := trees[0], Quantity):
+            return None
+        if tree.mark or variables(tree.expression):
+            return None
+        arithmetic = Arithmetic()
+        try:
+            return complex(arithmetic.decide(lambda: arithmetic.value(tree.expression, {})))
+        except (Unreadable, OverflowError):
+            return None
+
     def _spelling(self) -> list[str]:
-        """The tokens, with words in lower case. Two letters may be variables, and keep theirs."""
-        tokens = (token.lstrip(TEXT) for token in (self._spelled.tokens if self._spelled else ()))
-        return [token.lower() if len(token) > 2 and token.isalpha() else token for token in tokens]
+        """The tokens, with words in lower case, and no braces around a single character."""
+        tokens = (
+            [folded(token.lstrip(TEXT)) for token in self._spelled.tokens] if self._spelled else []
+        )
+        return _BRACED.sub(r"\1", " ".join(tokens)).split()

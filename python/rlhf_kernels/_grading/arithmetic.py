@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any, TypeAlias, TypeVar
@@ -55,6 +56,8 @@ class Arithmetic:
         self._context: Any = None
         # Whether a function of the variables was taken outside its real domain.
         self.left_reals = False
+        # The signs that the inside of each absolute value has had.
+        self.signs: defaultdict[Expression, set[bool]] = defaultdict(set)
 
     def spend(self, work: int) -> None:
         self._work += work
@@ -131,6 +134,8 @@ class Arithmetic:
         if operator in ("floor", "ceil"):
             sign = 1 if operator == "floor" else -1
             return sign * self._floor(sign * operands[0], self._varies(expression, point))
+        if operator == "abs" and not operands[0].imag and self._varies(expression, point):
+            self.signs[expression].add(operands[0].real < 0)
         result = self._apply(operator, operands)
         if type(result) not in _EXACT and result.imag and operands and not operands[0].imag:
             self.left_reals |= self._varies(expression[1], point)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
 from rlhf_kernels._grading import regions, sampling
 from rlhf_kernels._grading.arithmetic import Arithmetic, Undefined
+from rlhf_kernels._grading.spelling import TRIGONOMETRY, folded
 from rlhf_kernels._grading.tree import (
+    CHOICES,
     INFINITY,
     MINUS_INFINITY,
     Expression,
@@ -35,6 +38,7 @@ from rlhf_kernels._grading.tree import (
 _EXACT = (int, Fraction)
 _INFINITIES = (INFINITY, MINUS_INFINITY)
 _VECTORS = ("row", "column", "<>")
+_FAMILIES = ("abcd", "pqr", "xyz")
 # How far the right of ≈ may be from the left.
 _APPROXIMATELY = Fraction(1, 20)
 
@@ -63,8 +67,9 @@ class Comparison:
             return self._same_region(answer, reference)
         if type(answer) is type(reference):
             return False
-        if _names_a_combination(answer) and (value := quantity(reference)):
-            return self._same_quantity(answer.sides[1], value, self._rtol)  # type: ignore[union-attr]
+        if isinstance(answer, Relation) and (value := quantity(reference)):
+            stated = self._stated(answer)
+            return stated is not None and self._same_quantity(stated, value, self._rtol)
         return self._same_across_kinds(answer, reference)
 
     def _same_quantity(self, a: Quantity, b: Quantity, rtol: Fraction | int) -> bool:
@@ -75,7 +80,7 @@ class Comparison:
             return True
         mark, unmarked = a.mark or b.mark, (b if a.mark else a).expression
         # A rational is never an angle in radians, except by rounding.
-        if mark == "%" or (mark == "°" and type(unmarked) not in _EXACT):
+        if mark == "%" or (mark == "°" and (rtol or type(unmarked) not in _EXACT)):
             return self._same_value(_as_number(a), _as_number(b), rtol)
         return False
 
@@ -84,6 +89,10 @@ class Comparison:
             return True
         if (not rtol and type(a) in _EXACT and type(b) in _EXACT) or a in _INFINITIES:
             return False
+        if type(a) is tuple and type(b) is tuple and a[0] == b[0] in ("+", "*"):
+            self._arithmetic.spend(3 * len(a))
+            if Counter(a) == Counter(b):
+                return True
         return b not in _INFINITIES and sampling.same_function(self._arithmetic, a, b, rtol)
 
     def _concluded(self, node: Node) -> Node:
@@ -93,10 +102,11 @@ class Comparison:
         if isinstance(node, Unordered) and len(node.entries) == 1:
             value = quantity(node.entries[0])
             # {x} may be the fractional part of x.
-            return node if value and variables(value.expression) else node.entries[0]
-        if not isinstance(node, Relation) or regions.says_region(node):
-            return node
-        if not {"=", "≈"}.issuperset(node.signs):
+            is_set = isinstance(node.entries[0], Unordered) or (
+                value and variables(value.expression)
+            )
+            return node if is_set else node.entries[0]
+        if not isinstance(node, Relation) or not {"=", "≈"}.issuperset(node.signs):
             return node
         exact = len(list(itertools.takewhile("=".__eq__, node.signs)))
         for index, (left, right) in enumerate(itertools.pairwise(node.sides)):
@@ -105,6 +115,19 @@ class Comparison:
         marks = [side.mark for side in node.sides if side.mark]
         value = node.sides[exact]
         return value if value.mark or "%" in marks or "°" in marks else _marked(value, marks)
+
+    def _stated(self, answer: Relation) -> Quantity | None:
+        """The 6 of m + n = 6, of tan x = 6 or of 6 = x. But 2x = 6 is a step on the way to one."""
+        if answer.signs == ("=",) and type(answer.sides[1].expression) is str:
+            return None if variables(answer.sides[0].expression) else answer.sides[0]
+        rest = self._concluded(Relation(answer.sides[1:], answer.signs[1:]))
+        if answer.signs[0] != "=" or not isinstance(rest, Quantity) or variables(rest.expression):
+            return None
+        left = answer.sides[0].expression
+        if any(type(part) in _EXACT for part in parts(left)) or rest.expression == 0:
+            return None
+        is_ratio = type(left) is tuple and left[0] in TRIGONOMETRY
+        return rest if is_ratio or len(variables(left)) > 1 else None
 
     def _same_qualified(self, a: Node, b: Node) -> bool:
         """Like a mark, a domain on one side only is dropped; but it changes an inequality."""
@@ -126,16 +149,18 @@ class Comparison:
         if isinstance(a, Quantity) and isinstance(b, Quantity):
             return self._same_quantity(a, b, self._rtol)
         if isinstance(a, Words) and isinstance(b, Words):
-            is_variable = len(a.letters) == 1 and not (a.is_choice or b.is_choice)
-            return a.letters == b.letters if is_variable else a.letters.lower() == b.letters.lower()
+            if a.letters.upper() in CHOICES and (a.is_choice or b.is_choice):
+                return a.letters.lower() == b.letters.lower()
+            return folded(a.letters) == folded(b.letters)
         if isinstance(a, Ordered) and isinstance(b, Ordered):
-            return _brackets_agree(a, b) and self._by_place(a.entries, b.entries)
+            return _brackets_agree(a, b) and self._by_usual_place(a, b)
         if isinstance(a, Unordered) and isinstance(b, Unordered):
             return self._same_list(a, b)
         if isinstance(a, Named) and isinstance(b, Named):
             return self._same_named(a, b)
         if isinstance(a, Relation) and isinstance(b, Relation):
-            return self._same_relation(a, b)
+            # 2x + 1 > 5 is the question to which x > 2 is the answer.
+            return _is_solved(a) == _is_solved(b) and self._same_relation(a, b)
         return isinstance(a, Ratio) and isinstance(b, Ratio) and self._same_ratio(a, b)
 
     def _same_across_kinds(self, a: Node, b: Node) -> bool:
@@ -147,6 +172,9 @@ class Comparison:
 
     def _by_place(self, a: Sequence[Node], b: Sequence[Node]) -> bool:
         return len(a) == len(b) and all(map(self.same, a, b))
+
+    def _by_usual_place(self, a: Ordered | Unordered, b: Ordered | Unordered) -> bool:
+        return _is_out_of_order(a) == _is_out_of_order(b) and self._by_place(a.entries, b.entries)
 
     def _in_any_order(self, a: Sequence[Node], b: Sequence[Node]) -> bool:
         if len(a) != len(b):
@@ -171,17 +199,25 @@ class Comparison:
             return False
 
     def _same_list(self, a: Unordered, b: Unordered) -> bool:
-        if regions.says_region(a) and (a.joint == "or") != (b.joint == "or"):
+        # Between roots, "or" and "and" mean the same. Between conditions or choices they do not.
+        if (a.joint == "or") != (b.joint == "or") and (
+            regions.says_region(a)
+            or _is_system(a)
+            or _is_system(b)
+            or all(map(_is_choice, a.entries))
+        ):
             return False
         # x = 1, y = 2 is not the bare list 2, 1.
-        is_ordered = any(_is_system(one) and not _has_names(two) for one, two in ((a, b), (b, a)))
-        if is_ordered:
-            return "set" not in (a.joint, b.joint) and self._by_place(a.entries, b.entries)
-        if _is_system(a) and (a.joint == "or") != (b.joint == "or"):
-            return False
+        if any(_is_system(one) and not _has_names(two) for one, two in ((a, b), (b, a))):
+            return "set" not in (a.joint, b.joint) and self._by_usual_place(a, b)
+        names = [{one.name for one in node.entries if isinstance(one, Named)} for node in (a, b)]
+        if sorted(map(len, names)) == [1, len(a.entries)]:
+            return self._in_any_order(_as_roots(a), _as_roots(b))
         return self._in_any_order(a.entries, b.entries)
 
     def _same_named(self, a: Named, b: Named) -> bool:
+        if {(a.name, a.parameters), (b.name, b.parameters)} == {("y", ()), ("f", ("x",))}:
+            return not (_is_implicit(a) or _is_implicit(b)) and self.same(a.value, b.value)
         if a.name != b.name:
             return bool(a.equation and b.equation and self._same_relation(a.equation, b.equation))
         if a.parameters == b.parameters:
@@ -189,7 +225,7 @@ class Comparison:
         # f(x) = x is f(t) = t.
         names = a.parameters + b.parameters
         if not (a.parameters and b.parameters):
-            return not any(name.isdigit() for name in names) and self.same(a.value, b.value)
+            return all(name.isalpha() for name in names) and self.same(a.value, b.value)
         if len(a.parameters) != len(b.parameters) or len(set(names)) < len(names):
             return False
         if not (isinstance(b.value, Quantity) and all(name.isalpha() for name in names)):
@@ -209,7 +245,7 @@ class Comparison:
     def _same_ratio(self, a: Ratio, b: Ratio) -> bool:
         if self._by_place(a.parts, b.parts):
             return True
-        if a.is_clock or b.is_clock or any(part.mark for part in a.parts + b.parts):
+        if (a.is_clock and b.is_clock) or any(part.mark for part in a.parts + b.parts):
             return False
         return self._by_place(_over_last(a), _over_last(b))
 
@@ -233,17 +269,21 @@ def _rewritten(node: Node, like: Node) -> Node | None:
             return node.equation
         if isinstance(like, Unordered) and _is_system(like):
             return _as_system(node)
-        return None if _is_implicit(node) else node.value
+        return None if _is_implicit(node) or _is_out_of_order(node) else node.value
     if isinstance(node, Words):
+        letters = list(node.letters)
+        if isinstance(like, Unordered) and node.letters.isupper() and letters == sorted(letters):
+            return Unordered(tuple(Words(one, Quantity(one), True) for one in letters), ",")  # ACD
         return node.product if isinstance(like, Quantity | Ratio) else None
     if isinstance(node, Ratio) and isinstance(like, Quantity):
-        is_plain = len(node.parts) == 2 and not (node.is_clock or any(p.mark for p in node.parts))
-        return _over_last(node)[0] if is_plain else None
+        top, bottom = node.parts[0].expression, node.parts[-1].expression
+        is_reduced = type(top) is int and type(bottom) is int and math.gcd(top, bottom) == 1
+        is_plain = len(node.parts) == 2 and not any(part.mark for part in node.parts)
+        return _over_last(node)[0] if is_plain and (is_reduced or not node.is_clock) else None
     if isinstance(node, Unordered) and isinstance(like, Ordered) and node.joint in (",", "and"):
-        names = [entry.name for entry in node.entries if isinstance(entry, Named)]
-        # Two bare numbers in brackets may be an interval, and names must be in the usual order.
-        is_tuple = _is_system(node) and names == sorted(names)
-        if is_tuple or (not names and len(node.entries) > 2 and node.joint == ","):
+        has_names = any(isinstance(entry, Named) for entry in node.entries)
+        # Two bare numbers in brackets may be an interval.
+        if _is_system(node) or (not has_names and len(node.entries) > 2 and node.joint == ","):
             return Ordered(node.entries, "()")
     return None
 
@@ -259,7 +299,7 @@ def _as_system(node: Named) -> Node | None:
 
 def _is_system(node: Unordered) -> bool:
     """Whether the entries are given to different names. x_1 and x_2 are roots of one."""
-    names = {entry.name.partition("_")[0] for entry in node.entries if isinstance(entry, Named)}
+    names = {_unnumbered(entry.name) for entry in node.entries if isinstance(entry, Named)}
     return len(names) > 1
 
 
@@ -273,21 +313,49 @@ def _is_implicit(node: Named) -> bool:
     return bool(sides and variables(sides[0].expression) & variables(sides[1].expression))
 
 
-def _names_a_combination(node: Node) -> bool:
-    """m + n = 6 gives the number that was asked for; 2x = 6 is a step on the way to one."""
-    if not isinstance(node, Relation) or node.signs != ("=",):
-        return False
-    left, right = (side.expression for side in node.sides)
-    has_numbers = any(type(part) in _EXACT for part in parts(left))
-    return len(variables(left)) > 1 and not has_numbers and not variables(right) and right != 0
+def _is_out_of_order(node: Node) -> bool:
+    """Whether names such as y, x show that the places are not the usual ones."""
+    if isinstance(node, Ordered | Unordered):
+        names = [entry.name for entry in node.entries if isinstance(entry, Named)]
+    else:
+        names = node.name[1:-1].split(",") if isinstance(node, Named) else []
+    letters = {name[:1] for name in names}
+    is_family = len(letters) == 1 or any(letters <= set(family) for family in _FAMILIES)
+    return (
+        is_family and names != sorted(names) and all(len(n.partition("_")[0]) == 1 for n in names)
+    )
+
+
+def _as_roots(node: Unordered) -> Sequence[Node]:
+    """x_1 = 1, x_2 = 3 as x = 1, x = 3."""
+    return [
+        Named(_unnumbered(one.name), one.parameters, one.value, None)
+        if isinstance(one, Named)
+        else one
+        for one in node.entries
+    ]
+
+
+def _unnumbered(name: str) -> str:
+    return name[:-2] if name[-2:-1] == "_" and name[-1].isdigit() else name
 
 
 def _bounds_a_variable(*nodes: Node) -> bool:
     return any(isinstance(node, Relation) or regions.says_region(node) for node in nodes)
 
 
+def _is_solved(relation: Relation) -> bool:
+    """Whether it is an inequality that bounds one variable by constants."""
+    varying = [side.expression for side in relation.sides if variables(side.expression)]
+    return regions.says_region(relation) and len(varying) == 1 and type(varying[0]) is str
+
+
 def _is_letter(node: Node) -> bool:
     return isinstance(node, Words) and len(node.letters) == 1
+
+
+def _is_choice(node: Node) -> bool:
+    return isinstance(node, Words) and node.letters in CHOICES
 
 
 def _brackets_agree(a: Ordered, b: Ordered) -> bool:

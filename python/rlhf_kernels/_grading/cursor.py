@@ -8,7 +8,8 @@ MAX_DEPTH = 20
 END = ""
 OPENERS = frozenset(["(", "[", "{", r"\{", r"\langle"])
 CLOSERS = frozenset([")", "]", "}", r"\}", r"\rangle"])
-JOINTS = {",": ",", r"\or": "or", r"\and": "and"}
+COMMAS = (",", ";")
+JOINTS = {",": ",", ";": ";", r"\or": "or", r"\and": "and"}
 RELATIONS = frozenset("=≈≠<≤>≥")
 SET_OPERATORS = {r"\cup": "union", r"\cap": "intersection", r"\setminus": "difference"}
 # The tokens at which an expression and its unit stop.
@@ -60,6 +61,6 @@ class Cursor:
                 depth -= 1
                 if not depth:
                     return index, has_comma
-            elif token == "," and depth == 1:
+            elif token in COMMAS and depth == 1:
                 has_comma = True
         raise Unreadable

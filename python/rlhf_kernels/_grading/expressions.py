@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from fractions import Fraction
 
 from rlhf_kernels._grading import marks
@@ -22,7 +23,9 @@ from rlhf_kernels._grading.tree import (
     variables,
 )
 
-LETTERS = frozenset(["\\" + name for name in [*GREEK, *map(str.title, GREEK), "ell"]]) - {r"\pi"}
+LETTERS = frozenset(["\\" + name for name in [*GREEK, *map(str.title, GREEK), "ell", "hbar"]]) - {
+    r"\pi"
+}
 DECORATIONS = frozenset(
     [r"\overline", r"\vec", r"\hat", r"\widehat", r"\tilde", r"\angle", r"\triangle", r"\mathbb"]
 )
@@ -34,8 +37,12 @@ _SIGNS = frozenset("+-±∓")
 _POSTFIXES = frozenset("^!°")
 _FUNCTIONS = frozenset("\\" + name for name in (*FUNCTIONS, "min", "max"))
 _FENCES = {"|": ("|", "abs"), r"\lfloor": (r"\rfloor", "floor"), r"\lceil": (r"\rceil", "ceil")}
-_AFTER_TERM = STOPS | _SIGNS | {"%", "¢", r"\rfloor", r"\rceil", r"\over", r"\choose", r"\begin"}
-_ORDINALS = frozenset(TEXT * n + ending for ending in ("st", "nd", "rd", "th") for n in (0, 1))
+_AFTER_TERM = (
+    STOPS | _SIGNS | {"%", "¢", "€", "£", r"\rfloor", r"\rceil", r"\over", r"\choose", r"\begin"}
+)
+_ORDINALS = frozenset(TEXT * n + ending for ending in marks.ORDINALS for n in (0, 1))
+_BASES = {str(base): str(base) for base in range(2, 37)}
+_BASES |= zip("two three four five six seven eight nine ten".split(), _BASES.copy(), strict=False)
 
 
 def is_numeral(token: str) -> bool:
@@ -67,12 +74,10 @@ class ExpressionParser(Cursor):
             found = self._mark_here(expression == 1)
             if not found:
                 raise Unreadable
-            self.at, factor, after = found
-            if len(terms) > 1 and (factor > 1 or after == "%"):
+            self.at, factor, mark = found
+            if len(terms) > 1 and (factor > 1 or mark == "%"):
                 raise Unreadable  # 1 + 50% is not 51
             expression = expression if factor == 1 else ("*", expression, factor)
-            is_temperature = mark == "°" and after in ("celsius", "fahrenheit")
-            mark = after if is_temperature or mark in after.split() else f"{mark} {after}".strip()
         if mark.startswith("base") and isinstance(expression, tuple):
             raise Unreadable  # the digits were read in base ten
         return Quantity(expression, mark)
@@ -80,24 +85,28 @@ class ExpressionParser(Cursor):
     def _mark_here(self, is_one: bool) -> tuple[int, int, str] | None:
         """Where the mark at the cursor ends, its factor and its name."""
         tokens, end, braces = self.tokens, self.at, 0
-        while tokens[end] not in STOPS or (braces and tokens[end] == "}"):
-            braces += (tokens[end] == "{") - (tokens[end] == "}")
+        while tokens[end] not in STOPS or (braces and tokens[end] in ("}", ")")):
+            braces += (tokens[end] in ("{", "(")) - (tokens[end] in ("}", ")"))
             end += 1
             if end - self.at > marks.MAX_TOKENS:
                 return None
-        found = marks.read_mark(tokens[self.at : end], is_one or self._mark == "th")
+        found = marks.read_mark(tokens[self.at : end], self._mark, is_one)
         return (end, *found) if found else None
 
-    def _is_mark(self, token: str, factors: list[Expression]) -> bool:
-        """Whether the letters at the cursor are a mark, and not more factors."""
-        if self.depth != self._top:
+    def _is_mark(self, factors: list[Expression]) -> bool:
+        """Whether what is at the cursor is a mark, and not more factors."""
+        token, following = self.tokens[self.at : self.at + 2]
+        if token in ("(", "/", r"\mu") and following[:1] == TEXT:
+            token = following
+        if self.depth != self._top or not (token[0] == TEXT or token.isalpha() or token in LETTERS):
             return False
         is_plain = token[0] != TEXT and not (self._mark == "°" and token in "CF")
         if is_plain:
-            if self.literal or not marks.is_plain_unit(token, self.at in self.spaced):
-                return False
-            before = self.tokens[self._start : self.at]
-            if len(token) == 1 and not (is_numeral(before[-1]) and before[:-1] in ([], ["-"])):
+            *before, last = self.tokens[self._start : self.at]
+            follows_numeral = is_numeral(last) and before in ([], ["-"])
+            if self.literal or not marks.is_plain_unit(
+                token, self.at in self.spaced, follows_numeral
+            ):
                 return False
             if any(map(variables, factors)):
                 return False
@@ -138,6 +147,8 @@ class ExpressionParser(Cursor):
         factors = [self._factor()]
         has_divided = False
         while (token := tokens[self.at]) not in _AFTER_TERM:
+            if (token == "|" and self._in_bars) or self._is_mark(factors):
+                break
             if token == "*":
                 self.at += 1
                 factors.append(self._signed_factor())
@@ -150,17 +161,29 @@ class ExpressionParser(Cursor):
                 else:
                     factors.append(("1/", divisor))
                 has_divided = True
-            elif (token == "|" and self._in_bars) or (
-                token[-1].isalpha() and token[0] != "\\" and self._is_mark(token, factors)
-            ):
-                break
-            elif is_numeral(token) or (has_divided and self.at not in self.spaced):
-                raise Unreadable  # 2 3, or 1/2x
+            elif (has_divided and self.at not in self.spaced) or self._is_stray_number():
+                raise Unreadable  # 1/2x is written for two things
             else:
                 factors.append(self._factor())
         if is_negative:
             factors[0] = negated(factors[0])
         return factors[0] if len(factors) == 1 else ("*", *factors)
+
+    def _is_stray_number(self) -> bool:
+        """2 3, (1)(3) and 0.1(6) are no products, but n 2^n and 3! 4! are."""
+        tokens, at = self.tokens, self.at
+        if not is_numeral(tokens[at]):
+            return self._is_numbering(at) or self._is_numbering(at - 3)
+        follows_number = tokens[at - 1] == "°" or (
+            is_numeral(tokens[at - 1]) and tokens[at - 2] != "^"
+        )
+        return follows_number or tokens[at + 1] not in ("^", "!")
+
+    def _is_numbering(self, at: int) -> bool:
+        """Whether (1) stands there, and is not the argument of a function."""
+        before, opener, number, closer = (self.tokens[at + offset] for offset in range(-1, 3))
+        is_argument = at < self.at and (before[-1:].isalpha() or before in ("^", "}", "]", "/"))
+        return opener == "(" and closer == ")" and is_numeral(number) and not is_argument
 
     def _signed_factor(self) -> Expression:
         return negated(self._factor()) if self._sign() else self._factor()
@@ -186,6 +209,9 @@ class ExpressionParser(Cursor):
         if len(token) > MAX_PRODUCT_LETTERS or token.lower() in marks.NOT_NOUNS:
             raise Unreadable
         at = self.at
+        if token[-1] == "g" and self.tokens[at + 1] == "(" and self.tokens[at + 3] != ")":
+            self.at += 1
+            return ("*", *token)  # the g of mg(h + 1) is no function
         self.tokens[at] = token[-1]
         try:
             return ("*", *(CONSTANTS.get(letter, letter) for letter in token[:-1]), self._factor())
@@ -228,7 +254,9 @@ class ExpressionParser(Cursor):
         tokens, whole = self.tokens, self._numeral()
         following = tokens[self.at]
         if following == "_":
-            self._set_mark("base " + self._subscript())
+            if not (base := _BASES.get(self._subscript().strip("( )"))):
+                raise Unreadable
+            self._set_mark("base " + base)
         elif type(whole) is int and following == r"\frac":
             at, self.at = self.at, self.at + 1
             if self._is_whole_number():
@@ -297,11 +325,7 @@ class ExpressionParser(Cursor):
         if token == "(":
             return self._group(")")
         if token in ("{", "["):
-            value = self._group("}" if token == "{" else "]")
-            # {x+1}y is typeset as x+1y, and [x/2] may be a floor.
-            if (type(value) is tuple and value[0] == "+") != (token == "["):
-                raise Unreadable
-            return value
+            return self._unusual_group(token)
         if token in _FENCES:
             closer, operator = _FENCES[token]
             return (operator, self._group(closer))
@@ -314,6 +338,20 @@ class ExpressionParser(Cursor):
         self.descend()
         value = self._command(token)
         self.depth -= 1
+        return value
+
+    def _unusual_group(self, opener: str) -> Expression:
+        """{x + 1}y is typeset as x + 1y, and [x/2] may be a floor."""
+        start = self.at
+        bracket_end = self.bracket()[0] if self.tokens[start] == "(" else None
+        value = self._group("}" if opener == "{" else "]")
+        inside, is_sum = self.tokens[start : self.at], type(value) is tuple and value[0] == "+"
+        if opener == "{":
+            is_clear = not is_sum or bracket_end == self.at - 2
+        else:
+            is_clear = is_sum and "(" in inside
+        if not is_clear:
+            raise Unreadable
         return value
 
     def _command(self, token: str) -> Expression:
@@ -338,11 +376,20 @@ class ExpressionParser(Cursor):
             name += "'"
         if name in CONSTANTS:
             return CONSTANTS[name]
-        # a(b + c) is a product, but f(b + c) and P(2) are not.
-        if tokens[self.at] == "(" and (name[0] in "fg" or tokens[self.at + 2] == ")"):
+        if tokens[self.at] == "(" and self._is_call(name):
             self.at += 1
             return ("apply", name + "()", self._group(")"))
         return name
+
+    def _is_call(self, name: str) -> bool:
+        """a(b + c) and R(1 + x) are products; f(b + c), a(2), P(-x) and F(n + 1) + F(n) are not."""
+        tokens = self.tokens
+        if name[0] in "fg" or tokens[self.at + 2] == ")":
+            return True
+        if name[0].islower():
+            return False
+        is_sum = not _SIGNS.isdisjoint(tokens[self.at + 2 : self.bracket()[0]])
+        return not is_sum or list(itertools.pairwise(tokens)).count((name, "(")) > 1
 
     def _subscript(self) -> str:
         self.expect("_")

@@ -18,7 +18,7 @@ _BOX, _FRAME = r"\boxed", r"\fbox"
 _OPENING = re.compile(r" {0,8}\{")
 _FLAT = re.compile(r" {0,8}\{([^{}\\]{0,200})\}")
 _UNBRACED = re.compile(
-    r" {0,8}(-?[0-9]{1,80}(?:\.[0-9]{1,80})?(?=[.,]? [a-z]{2})"
+    r" {0,8}(-?[0-9]{1,80}(?:\.[0-9]{1,80})?(?=[.,] [A-Za-z]{2})"
     r"|(?:[-0-9][^$\n]{0,80}?|(?<= )\\(?![]\\)]|boxed|fbox)[^$\n]{1,80}?|(?<= )[A-Za-z])"
     r"(?=\$|\\[])]|\.?[ \r]{0,8}$))",
     re.MULTILINE,
@@ -26,16 +26,18 @@ _UNBRACED = re.compile(
 # An escape is matched so that it is skipped: \{ is a character in LaTeX, and opens no group.
 _BRACE_OR_ESCAPE = re.compile(r"[{}]|\\[{}\\]")
 _MAX_GAP = 100
+_NAME_BEFORE = re.compile(r"(?:^|\$|\\[([]|, |[a-z]{2} ) ?([A-Za-z](?:_[0-9])?) ?= ?$")
 _CORRECTION = re.compile(
     r"\b(?:no|not|wait|wrong|incorrect|mistake|actually|instead|rather|but|sorry|oops)\b|n't",
     re.IGNORECASE,
 )
 _LAST_ANSWER_LINE = re.compile(
-    r"(?s:.*)^[ \t]{0,8}(?:####(?!#)|(?:#{1,3} )?(?:\*\*|__)?"
-    r"(?:(?:A|(?:final )?answer)(?:\*\*|__)?:|the (?:final )?answer is\b(?:\*\*|__)?:?))",
+    r"(?s:.*)^[ \t]{0,8}(?:(?:#{1,4} )?(?:\*\*|__)?"
+    r"(?:(?:A|(?:final )?answer)(?:\*\*|__)?:|the (?:final )?answer is\b(?:\*\*|__)?:?)"
+    r"(?:(?:\*\*|__)(?=\s))?|####(?!#))",
     re.IGNORECASE | re.MULTILINE,
 )
-_NEXT_LINE = re.compile(r"[\s*_]{0,100}(?:\\\[(?s:.{1,1000}?)\\\]|\$\$(?s:.{1,1000}?)\$\$|.*)")
+_NEXT_LINE = re.compile(r"\s{0,100}(?:\\\[(?s:.{1,1000}?)\\\]|\$\$(?s:.{1,1000}?)\$\$|.*)")
 
 
 # A box's content, and where the box starts and ends.
@@ -72,14 +74,18 @@ def line_answer(text: str) -> str | None:
     rest = label and _NEXT_LINE.match(text, label.end())
     if not rest:
         return None
-    answer = rest[0].strip().removeprefix("**").removeprefix("__").strip()
-    if answer.count("**") % 2 and answer.rstrip(".").endswith("**"):
-        answer = answer.rstrip(".")[:-2]  # the bold began before the answer
+    answer = rest[0].strip()
+    bare = answer.rstrip(".")
+    if bare.endswith("**") and "**" not in bare[2:-2]:
+        answer = bare[:-2].removeprefix("**")  # the bold may have begun before the label
     return answer.strip() or None
 
 
 def closing_boxes(text: str) -> list[str]:
-    """The contents of the last boxes, as far back as they follow closely and uncorrected."""
+    """The contents of the last boxes, as far back as they follow closely and uncorrected.
+
+    Each keeps the "x =" before it, which may show that they come in another order.
+    """
     block = _last_answer_block(text)
     text = text if block is None else block
     run: list[str] = []
@@ -87,7 +93,8 @@ def closing_boxes(text: str) -> list[str]:
     for content, start, end in _boxes_from_last(text):
         if run and (following - end > _MAX_GAP or _CORRECTION.search(text, end, following)):
             break
-        run.append(content)
+        name = _NAME_BEFORE.search(text, max(0, start - 20), start)
+        run.append(f"{name[1]} = {content}" if name and "=" not in content else content)
         following = start
     return run[::-1]
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
-import math
 import re
 
+from rlhf_kernels._grading import names
 from rlhf_kernels._grading.cursor import (
+    COMMAS,
     END,
     JOINTS,
     OPENERS,
@@ -14,10 +15,10 @@ from rlhf_kernels._grading.cursor import (
     SET_OPERATORS,
     STOPS,
 )
-from rlhf_kernels._grading.expressions import DECORATIONS, LETTERS, ExpressionParser
-from rlhf_kernels._grading.marks import NOT_NOUNS
+from rlhf_kernels._grading.expressions import LETTERS, ExpressionParser
 from rlhf_kernels._grading.spelling import MAX_TOKENS, TEXT, Tokens
 from rlhf_kernels._grading.tree import (
+    CHOICES,
     INFINITY,
     MINUS_INFINITY,
     Named,
@@ -36,63 +37,21 @@ from rlhf_kernels._grading.tree import (
 )
 
 _MAX_DOUBLE_SIGNS = 3
-_MAX_NAME_TOKENS = 20
 _REALS = Ordered((Quantity(MINUS_INFINITY), Quantity(INFINITY)), "()")
 _MATRICES = ("pmatrix", "bmatrix", "matrix", "smallmatrix", "array")
 _REVERSED = {">": "<", "≥": "≤"}
 _BRACKETS = {"(": ")]", "[": ")]", r"\langle": [r"\rangle"]}
+_CONTINUATIONS = (STOPS - {END}) | frozenset("+*/^")
+_DASHED = re.compile("[0-9]+(?:-[0-9]+)+")
 _NAMING = frozenset("=≈∈")
-
-
-def _either(tokens: frozenset[str]) -> str:
-    return "(?:" + "|".join(map(re.escape, sorted(tokens))) + ")"
-
-
-# These match tokens that are each followed by a space.
-_WORD = rf"(?:{TEXT}?[A-Za-z]+|{_either(LETTERS)}) "
-_SYMBOL = (
-    rf"(?:(?:m )?{_either(DECORATIONS)} (?:\{{ {_WORD}\}} |{_WORD})|(?:{TEXT}\w+ ){{1,3}}|{_WORD})"
-    r"(?:_ (?:\{ [^{}]*\} |\S+ ))?(?:' )*"
-)
-_MEMBER = rf"{_SYMBOL}(?:\( {_WORD}\) )?"
-_NAME = re.compile(
-    rf"(?P<name>{_SYMBOL}(?:\^ \{{ - 1 \}} )?)(?:\( (?P<parameters>\w+ (?:, \w+ )*|{_WORD})\) )?"
-    rf"|\| {_SYMBOL}\| |\( {_MEMBER}(?:, {_MEMBER})+\) "
-)
-
-
-_DOMAIN = re.compile(
-    r"(?:, )?(?:, |\( |for (?:all |every |any |each |some |an? )?|\\forall |where )"
-    r"(?:(?P<a>\S+) ∈ \\mathbb (?:\{ )?(?P<set>[ZR]) (?:\} )?"
-    r"|(?P<b>\S+) is an? (?:arbitrary )?(?P<noun>integer|real number|constant) "
-    r"|(?:(?P<kind>(?:positive )?integer|real(?: number)?|constant)s? )?(?P<c>\S+) )(?:\) )?$"
-)
-_DOMAINS = {"Z": "integer", "R": "real", "real number": "real", "constant": "real"}
-_QUALIFIERS = frozenset(["for", TEXT + "for", "where", TEXT + "where", r"\forall", r"\mathbb"])
 
 
 def read(spelled: Tokens, literal: bool = False) -> tuple[Node, bool]:
     """The answer's tree, and whether `literal` could give another. Raises `Unreadable`."""
-    tokens, domain = _without_domain(spelled.tokens)
+    tokens, domain = names.without_domain(spelled.tokens)
     parser = _Parser(tokens, spelled.spaced, literal)
     node = parser.answer()
     return Qualified(node, domain) if domain else node, spelled.is_ambiguous or parser.is_ambiguous
-
-
-def _without_domain(tokens: list[str]) -> tuple[list[str], str]:
-    """Takes off an ending such as "for all real x" or ", k ∈ Z", if its variable came before."""
-    if _QUALIFIERS.isdisjoint(tokens):
-        return tokens, ""
-    found = _DOMAIN.search(" ".join(tokens[-_MAX_NAME_TOKENS:]).replace(TEXT, "") + " ")
-    if not found or not (found["set"] or not _QUALIFIERS.isdisjoint(found[0].split())):
-        return tokens, ""
-    rest = tokens[: -len(found[0].split())]
-    variable = found["a"] or found["b"] or found["c"]
-    is_bound = any(variable in token for token in rest if token.isalpha()) and len(variable) == 1
-    if not is_bound or found[0].count("(") != found[0].count(")"):
-        return tokens, ""
-    domain = found["set"] or found["noun"] or found["kind"] or "real"
-    return rest, _DOMAINS.get(domain, domain)
 
 
 class _Parser(ExpressionParser):
@@ -103,19 +62,33 @@ class _Parser(ExpressionParser):
 
     def answer(self) -> Node:
         tokens = self.tokens
-        letter = tokens[1].lstrip(TEXT)
-        is_option = tokens[0] == "(" and tokens[2] == ")" and tokens[3] not in STOPS
-        if is_option := is_option and len(letter) == 1 and letter.isupper():
-            self.at = 3
+        if tokens[1] == "-" and tokens[0].isdigit() and _DASHED.fullmatch("".join(tokens)):
+            raise Unreadable  # a range, a date or an order: 1-3-2 is not 1-2-3
+        letter = self._option_letter()
+        if letter and tokens[self.at] == END:
+            return Words(letter, Quantity(letter), True)
         self.take("≈")
         node = self._list()
         if tokens[self.at] != END:
             raise Unreadable
-        if not is_option:
+        if not letter:
             return node
         if isinstance(node, Words) and len(node.letters) == 1 and node.letters.isupper():
             raise Unreadable  # (A) (B) is two choices
         return Option(Words(letter, None, True), node)
+
+    def _option_letter(self) -> str | None:
+        """Takes the (C), C) or C. at the start, unless it is part of a list or an expression."""
+        start = int(self.tokens[0] == "(")
+        letter, end, following, next_letter = (
+            t.lstrip(TEXT) for t in self.tokens[start : start + 4]
+        )
+        if letter not in CHOICES or end not in ((")",) if start else (")", ".")):
+            return None
+        if following in _CONTINUATIONS or (following == "(" and next_letter in CHOICES):
+            return None
+        self.at = start + 2
+        return letter
 
     def _list(self) -> Node:
         entries, joint = self._entries()
@@ -125,14 +98,18 @@ class _Parser(ExpressionParser):
         tokens, joints = self.tokens, set()
         entries = self._alternatives()
         while tokens[self.at] in JOINTS:
-            if tokens[self.at] == "," and tokens[self.at + 1] in (r"\or", r"\and"):
+            if tokens[self.at] in COMMAS and tokens[self.at + 1] in (r"\or", r"\and"):
                 self.at += 1
             joints.add(JOINTS[self.next()])
             entries += self._alternatives()
-        joints.discard(",")
-        if len(joints) > 1:
-            raise Unreadable
-        return entries, joints.pop() if joints else ","
+        if not joints and len(entries) == 1:
+            return entries, ","
+        if solutions := _solutions(entries):
+            return solutions, "or"
+        words = joints.difference(COMMAS)
+        if len(words) > 1 or joints.issuperset(COMMAS):
+            raise Unreadable  # which entries belong together is not known
+        return _with_exclusions(entries), words.pop() if words else ","
 
     def _alternatives(self) -> list[Node]:
         """An entry, once for each choice of its ± signs. Beside a ∓, they all change together."""
@@ -143,7 +120,8 @@ class _Parser(ExpressionParser):
         places = list(dict.fromkeys(self.double_signs[known:]))
         del self.double_signs[known:]
         signs = [tokens[place] for place in places]
-        if len(places) > _MAX_DOUBLE_SIGNS:
+        is_bound = isinstance(first, Relation) and ("<" in first.signs or "≤" in first.signs)
+        if is_bound or len(places) > _MAX_DOUBLE_SIGNS:
             raise Unreadable
         choices = list(itertools.product("+-", repeat=len(places)))
         if "∓" in signs:
@@ -170,13 +148,11 @@ class _Parser(ExpressionParser):
     def _named(self) -> Node | None:
         """x = ..., f(x) = ..., (x, y) = ... or x ∈ ..., if that is at the cursor."""
         tokens, start = self.tokens, self.at
-        ahead = enumerate(tokens[start : start + _MAX_NAME_TOKENS], start)
+        ahead = enumerate(tokens[start : start + names.MAX_TOKENS], start)
         end = next((index for index, token in ahead if token in _NAMING), start)
-        found = _NAME.fullmatch(" ".join(tokens[start:end]) + " ")
-        if not found or not NOT_NOUNS.isdisjoint(found[0].replace(TEXT, "").lower().split()):
+        if not (found := names.read_name(tokens[start:end])):
             return None
-        name = re.sub(f"[ {{}}{TEXT}]", "", found["name"] or found[0])
-        parameters = tuple((found["parameters"] or "").replace(",", "").split())
+        name, parameters = found
         sign = tokens[end]
         if sign == "≈" and name == "e":
             return None
@@ -184,8 +160,8 @@ class _Parser(ExpressionParser):
         self.at = end + 1
         value = self._entry()
         if isinstance(value, Named):
-            names = sorted([name + str(parameters), value.name + str(value.parameters)])
-            return Named("=".join(names), (), value.value, None)
+            both = sorted([name + str(parameters), value.name + str(value.parameters)])
+            return Named("=".join(both), (), value.value, None)
         right = quantity(value)
         if sign == "∈" and right:
             value, right = SetOperation((value,), ()), None
@@ -237,9 +213,8 @@ class _Parser(ExpressionParser):
         while self.take(":"):
             nodes.append(self._primary())
         parts = _quantities(nodes)
-        time = re.match(r"(\d\d?):([0-5]\d)\b", "".join(tokens[start : start + 3]))
-        is_clock = bool(time and (time[2][0] == "0" or math.gcd(int(time[1]), int(time[2])) > 1))
-        return Ratio(parts, is_clock or parts[-1].mark in ("am", "pm"))
+        is_clock = re.fullmatch(r"[012]?\d:[0-5]\d", "".join(tokens[start : start + 3]))
+        return Ratio(parts, bool(is_clock) or parts[-1].mark in ("am", "pm"))
 
     def _primary(self) -> Node:
         tokens = self.tokens
@@ -249,12 +224,25 @@ class _Parser(ExpressionParser):
             node = self._bracketed(token)
         elif token[:1] == "\\":
             node = self._matrix() if token == r"\begin" else self._named_set()
+        elif token == "-" and tokens[self.at + 1] == r"\begin":
+            self.at += 1
+            node = _scaled(self._matrix(), Quantity(-1))
         elif token[-1:].isalpha():
-            node = self._words()
+            node = (
+                self._point() if token.isupper() and tokens[self.at + 1] == "(" else self._words()
+            )
         if node:
             return node
         value = self.quantity()
         return _scaled(self._matrix(), value) if tokens[self.at] == r"\begin" else value
+
+    def _point(self) -> Node | None:
+        """P(1, 2)."""
+        name = self.next()
+        if self.bracket()[1] and (point := self._bracketed("(")):
+            return Named(name, (), point, None)
+        self.at -= 1
+        return None
 
     def _named_set(self) -> Node | None:
         if self.take(r"\emptyset"):
@@ -277,8 +265,8 @@ class _Parser(ExpressionParser):
         letters = "".join(tokens[start:end]).replace(TEXT, "")
         if letters.lower() == "allrealnumbers":
             return _REALS
-        if len(letters) > 1 and len(tokens[start:end]) > 1 and _is_prose(tokens[start:end]):
-            return Words(letters, None, False)
+        if end - start > 1 and any(len(token) > 2 for token in tokens[start:end]):
+            return Words(letters.lower(), None, False)  # words, and not letters that are spaced out
         return Words(letters, self._quantity_of(tokens[start:end]), tokens[start][0] == TEXT)
 
     def _bracketed(self, opener: str) -> Node | None:
@@ -293,11 +281,15 @@ class _Parser(ExpressionParser):
         if has_comma:
             self.at += 1
             entries = [self._entry()]
-            while self.take(","):
+            while self.take(",") or self.take(";"):
                 entries.append(self._entry())
             closer = self.next()
             if closer not in _BRACKETS[opener]:
                 raise Unreadable
+            for transposed in (["^", "T"], ["^", "{", "T", "}"], ["^", r"\top"]):
+                if opener == "(" and tokens[self.at : self.at + len(transposed)] == transposed:
+                    self.at += len(transposed)
+                    return Ordered(tuple(entries), "column")
             return _ordered(entries, opener + closer)
         is_whole = opener in "({" and tokens[end + 1] in STOPS
         if (is_whole and r"\over" not in tokens and r"\choose" not in tokens) or (
@@ -318,7 +310,7 @@ class _Parser(ExpressionParser):
             self.at += 1
             is_real = not self.take("∈") or self._named_set() is _REALS
             if is_real and (self.take("|") or self.take(":")):
-                return SetOperation((Named(variable, (), self._list(), None),), ())
+                return SetOperation((Named(variable, (), self._list(), None),), ("such that",))
             self.at = start
         return Unordered(tuple(self._entries()[0]), "set")
 
@@ -345,9 +337,27 @@ class _Parser(ExpressionParser):
         return Ordered(tuple(Ordered(tuple(row), "row") for row in rows), "matrix")
 
 
-def _is_prose(tokens: list[str]) -> bool:
-    """Several words, as against letters that are spaced out."""
-    return any(len(token) > 2 for token in tokens)
+def _solutions(entries: list[Node]) -> list[Node] | None:
+    """Groups x = 1, y = 2 or x = 3, y = 4, in which different names each come more than once."""
+    named = [entry for entry in entries if isinstance(entry, Named)]
+    size = len({entry.name for entry in named})
+    if size in (0, 1, len(named)):
+        return None
+    groups = [named[start : start + size] for start in range(0, len(named), size)]
+    if len(named) < len(entries) or any(len({one.name for one in g}) < size for g in groups):
+        raise Unreadable
+    return [Unordered(tuple(group), ",") for group in groups]
+
+
+def _with_exclusions(entries: list[Node]) -> list[Node]:
+    """x ≠ 1, 2 is x ≠ 1, x ≠ 2."""
+    first = entries[0]
+    if not (isinstance(first, Relation) and first.signs == ("≠",)):
+        return entries
+    return [
+        Relation((first.sides[0], entry), first.signs) if isinstance(entry, Quantity) else entry
+        for entry in entries
+    ]
 
 
 def _quantities(nodes: list[Node]) -> tuple[Quantity, ...]:

@@ -11,6 +11,7 @@ from rlhf_kernels._grading.arithmetic import Arithmetic
 from rlhf_kernels._grading.tree import (
     INFINITY,
     MINUS_INFINITY,
+    E,
     Expression,
     Named,
     Node,
@@ -78,6 +79,10 @@ class Region:
             return self._interval(low, high, node.brackets)
         if isinstance(node, Relation):
             return self._inequality(node)
+        if isinstance(node, SetOperation) and node.operators == ("such that",):
+            condition = Region(node.operands[0])  # its variable is its own
+            self.ends += condition.ends
+            return condition.shape
         if isinstance(node, SetOperation):
             return _Operation([self._shape(part) for part in node.operands], list(node.operators))
         if isinstance(node, Unordered) and node.entries:
@@ -88,15 +93,23 @@ class Region:
         if node.joint == "set":
             if not all(map(quantity, node.entries)):
                 raise NotARegion
-        elif node.joint != "or" and not any(isinstance(one, Relation) for one in node.entries):
+        elif node.joint != "or" and not (
+            says_region(node) and all(isinstance(one, Relation | Named) for one in node.entries)
+        ):
             raise NotARegion
-        shapes = [self._shape(entry) for entry in node.entries]
-        return _Operation(shapes, [_OPERATORS[node.joint]] * (len(shapes) - 1))
+        name = _OPERATORS[node.joint]
+        if name == "list" and not all(isinstance(one, Relation) for one in node.entries):
+            name = "cases"
+        return _Operation(
+            [self._shape(one) for one in node.entries], [name] * (len(node.entries) - 1)
+        )
 
     def _inequality(self, node: Relation) -> _Shape:
         sides, signs = node.sides, node.signs
         lone = [index for index, side in enumerate(sides) if type(side.expression) is str]
         subject = 1 if len(sides) == 3 else lone[0] if len(lone) == 1 else None
+        if len(sides) == 3 and _is_length_or_e(sides[1].expression):
+            lone.append(1)
         if subject not in lone or len(sides) > 3 or not says_region(node):
             raise NotARegion
         name = str(sides[subject].expression)
@@ -118,6 +131,13 @@ class Region:
             raise NotARegion
         self.ends += [low, high]
         return Ordered((low, high), brackets)
+
+
+def _is_length_or_e(expression: Expression) -> bool:
+    """Between two bounds, AB is a length and e an eccentricity."""
+    if type(expression) is not tuple or expression[0] != "*":
+        return expression == E
+    return all(type(point) is str and point.isupper() for point in expression[1:])
 
 
 def same_numbers(arithmetic: Arithmetic, first: Region, second: Region) -> bool:
@@ -159,9 +179,13 @@ def _members(shape: _Shape, places: dict[Expression, int]) -> int:
             raise NotARegion  # (3, 1), or [0, ∞]
         return (1 << stop) - (1 << start)
     members = [_members(operand, places) for operand in shape.operands]
-    if "list" in shape.operators:
-        # x > 1, x < 3 means both; x < 1, x > 3 can only mean either.
-        return functools.reduce(operator.and_, members) or functools.reduce(operator.or_, members)
+    # x > 1, x < 3 means both; x < 1, x > 3 and x < 1, x = 3 can only mean either.
+    if "list" in shape.operators and (both := functools.reduce(operator.and_, members)):
+        return both
+    if "list" in shape.operators or "cases" in shape.operators:
+        if sum(members) != functools.reduce(operator.or_, members):
+            raise NotARegion  # some overlap
+        return sum(members)
     if len(set(shape.operators)) > 1 and shape.operators.count("intersection"):
         raise NotARegion  # the order of the operations is not agreed
     result = members[0]

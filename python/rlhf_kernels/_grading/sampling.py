@@ -9,7 +9,7 @@ from fractions import Fraction
 from functools import partial
 
 from rlhf_kernels._grading.arithmetic import Arithmetic, Point, Undefined, Value
-from rlhf_kernels._grading.tree import Expression, Unreadable
+from rlhf_kernels._grading.tree import Expression, Unreadable, parts
 
 MAX_VARIABLES = 16
 _MIN_AGREEMENTS = 2
@@ -143,9 +143,15 @@ class _Pair:
                     return False
             except Undefined:
                 continue
-        if agreements < _MIN_AGREEMENTS:
+        first, second = map(self._unturned, self._expressions)
+        if agreements < _MIN_AGREEMENTS or first != second:
             raise Unreadable
         return True
+
+    def _unturned(self, expression: Expression) -> int:
+        """How many absolute values showed no corner: |x^2 - 7x + 12| has one between the points."""
+        signs = self._arithmetic.signs
+        return sum(len(signs.get(part, ())) == 1 for part in parts(expression)) if signs else 0
 
     def _rows(self) -> Iterator[Sequence[Fraction | int]]:
         varying, count = self._survey.varying, len(self.names)

@@ -34,7 +34,7 @@ _SYNONYMS = {
     "*": r"\cdot \times \ast × · ⋅ ∙ • ∗",
     "/": r"\div ÷ ⁄ ∕",
     "^": "**",
-    "=": "==",
+    "=": r"== \equiv",
     "<": r"\lt",
     ">": r"\gt",
     "≤": r"\le \leq \leqslant \leqq <= ⩽ ≦",
@@ -46,7 +46,7 @@ _SYNONYMS = {
     "∈": r"\in",
     "°": r"\circ \degree \textdegree ∘",
     "%": r"\%",
-    ",": "; 、",
+    ",": "、",
     ":": r"\colon ∶",
     "|": r"\vert \lvert \rvert \mid ∣",
     "'": r"\prime ′ ’",
@@ -58,7 +58,7 @@ _SYNONYMS = {
     r"\$": r"\textdollar",
     "€": r"\euro",
     "£": r"\pounds",
-    r"\frac": r"\dfrac \tfrac \cfrac",
+    r"\frac": r"\dfrac \tfrac \cfrac \nicefrac",
     r"\binom": r"\dbinom \tbinom",
     r"\sqrt": "√",
     r"\infty": "∞",
@@ -84,10 +84,12 @@ _SYNONYMS = {
 }
 _BLANK, _SIZE, _STYLE, _PROSE = "blank", "size", "style", "prose"
 _LAYOUT = {
-    _BLANK: r"$ ~ \( \) \[ \] \, \; \: \! \quad \qquad \thinspace \displaystyle \textstyle \rm \bf",
+    _BLANK: r"$ ~ \( \) \[ \] \, \; \: \! \quad \qquad \thinspace \displaystyle \textstyle \rm \bf "
+    r"\large \Large \therefore",
     _SIZE: r"\left \right \middle \big \Big \bigg \Bigg \bigl \bigr \Bigl \Bigr \biggl \biggr",
     _STYLE: r"\mathbf \boldsymbol \bm \mathit \boxed \fbox \underline",
-    _PROSE: r"\text \textbf \textit \textrm \textnormal \mbox \mathrm \operatorname \emph \units",
+    _PROSE: r"\text \textbf \textit \textrm \textsf \textnormal \mbox \mathrm \emph "
+    r"\operatorname \units \texttt \mathsf",
 }
 # What each piece of the text stands for, where that is not itself.
 _MEANINGS = {
@@ -103,11 +105,11 @@ _CALLS = ("sec", "min", "max")
 
 _PIECE = re.compile(
     r"(\s*)((?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3}(?![0-9]))?"
-    r"|[A-Za-zÀ-ÖØ-öø-ɏЀ-ӿ]+|\\[A-Za-z]+|\\.|[<>=]=|(?<=\s)!=|\*\*|\+/?-|\S)",
+    r"|(?:sin|cos|tan|ln)(?=[xA-C]\b)|[A-Za-zÀ-ÖØ-öø-ɏЀ-ӿ]+|\\[A-Za-z]+|\\.|[<>=]=|(?<=\s)!=|\*\*|\+/?-|\S)",
     re.DOTALL,
 )
 _LEAD_IN = re.compile(
-    r"(?:(?:so|thus|therefore|hence),?\s+)?(?:(?:the|my)\s+)?(?:(?:final|correct)\s+)?"
+    r"(?:so|thus|therefore|hence)\b,?|(?:(?:the|my)\s+)?(?:(?:final|correct)\s+)?"
     r"(?:(?:answer|result|solution|option|choice)s?(?:\s+(?:is|are)\b\s?:?|\s?:)|(?:option|choice)\s)",
     re.IGNORECASE,
 )
@@ -118,7 +120,7 @@ _LEAD_WORDS = frozenset(
     for in_text in (False, True)
 )
 _SIGN_OFF = "I hope it is correct."
-_BOLD = re.compile(r"(?<![^\s$(:])\*\*(?=\S)(.*?)\*\*", re.DOTALL)
+_BOLD = re.compile(r"(?<![^\s$(:])\*\*(?=\S)(.*?)\*\*(?![0-9])", re.DOTALL)
 _TIME_OF_DAY = re.compile(r"(?<![A-Za-z])([ap])\.\s?m\b\.?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[,}! ][0-9]{3}")
 _THOUSANDS = re.compile(
@@ -130,7 +132,33 @@ _REPEATING = re.compile(
     r"(\\(?:overline|bar) ?(?:\{[0-9]+\}|[0-9](?![0-9]))|\\dot ?(?:\{[0-9]\}|[0-9])"
     r"(?:[0-9]*\\dot ?(?:\{[0-9]\}|[0-9]))?)"
 )
-_SCRIPTS = re.compile("([⁰¹²³⁴-⁻ⁿⁱ]+)|([₀-₋ₙ]+)|([¼-¾⅐-⅞])")
+_SCRIPTS = re.compile("([⁰¹²³⁴-⁻ⁿⁱʰʲʳʷʸˡˢˣᴬ-ᵡᶜᶠᶻ]+)|([₀-₋ₐ-ₜᵢ-ᵪⱼ]+)|([¼-¾⅐-⅞])")
+# ①③ picks two statements, and is not 13.
+_NOT_ENCLOSED = re.compile("[^①-⓿]+")
+# A sign that the pattern is worth trying, the pattern, and the plainer LaTeX for it.
+_REWRITES = [
+    (sign, re.compile(pattern, re.DOTALL), plainer)
+    for sign, pattern, plainer in [
+        ("{}", r"\{\}(?=\^)", ""),
+        ("log", r"\blog(2|10)\(", r"log_{\1}("),
+        ("}_", r"(?<![\w}^])\{([A-Za-z])\}_", r" \1_"),
+        (r"\rm", r"\{\\rm\b|\\rm ?\{", r"\\mathrm{"),
+        (r"\hspace", r"\\hspace\{[^{}]*\}", " "),
+        ("color", r"\\textcolor\{\w+\}|\\color\{\w+\}(?=\{)", r"\\mathbf"),
+        ("color", r"\\color\{\w+\}", ""),
+        (r"\not", r"\\not ?=", "≠"),
+        (" cent", r"\bper cent\b", "percent"),
+        ("\\\\[", r"\\\\\[[0-9.]+[a-z]{2}\]", r"\\\\"),
+        (r"{\text", r"\\frac\{(\\text\{[ a-z]+\})\}\{(\\text\{[ a-z]+\}(?:\^2)?)\}", r" \1/\2"),
+    ]
+]
+_SYSTEM = re.compile(
+    r"(?:\\begin\{cases\}|\\left ?\\\{\s?\\begin\{(?:array\}\{l|aligned)\})(.*?)"
+    r"\\end\{\w+\}(?:\s?\\right\.)?",
+    re.DOTALL,
+)
+_CROSS_PRODUCT = re.compile(r"(?:\\times|×)(?= ?\(?\\(?:vec|overrightarrow|mathbf ?\{?[A-Za-z]))")
+_DEGREES = str.maketrans("º˚", "°°")
 _LETTERS = {
     **{0x3B1 + index: f"\\{name} " for index, name in enumerate(GREEK)},
     **{0x391 + index: f"\\{name.title()} " for index, name in enumerate(GREEK)},
@@ -191,13 +219,21 @@ def tokenize(text: str, literal: bool = False) -> Tokens:
         if token:
             tokens.append(token)
         previous = meaning
-    if tokens and tokens[-1] == ".":
+    if tokens and tokens[-1] in (".", ",", ";"):
         tokens.pop()
     if groups or not 0 < len(tokens) <= MAX_TOKENS:
         raise Unreadable
     if tokens[0] in _LEAD_WORDS and (start := _after_lead_in(tokens)):
         tokens, spaced = tokens[start:], {index - start for index in spaced}
     return Tokens(tokens, spaced, is_ambiguous)
+
+
+def folded(letters: str) -> str:
+    """A word in lower case. Letters that may be variables, such as Mg or nRT, keep their case."""
+    lower = letters.lower()
+    is_word = len(letters) > 2 and not (letters.isascii() and set(lower).isdisjoint("aeiouy"))
+    is_regular = letters.istitle() or letters.isupper()
+    return lower if is_regular and (is_word or lower in ("no", "up", "am", "pm")) else letters
 
 
 def _after_lead_in(tokens: list[str]) -> int:
@@ -214,9 +250,16 @@ def _respelled(text: str, literal: bool) -> tuple[str, bool]:
     """Rewrites what spans several tokens. Also says whether a comma can be read in two ways."""
     if not text.isascii():
         text = _SCRIPTS.sub(_script, text).replace("\N{DOUBLE-STRUCK CAPITAL R}", r"\mathbb{R}")
-        text = unicodedata.normalize("NFKC", text.replace("º", "°")).translate(_LETTERS)
+        text = _NOT_ENCLOSED.sub(_plain, text.translate(_DEGREES)).translate(_LETTERS)
         if len(text) > 2 * MAX_LENGTH:
             raise Unreadable
+    for sign, pattern, plainer in _REWRITES:
+        if sign in text:
+            text = pattern.sub(plainer, text)
+    if r"\begin" in text:
+        text = _SYSTEM.sub(_listed, text)
+    if r"\vec" in text or r"\mathbf" in text or "arrow" in text:
+        text = _CROSS_PRODUCT.sub(r"\\cross ", text)  # which is not read, as it does not commute
     if "**" in text:
         text = _BOLD.sub(r"\1", text)
     if "." in text:
@@ -240,8 +283,19 @@ def _respelled(text: str, literal: bool) -> tuple[str, bool]:
     return text, is_ambiguous
 
 
+def _listed(system: re.Match[str]) -> str:
+    """Equations under a brace, as a list. A function that is defined in pieces stays as it is."""
+    rows = [row.strip(" \n,") for row in system[1].replace("&=", "=").split(r"\\") if row.strip()]
+    is_system = all(row.count("=") == 1 and "&" not in row and "," not in row for row in rows)
+    return ", ".join(rows) if is_system else system[0]
+
+
+def _plain(found: re.Match[str]) -> str:
+    return unicodedata.normalize("NFKC", found[0])
+
+
 def _script(found: re.Match[str]) -> str:
-    plain = unicodedata.normalize("NFKC", found[0])
+    plain = _plain(found)
     if found[3]:
         return r"\frac{" + plain.replace("\N{FRACTION SLASH}", "}{") + "}"
     return ("^{" if found[1] else "_{") + plain + "}"

@@ -12,6 +12,7 @@ Expression: TypeAlias = int | Fraction | str | tuple[Any, ...]
 
 PI, E, IMAGINARY_UNIT, INFINITY = ("pi",), ("e",), ("i",), ("infinity",)
 MINUS_INFINITY = ("-", INFINITY)
+CHOICES = frozenset("ABCDEFGH")
 
 
 class Unreadable(Exception):
@@ -53,7 +54,7 @@ class Qualified:
 
 @dataclass(slots=True, unsafe_hash=True)
 class Ratio:
-    """2:3, or a time of day, which may not be scaled."""
+    """2:3; or 4:30, which may be a time of day."""
 
     parts: tuple[Quantity, ...]
     is_clock: bool
@@ -77,7 +78,10 @@ class Unordered:
 
 @dataclass(slots=True, unsafe_hash=True)
 class SetOperation:
-    """Sets, with "union", "intersection" or "difference" between each two, from left to right."""
+    """Sets, with "union", "intersection" or "difference" between each two, from left to right.
+
+    {x | x > 2} is the one operand x = (x > 2), with "such that".
+    """
 
     operands: tuple[Node, ...]
     operators: tuple[str, ...]
