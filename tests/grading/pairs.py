@@ -105,6 +105,8 @@ EQUAL = _pairs(
     k\pi, k \in Z ~ \pi k, k \in \mathbb{Z} ¦ mg(1+a) ~ mg+mga ¦ sinx ~ \sin x ¦ sqrt(2)x ~ x\sqrt2
     2^{2020}\sqrt2 ~ \sqrt2 \cdot 2^{2020} ¦ \textcolor{red}{5} ~ 5 ¦ 5 \pmod 7 ~ 5 \pmod{7}
     251_8 ~ 251_{(8)} ¦ 101_{\text{two}} ~ 101_2 ¦ 2|x^2+1| ~ |2x^2+2| ¦ \hbar\omega ~ ω\hbar
+    \frac12 \text{ or } 50\% ~ 0.5 ¦ \frac{3^{100}\pi}{2} ~ \frac{\pi}{2}3^{100} ¦ log2(8) ~ 3
+    \therefore x = \Large 5, ~ 5 ¦ 30˚ ~ 30^\circ ¦ 12\hspace{2pt}\rm{cm} ~ 12 cm
     """,
     units=r"""
     20 \text{ cups of feed} ~ 20 ¦ \$18 \text{ each} ~ 18 ¦ \$18/\text{day} ~ 18 ¦ 18€ ~ €18
@@ -189,12 +191,12 @@ UNEQUAL = _pairs(
     lookalikes=r"""
     (1)(3) ~ (3) ¦ (1) \sqrt3 ~ \sqrt3 ¦ ⑴⑶ ~ ⑶ ¦ ①③ ~ 13 ¦ 0.1(6) ~ 0.6 ¦ 2ᵏ ~ 2k ¦ **2**3 ~ 23
     10-15 ~ 20-25 ¦ 1-3-2 ~ 1-2-3 ¦ [n/2+1] ~ n/2+1 ¦ Mg ~ mg ¦ qE ~ Qe ¦ GMm/2r ~ Gmm/2r ¦ r ~ (R)
-    5\text{ meV} ~ 5\text{ MeV} ¦ 5\text{ Nm} ~ 5\text{ nm} ¦ £5 ~ 5 lb ¦ \$5\text{K} ~ 5 ¦ 2 m a ~ 2
+    5\text{ meV} ~ 5\text{ MeV} ¦ 5\text{ Nm} ~ 5\text{ nm} ¦ £5 ~ 5 lb ¦ \$5\text{K} ~ 5
     3 \text{ sixteenths} ~ 3 ¦ 1 \text{ cannot work} ~ 1 ¦ 1 \text{ rejected} ~ 1 ¦ 1 sinx ~ 1
     \frac12 mg ~ \frac12 ¦ 4 s^2 ~ 4 ¦ \frac13 \pi hr^2 ~ \pi/3 ¦ 2\pi rd ~ 2\pi ¦ 5_{or 6} ~ 5
     F(n+1)+F(n-1) ~ F(n+2)+F(n-2) ¦ P(-x) ~ -Px ¦ \Gamma(1/2) ~ 2\Gamma(1/4) ¦ C(5,2) ~ P(5,2)
     \vec a\times\vec b ~ \vec b\times\vec a ¦ \vec a\cdot\vec b ~ \vec a\times\vec b
-    |x^2-7x+12| ~ x^2-7x+12 ¦ |x^2-0.01| ~ x^2-0.01
+    |x^2-7x+12| ~ x^2-7x+12 ¦ |x^2-0.01| ~ x^2-0.01 ¦ 2 m a ~ 2 ¦ 0.33 or 1/3 ~ 1/3
     """,
 )
 

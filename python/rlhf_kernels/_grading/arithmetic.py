@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 # A unit of work is about a microsecond on a slow core.
 BUDGET = 20_000
 # Bits of precision, and the work of a function such as ln, with nothing yet in mpmath's caches.
-_PRECISIONS = {256: 150, 768: 700, 2048: 3000}
+_PRECISIONS = {256: 150, 768: 700, 2048: 3000, 4096: 7000}
 _SPARE_BITS = 160
 _ORDINARY_BITS = 12
 _EXACT = (int, Fraction)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
-from rlhf_kernels._grading import regions, sampling
+from rlhf_kernels._grading import kinds, regions, sampling
 from rlhf_kernels._grading.arithmetic import Arithmetic, Undefined
 from rlhf_kernels._grading.spelling import TRIGONOMETRY, folded
 from rlhf_kernels._grading.tree import (
@@ -37,8 +36,6 @@ from rlhf_kernels._grading.tree import (
 
 _EXACT = (int, Fraction)
 _INFINITIES = (INFINITY, MINUS_INFINITY)
-_VECTORS = ("row", "column", "<>")
-_FAMILIES = ("abcd", "pqr", "xyz")
 # How far the right of ≈ may be from the left.
 _APPROXIMATELY = Fraction(1, 20)
 
@@ -96,7 +93,7 @@ class Comparison:
         return b not in _INFINITIES and sampling.same_function(self._arithmetic, a, b, rtol)
 
     def _concluded(self, node: Node) -> Node:
-        """The value of a true chain such as 6/2 = 3 or √2 ≈ 1.41; or the only entry of {6}."""
+        """The value of a true chain such as 6/2 = 3 or √2 ≈ 1.41, of {6}, or of "1/2 or 0.5"."""
         if isinstance(node, Named) and isinstance(node.value, Relation):
             return Named(node.name, node.parameters, self._concluded(node.value), None)
         if isinstance(node, Unordered) and len(node.entries) == 1:
@@ -106,6 +103,10 @@ class Comparison:
                 value and variables(value.expression)
             )
             return node if is_set else node.entries[0]
+        if isinstance(node, Unordered) and node.joint == "or" and len(node.entries) == 2:
+            first, second = node.entries
+            if isinstance(first, Quantity) and isinstance(second, Quantity):
+                return first if self._same_quantity(first, second, 0) else node
         if not isinstance(node, Relation) or not {"=", "≈"}.issuperset(node.signs):
             return node
         exact = len(list(itertools.takewhile("=".__eq__, node.signs)))
@@ -114,7 +115,11 @@ class Comparison:
                 return node
         marks = [side.mark for side in node.sides if side.mark]
         value = node.sides[exact]
-        return value if value.mark or "%" in marks or "°" in marks else _marked(value, marks)
+        return (
+            value
+            if value.mark or not marks or "%" in marks or "°" in marks
+            else Quantity(value.expression, marks[-1])
+        )
 
     def _stated(self, answer: Relation) -> Quantity | None:
         """The 6 of m + n = 6, of tan x = 6 or of 6 = x. But 2x = 6 is a step on the way to one."""
@@ -133,7 +138,11 @@ class Comparison:
         """Like a mark, a domain on one side only is dropped; but it changes an inequality."""
         domains = {node.domain for node in (a, b) if isinstance(node, Qualified)}
         first, second = (node.value if isinstance(node, Qualified) else node for node in (a, b))
-        if type(a) is not type(b) and domains != {"real"} and _bounds_a_variable(first, second):
+        if (
+            type(a) is not type(b)
+            and domains != {"real"}
+            and kinds.bounds_a_variable(first, second)
+        ):
             return False
         return len(domains) == 1 and self.same(first, second)
 
@@ -142,8 +151,8 @@ class Comparison:
         if isinstance(a, Option) and isinstance(b, Option):
             return a.letter == b.letter and self.same(a.value, b.value)
         if isinstance(b, Option):
-            return self.same(a, b.letter if _is_letter(a) else b.value)
-        return isinstance(a, Option) and not _is_letter(b) and self.same(a.value, b)
+            return self.same(a, b.letter if kinds.is_letter(a) else b.value)
+        return isinstance(a, Option) and not kinds.is_letter(b) and self.same(a.value, b)
 
     def _same_of_a_kind(self, a: Node, b: Node) -> bool:
         if isinstance(a, Quantity) and isinstance(b, Quantity):
@@ -153,28 +162,29 @@ class Comparison:
                 return a.letters.lower() == b.letters.lower()
             return folded(a.letters) == folded(b.letters)
         if isinstance(a, Ordered) and isinstance(b, Ordered):
-            return _brackets_agree(a, b) and self._by_usual_place(a, b)
+            return kinds.brackets_agree(a, b) and self._by_usual_place(a, b)
         if isinstance(a, Unordered) and isinstance(b, Unordered):
             return self._same_list(a, b)
         if isinstance(a, Named) and isinstance(b, Named):
             return self._same_named(a, b)
         if isinstance(a, Relation) and isinstance(b, Relation):
             # 2x + 1 > 5 is the question to which x > 2 is the answer.
-            return _is_solved(a) == _is_solved(b) and self._same_relation(a, b)
+            return kinds.is_solved(a) == kinds.is_solved(b) and self._same_relation(a, b)
         return isinstance(a, Ratio) and isinstance(b, Ratio) and self._same_ratio(a, b)
 
     def _same_across_kinds(self, a: Node, b: Node) -> bool:
-        """Writes one side as the other is written, where that leaves no doubt."""
-        if (other := _rewritten(a, like=b)) is not None:
+        if (other := kinds.written_like(a, like=b)) is not None:
             return self.same(other, b)
-        other = _rewritten(b, like=a)
+        other = kinds.written_like(b, like=a)
         return other is not None and self.same(a, other)
 
     def _by_place(self, a: Sequence[Node], b: Sequence[Node]) -> bool:
         return len(a) == len(b) and all(map(self.same, a, b))
 
     def _by_usual_place(self, a: Ordered | Unordered, b: Ordered | Unordered) -> bool:
-        return _is_out_of_order(a) == _is_out_of_order(b) and self._by_place(a.entries, b.entries)
+        return kinds.is_out_of_order(a) == kinds.is_out_of_order(b) and self._by_place(
+            a.entries, b.entries
+        )
 
     def _in_any_order(self, a: Sequence[Node], b: Sequence[Node]) -> bool:
         if len(a) != len(b):
@@ -202,22 +212,24 @@ class Comparison:
         # Between roots, "or" and "and" mean the same. Between conditions or choices they do not.
         if (a.joint == "or") != (b.joint == "or") and (
             regions.says_region(a)
-            or _is_system(a)
-            or _is_system(b)
-            or all(map(_is_choice, a.entries))
+            or kinds.is_system(a)
+            or kinds.is_system(b)
+            or all(map(kinds.is_choice, a.entries))
         ):
             return False
         # x = 1, y = 2 is not the bare list 2, 1.
-        if any(_is_system(one) and not _has_names(two) for one, two in ((a, b), (b, a))):
+        if any(kinds.is_system(one) and not kinds.has_names(two) for one, two in ((a, b), (b, a))):
             return "set" not in (a.joint, b.joint) and self._by_usual_place(a, b)
         names = [{one.name for one in node.entries if isinstance(one, Named)} for node in (a, b)]
         if sorted(map(len, names)) == [1, len(a.entries)]:
-            return self._in_any_order(_as_roots(a), _as_roots(b))
+            return self._in_any_order(kinds.as_roots(a), kinds.as_roots(b))
         return self._in_any_order(a.entries, b.entries)
 
     def _same_named(self, a: Named, b: Named) -> bool:
         if {(a.name, a.parameters), (b.name, b.parameters)} == {("y", ()), ("f", ("x",))}:
-            return not (_is_implicit(a) or _is_implicit(b)) and self.same(a.value, b.value)
+            return not (kinds.is_implicit(a) or kinds.is_implicit(b)) and self.same(
+                a.value, b.value
+            )
         if a.name != b.name:
             return bool(a.equation and b.equation and self._same_relation(a.equation, b.equation))
         if a.parameters == b.parameters:
@@ -247,7 +259,7 @@ class Comparison:
             return True
         if (a.is_clock and b.is_clock) or any(part.mark for part in a.parts + b.parts):
             return False
-        return self._by_place(_over_last(a), _over_last(b))
+        return self._by_place(kinds.over_last(a), kinds.over_last(b))
 
     def _same_region(self, a: Node, b: Node) -> bool:
         try:
@@ -263,126 +275,12 @@ class Comparison:
         return regions.same_numbers(self._arithmetic, first, second)
 
 
-def _rewritten(node: Node, like: Node) -> Node | None:
-    if isinstance(node, Named):
-        if isinstance(like, Relation):
-            return node.equation
-        if isinstance(like, Unordered) and _is_system(like):
-            return _as_system(node)
-        return None if _is_implicit(node) or _is_out_of_order(node) else node.value
-    if isinstance(node, Words):
-        letters = list(node.letters)
-        if isinstance(like, Unordered) and node.letters.isupper() and letters == sorted(letters):
-            return Unordered(tuple(Words(one, Quantity(one), True) for one in letters), ",")  # ACD
-        return node.product if isinstance(like, Quantity | Ratio) else None
-    if isinstance(node, Ratio) and isinstance(like, Quantity):
-        top, bottom = node.parts[0].expression, node.parts[-1].expression
-        is_reduced = type(top) is int and type(bottom) is int and math.gcd(top, bottom) == 1
-        is_plain = len(node.parts) == 2 and not any(part.mark for part in node.parts)
-        return _over_last(node)[0] if is_plain and (is_reduced or not node.is_clock) else None
-    if isinstance(node, Unordered) and isinstance(like, Ordered) and node.joint in (",", "and"):
-        has_names = any(isinstance(entry, Named) for entry in node.entries)
-        # Two bare numbers in brackets may be an interval.
-        if _is_system(node) or (not has_names and len(node.entries) > 2 and node.joint == ","):
-            return Ordered(node.entries, "()")
-    return None
-
-
-def _as_system(node: Named) -> Node | None:
-    """(x, y) = (1, 2) as x = 1, y = 2."""
-    names, value = node.name[1:-1].split(","), node.value
-    if node.name[0] != "(" or not isinstance(value, Ordered) or len(value.entries) != len(names):
-        return None
-    pairs = zip(names, value.entries, strict=True)
-    return Unordered(tuple(Named(name, (), quantity(x) or x, None) for name, x in pairs), ",")
-
-
-def _is_system(node: Unordered) -> bool:
-    """Whether the entries are given to different names. x_1 and x_2 are roots of one."""
-    names = {_unnumbered(entry.name) for entry in node.entries if isinstance(entry, Named)}
-    return len(names) > 1
-
-
-def _has_names(node: Unordered) -> bool:
-    return all(isinstance(entry, Named | Relation) for entry in node.entries)
-
-
-def _is_implicit(node: Named) -> bool:
-    """x = 2x - 3 is an equation, and does not give x."""
-    sides = node.equation.sides if node.equation else ()
-    return bool(sides and variables(sides[0].expression) & variables(sides[1].expression))
-
-
-def _is_out_of_order(node: Node) -> bool:
-    """Whether names such as y, x show that the places are not the usual ones."""
-    if isinstance(node, Ordered | Unordered):
-        names = [entry.name for entry in node.entries if isinstance(entry, Named)]
-    else:
-        names = node.name[1:-1].split(",") if isinstance(node, Named) else []
-    letters = {name[:1] for name in names}
-    is_family = len(letters) == 1 or any(letters <= set(family) for family in _FAMILIES)
-    return (
-        is_family and names != sorted(names) and all(len(n.partition("_")[0]) == 1 for n in names)
-    )
-
-
-def _as_roots(node: Unordered) -> Sequence[Node]:
-    """x_1 = 1, x_2 = 3 as x = 1, x = 3."""
-    return [
-        Named(_unnumbered(one.name), one.parameters, one.value, None)
-        if isinstance(one, Named)
-        else one
-        for one in node.entries
-    ]
-
-
-def _unnumbered(name: str) -> str:
-    return name[:-2] if name[-2:-1] == "_" and name[-1].isdigit() else name
-
-
-def _bounds_a_variable(*nodes: Node) -> bool:
-    return any(isinstance(node, Relation) or regions.says_region(node) for node in nodes)
-
-
-def _is_solved(relation: Relation) -> bool:
-    """Whether it is an inequality that bounds one variable by constants."""
-    varying = [side.expression for side in relation.sides if variables(side.expression)]
-    return regions.says_region(relation) and len(varying) == 1 and type(varying[0]) is str
-
-
-def _is_letter(node: Node) -> bool:
-    return isinstance(node, Words) and len(node.letters) == 1
-
-
-def _is_choice(node: Node) -> bool:
-    return isinstance(node, Words) and node.letters in CHOICES
-
-
-def _brackets_agree(a: Ordered, b: Ordered) -> bool:
-    kinds = {a.brackets, b.brackets}
-    if len(kinds) == 1:
-        return True
-    if not kinds <= {"()", "[]", *_VECTORS} or kinds == {"row", "column"}:
-        return False
-    # (1, 2) and [1, 2] are different intervals.
-    return len(a.entries) > 2 or kinds != {"()", "[]"}
-
-
 def _as_number(value: Quantity) -> Expression:
     if value.mark == "°":
         return radians(value.expression)
     return quotient(value.expression, 100) if value.mark else value.expression
 
 
-def _marked(value: Quantity, marks: list[str]) -> Quantity:
-    return Quantity(value.expression, marks[-1]) if marks else value
-
-
 def _differences(relation: Relation) -> list[Expression]:
     pairs = itertools.pairwise(side.expression for side in relation.sides)
     return [("+", left, negated(right)) for left, right in pairs]
-
-
-def _over_last(ratio: Ratio) -> list[Quantity]:
-    *others, last = (part.expression for part in ratio.parts)
-    return [Quantity(quotient(part, last)) for part in others]

@@ -8,7 +8,8 @@ from fractions import Fraction
 from rlhf_kernels._grading import marks
 from rlhf_kernels._grading.cursor import STOPS, Cursor
 from rlhf_kernels._grading.numerals import MAX_DIGITS
-from rlhf_kernels._grading.spelling import FUNCTIONS, GREEK, TEXT, TRIGONOMETRY
+from rlhf_kernels._grading.rewriting import GREEK
+from rlhf_kernels._grading.spelling import FUNCTIONS, TEXT, TRIGONOMETRY
 from rlhf_kernels._grading.tree import (
     IMAGINARY_UNIT,
     INFINITY,
@@ -27,7 +28,7 @@ LETTERS = frozenset(["\\" + name for name in [*GREEK, *map(str.title, GREEK), "e
     r"\pi"
 }
 DECORATIONS = frozenset(
-    [r"\overline", r"\vec", r"\hat", r"\widehat", r"\tilde", r"\angle", r"\triangle", r"\mathbb"]
+    r"\overline \vec \hat \widehat \tilde \dot \angle \triangle \mathbb \mathcal".split()
 )
 CONSTANTS: dict[str, Expression] = {r"\pi": PI, "e": E, "i": IMAGINARY_UNIT, r"\infty": INFINITY}
 MAX_PRODUCT_LETTERS = 4
