@@ -18,6 +18,7 @@ from tabulate import tabulate
 import rlhf_kernels as rk
 from bench import labelled_answers
 from bench.worst_answers import WORST
+from rlhf_kernels.integrations.verl import compute_score
 
 RESPONSE_BYTES = 4096
 RESPONSES = 5000
@@ -48,7 +49,8 @@ def responses_per_second(before: str, after: str, answer: str) -> float:
 
 def cost(response: str, reference: str) -> tuple[float, float]:
     """The milliseconds of the first call, and the megabytes that a second one allocates."""
-    call = partial(rk.grade, [response], [reference], extract="line")
+    # verl's function also looks for the last turn.
+    call = partial(compute_score, "math", response, reference, extract="line")
     start = perf_counter()
     call()
     seconds = perf_counter() - start

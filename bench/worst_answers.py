@@ -60,6 +60,7 @@ _ANSWERS = {
 }
 _PIECES = ["{", "{}", r"\boxed", r"\boxed{", r"\boxed{2}", r"\boxed 2", r"\fbox{}", "\\\\", "\n"]
 _PIECES += ["A:\n", "<tool_response>", "</think>", "<answer>", "**", " "]
+_PIECES += ["user ", "user\n", "user assistant\n"]
 
 WORST = {
     **{name: (rf"\boxed{{{answer}}}", one) for name, (answer, one) in _ANSWERS.items()},

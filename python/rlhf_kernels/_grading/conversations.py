@@ -5,6 +5,7 @@ The commands and every trainer's reward function go through `last_turn`.
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,15 +13,22 @@ from typing import Any, NamedTuple
 from rlhf_kernels._grading.finding import without_tool_output
 from rlhf_kernels._grading.formats import END_THINK, THINK
 
-# A rollout that was decoded whole keeps each turn's role, with or without its special tokens.
-_END_OF_HEADER = r"(?:<\|end_header_id\|>)?\r?\n"
-_OTHERS = f"(?:user|tool|ipython){_END_OF_HEADER}"
-_LAST_ASSISTANT = re.compile(rf"(?s:.*)(?<![ \t])assistant{_END_OF_HEADER}")
+_OTHERS = ("user", "tool", "ipython")
+
+
+def _header(roles: Sequence[str], not_after: str) -> str:
+    """A rollout that was decoded whole keeps each turn's role, with or without special tokens."""
+    # The role comes first in the pattern, which lets the search skip ahead to it.
+    names = "|".join(f"{role}(?<!{not_after}{role})" for role in roles)
+    return rf"(?:{names})(?:<\|end_header_id\|>)?\r?\n"
+
+
+_LAST_ASSISTANT = re.compile("(?s:.*)" + _header(["assistant"], r"[ \t]"))
 # A role may be glued to the end of the turn before it. Without a reply after it, that is too little
 # to tell it from /home/user.
-_ANY_OTHER = re.compile(rf"(?<![ \t]){_OTHERS}")
-_BETWEEN_TURNS = r"<\|im_end\|>\n?<\|im_start\|>|<\|eot_id\|><\|start_header_id\|>"
-_NEXT_OTHER = re.compile(rf"(?:{_BETWEEN_TURNS}|(?<![^\n>}}])){_OTHERS}")
+_ANY_OTHER = re.compile(_header(_OTHERS, r"[ \t]"))
+_NEXT_OTHER = re.compile(_header(_OTHERS, r"[^\n>}]"))
+_BETWEEN_TURNS = ("<|im_end|>\n<|im_start|>", "<|eot_id|><|start_header_id|>")
 
 
 class Turn(NamedTuple):
@@ -69,11 +77,12 @@ def _text_parts(content: object) -> str:
 
 
 def _last_in_transcript(transcript: str) -> Turn:
-    if not any(role in transcript for role in ("user", "tool", "ipython")):
+    if not any(role in transcript for role in _OTHERS):
         return Turn(transcript)
     # First, so that a tool's output cannot pose as a turn.
     text = without_tool_output(transcript)
     header = _LAST_ASSISTANT.match(text)
     start = header.end() if header and _ANY_OTHER.search(text, 0, header.end()) else 0
-    following = _NEXT_OTHER.search(text, start)
-    return Turn(text[start : following.start() if following else None], is_whole=start > 0)
+    if following := _NEXT_OTHER.search(text, start):
+        text = functools.reduce(str.removesuffix, _BETWEEN_TURNS, text[: following.start()])
+    return Turn(text[start:], is_whole=start > 0)
