@@ -106,6 +106,7 @@ EQUAL = _pairs(
     2^{2020}\sqrt2 ~ \sqrt2 \cdot 2^{2020} ¦ \textcolor{red}{5} ~ 5 ¦ 5 \pmod 7 ~ 5 \pmod{7}
     251_8 ~ 251_{(8)} ¦ 101_{\text{two}} ~ 101_2 ¦ 2|x^2+1| ~ |2x^2+2| ¦ \hbar\omega ~ ω\hbar
     \frac12 \text{ or } 50\% ~ 0.5 ¦ \frac{3^{100}\pi}{2} ~ \frac{\pi}{2}3^{100} ¦ log2(8) ~ 3
+    \sqrt{(ab-cd)^2+(ap-cq)^2+(bq-dp)^2+m^2n^2}/2 ~ \sqrt{(cd-ab)^2+(ap-cq)^2+(bq-dp)^2+m^2n^2}/2
     \therefore x = \Large 5, ~ 5 ¦ 30˚ ~ 30^\circ ¦ 12\hspace{2pt}\rm{cm} ~ 12 cm
     """,
     units=r"""

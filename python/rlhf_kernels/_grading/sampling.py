@@ -90,17 +90,16 @@ def proportional(
 
 
 def _only_difference(first: Expression, second: Expression) -> tuple[Expression, Expression] | None:
-    """The smallest two parts outside of which the expressions are alike, unless that is all."""
-    found = None
-    while type(first) is type(second) is tuple and (first[0], len(first)) == (
-        second[0],
-        len(second),
-    ):
+    """The arguments of one root or function, if the expressions are alike in all else."""
+    while type(first) is type(second) is tuple and len(first) == len(second):
+        operator = first[0]
         differences = [(a, b) for a, b in zip(first, second, strict=True) if a != b]
-        if len(differences) != 1:
+        if operator != second[0] or len(differences) != 1:
             break
-        first, second = found = differences[0]
-    return found
+        first, second = differences[0]
+        if operator not in ("+", "-", "*", "1/"):
+            return first, second
+    return None
 
 
 class _Pair:
