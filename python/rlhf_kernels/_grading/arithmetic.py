@@ -16,7 +16,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import mpmath
 
-from rlhf_kernels._grading.tree import Expression, Unreadable, variables
+from rlhf_kernels._grading.tree import EXACT, Expression, Unreadable, variables
 
 # An int or a Fraction, which are exact, or mpmath's real or complex number.
 Value: TypeAlias = Any
@@ -29,9 +29,6 @@ BUDGET = 20_000
 _PRECISIONS = {256: 150, 768: 700, 2048: 3000, 4096: 7000}
 _SPARE_BITS = 160
 _ORDINARY_BITS = 12
-_EXACT = (int, Fraction)
-_INVERSES = {"arccot": "acot", "arcsec": "asec", "arccsc": "acsc", "arcsin": "asin"}
-_INVERSES |= {"arccos": "acos", "arctan": "atan"}
 
 # mpmath's contexts hold their precision, so each thread needs its own.
 _threads = threading.local()
@@ -84,7 +81,7 @@ class Arithmetic:
         raise Undefined
 
     def equal(self, a: Value, b: Value, rtol: Fraction | int = 0) -> bool:
-        if not rtol and type(a) in _EXACT and type(b) in _EXACT:
+        if not rtol and type(a) in EXACT and type(b) in EXACT:
             return bool(a == b)
         difference = self.subtract(a, b)
         if not rtol or not difference:
@@ -137,7 +134,7 @@ class Arithmetic:
         if operator == "abs" and not operands[0].imag and self._varies(expression, point):
             self.signs[expression].add(operands[0].real < 0)
         result = self._apply(operator, operands)
-        if type(result) not in _EXACT and result.imag and operands and not operands[0].imag:
+        if type(result) not in EXACT and result.imag and operands and not operands[0].imag:
             self.left_reals |= self._varies(expression[1], point)
         return result
 
@@ -175,7 +172,7 @@ class Arithmetic:
                 self._power(self._apply("e", []), self.multiply(2, x))
                 return self._function(operator, x)
             case _, x:
-                return self._function(_INVERSES.get(operator, operator), x)
+                return self._function(operator.replace("arc", "a"), x)  # mpmath's asin
         raise Undefined  # infinity
 
     def _function(self, name: str, x: Value) -> Value:
@@ -190,8 +187,8 @@ class Arithmetic:
             if self.sign(exponent) <= 0:
                 raise Undefined
             return 0
-        is_rational = type(exponent) in _EXACT
-        if is_rational and exponent.denominator == 1 and type(base) in _EXACT:
+        is_rational = type(exponent) in EXACT
+        if is_rational and exponent.denominator == 1 and type(base) in EXACT:
             power = int(exponent)
             if abs(base) == 1:
                 return base if power % 2 else 1
@@ -216,13 +213,13 @@ class Arithmetic:
 
     def _reciprocal(self, x: Value) -> Value:
         self.spend(10)
-        return 1 / Fraction(x) if type(x) in _EXACT else self._settled(1 / x)
+        return 1 / Fraction(x) if type(x) in EXACT else self._settled(1 / x)
 
     def _floor(self, x: Value, varies: bool) -> Value:
         if x.imag:
             raise Undefined
         self._are_exact(x, x)
-        nearest = round(x) if type(x) in _EXACT else int(self._mp.nint(x))
+        nearest = round(x) if type(x) in EXACT else int(self._mp.nint(x))
         rest = self.subtract(x, nearest)
         if rest < 0:
             nearest, rest = nearest - 1, self.add(rest, 1)
@@ -258,7 +255,7 @@ class Arithmetic:
         """Also pays for an operation on the two. Reducing a fraction takes quadratic time."""
         if type(a) is int and type(b) is int:
             self.spend(1 + a.bit_length() * b.bit_length() // 1_000_000)
-        elif type(a) in _EXACT and type(b) in _EXACT:
+        elif type(a) in EXACT and type(b) in EXACT:
             m, n = _bits(a), _bits(b)
             self.spend(5 + (m + n) // 500 + m * n // 50_000)
         else:
@@ -276,7 +273,7 @@ class Arithmetic:
         return self._context
 
     def _inexact(self, x: Value) -> Value:
-        if type(x) not in _EXACT:
+        if type(x) not in EXACT:
             return x
         self._weigh(_bits(x))
         return self._mp.convert(x)

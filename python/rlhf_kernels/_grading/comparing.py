@@ -12,6 +12,7 @@ from rlhf_kernels._grading.arithmetic import Arithmetic, Undefined
 from rlhf_kernels._grading.spelling import TRIGONOMETRY, folded
 from rlhf_kernels._grading.tree import (
     CHOICES,
+    EXACT,
     INFINITY,
     MINUS_INFINITY,
     Expression,
@@ -34,7 +35,6 @@ from rlhf_kernels._grading.tree import (
     variables,
 )
 
-_EXACT = (int, Fraction)
 _INFINITIES = (INFINITY, MINUS_INFINITY)
 # How far the right of ≈ may be from the left.
 _APPROXIMATELY = Fraction(1, 20)
@@ -77,14 +77,14 @@ class Comparison:
             return True
         mark, unmarked = a.mark or b.mark, (b if a.mark else a).expression
         # A rational is never an angle in radians, except by rounding.
-        if mark == "%" or (mark == "°" and (rtol or type(unmarked) not in _EXACT)):
+        if mark == "%" or (mark == "°" and (rtol or type(unmarked) not in EXACT)):
             return self._same_value(_as_number(a), _as_number(b), rtol)
         return False
 
     def _same_value(self, a: Expression, b: Expression, rtol: Fraction | int) -> bool:
         if a == b:
             return True
-        if (not rtol and type(a) in _EXACT and type(b) in _EXACT) or a in _INFINITIES:
+        if (not rtol and type(a) in EXACT and type(b) in EXACT) or a in _INFINITIES:
             return False
         if type(a) is tuple and type(b) is tuple and a[0] == b[0] in ("+", "*"):
             self._arithmetic.spend(3 * len(a))
@@ -129,7 +129,7 @@ class Comparison:
         if answer.signs[0] != "=" or not isinstance(rest, Quantity) or variables(rest.expression):
             return None
         left = answer.sides[0].expression
-        if any(type(part) in _EXACT for part in parts(left)) or rest.expression == 0:
+        if any(type(part) in EXACT for part in parts(left)) or rest.expression == 0:
             return None
         is_ratio = type(left) is tuple and left[0] in TRIGONOMETRY
         return rest if is_ratio or len(variables(left)) > 1 else None

@@ -57,7 +57,8 @@ def said(message: Mapping[str, Any], content: str) -> Turn:
     thinking = message.get("reasoning_content") or message.get("thinking")
     if not (thinking and isinstance(thinking, str)):
         return Turn(content)
-    if thinking.strip() in content.rpartition(END_THINK)[0] != "":
+    in_content = content.rpartition(END_THINK)[0]
+    if in_content and thinking.strip() in in_content:
         return Turn(content)  # some servers keep it in both
     return Turn(f"{THINK}{thinking}{END_THINK}{content}", is_whole=True)
 

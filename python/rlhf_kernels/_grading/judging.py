@@ -102,6 +102,7 @@ class Judge:
             return True
         if not self._by_value:
             return bool(same_number(answer, reference))
+        # `equals` does this too, but a plain number should not pay for an Answer and a cache entry.
         verdict = None if self._rtol else same_bare_number(answer, reference)
         if verdict is None and (verdict := self._verdicts.get((answer, reference))) is None:
             verdict = bool(Answer(answer).equals(self._reference(reference), self._rtol))

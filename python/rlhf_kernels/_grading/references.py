@@ -14,7 +14,7 @@ from rlhf_kernels._grading.numerals import same_number
 
 def alternatives(reference: object, name: str, index: int | None = None) -> tuple[str, ...]:
     """Trimmed, and without the missing ones."""
-    if isinstance(reference, str) or not isinstance(reference, (list, tuple, np.ndarray)):
+    if not isinstance(reference, (list, tuple, np.ndarray)):
         text = reference_text(reference, name, index)
         return (text,) if text else ()
     options = np.atleast_1d(reference) if isinstance(reference, np.ndarray) else reference

@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 # A rational, a variable's name, or (operator, *operands). A constant has no operands.
 Expression: TypeAlias = int | Fraction | str | tuple[Any, ...]
 
+EXACT = (int, Fraction)
+
 PI, E, IMAGINARY_UNIT, INFINITY = ("pi",), ("e",), ("i",), ("infinity",)
 MINUS_INFINITY = ("-", INFINITY)
 CHOICES = frozenset("ABCDEFGH")

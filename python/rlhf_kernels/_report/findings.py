@@ -212,11 +212,13 @@ def _formats(survey: Survey) -> Section:
         if unanswered <= _MAX_UNANSWERED or survey.was_graded or survey.uses_tags:
             section.facts["Correct"] = _percent(statuses["correct"] / judged)
         if unanswered > _MAX_UNANSWERED and survey.was_graded:
-            lacking = r"no <answer> block or \boxed{} to grade"
             if survey.grader.extract == "line":
                 lacking = r"no <answer> block, \boxed{} or answer line to grade"
             else:
-                lacking += "; --extract line also reads a line like '#### 18'"
+                lacking = (
+                    r"no <answer> block or \boxed{} to grade; "
+                    "--extract line also reads a line like '#### 18'"
+                )
             section.warnings.append(f"{_percent(unanswered)} of responses have {lacking}")
         if statuses["bad_reference"]:
             section.warnings.append(f"{statuses['bad_reference']:,} responses have no ground truth")
