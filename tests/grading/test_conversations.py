@@ -101,6 +101,11 @@ def test_options(rewards, response, reference, options, expected):
     assert rewards(response, reference, **options) == {expected}
 
 
+@pytest.mark.parametrize("content", [None, [], {}, ()])
+def test_an_empty_content_is_no_answer(content):
+    assert trl.accuracy_reward([messages(("assistant", content))], solution=[6]) == [0]
+
+
 def test_a_dataset_column_may_have_an_options_name():
     columns = {"solution": ["6.0"], "format": ["latex"], "match": ["7"], "extract": [None]}
     assert trl.accuracy_reward([GOOD], **columns) == trl.format_reward([GOOD], **columns) == [1]

@@ -67,7 +67,7 @@ def _text_parts(content: object) -> str:
     if isinstance(content, list) and all(isinstance(part, Mapping | str) for part in content):
         pieces = [part if isinstance(part, str) else part.get("text") or "" for part in content]
     else:
-        pieces = ["" if content is None else content]  # a bare tool call has none
+        pieces = [content or ""]  # a bare tool call has none
     for piece in pieces:
         if not isinstance(piece, str):
             raise TypeError(
