@@ -25,8 +25,8 @@ endif()
 
 file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${bindings}
-  cpp/core/contention.cpp cpp/core/dispatch.cpp cpp/core/threads.cpp
-  cpp/kernels/adaptive_kl.cpp cpp/kernels/groups.cpp cpp/kernels/padding.cpp)
+  cpp/core/contention.cpp cpp/core/dispatch.cpp cpp/core/stored_mask.cpp cpp/core/threads.cpp
+  cpp/kernels/adaptive_kl.cpp cpp/kernels/groups.cpp cpp/kernels/padding.cpp cpp/kernels/turns.cpp)
 # Adaptive KL shaping must round as Python does, so no fused multiply-adds here.
 target_compile_options(_core PRIVATE -ffp-contract=off)
 target_compile_definitions(_core PRIVATE RK_VERSION="${PROJECT_VERSION}")

@@ -67,6 +67,14 @@ CALLS: list[Any] = [
     lambda m: rk.value_loss(m(), m(), m(), mask=m.mask(), clip=0.1),
     lambda m: rk.bradley_terry_loss(m.responses(), m.responses(), margin=m.responses()),
     lambda m: rk.importance_weights(m(), m(), mask=m.mask(), level="sequence"),
+    lambda m: rk.rejection_mask(m(), m(), mask=m.mask(), level="geometric", veto=(0.5, 2)),
+    lambda m: rk.mismatch(m(), m(), mask=m.mask()),
+    lambda m: rk.discounted_returns(m(), bootstrap=m.responses(), mask=m.mask()),
+    lambda m: rk.group_advantages(m.responses(), m.labels(), trajectories=m.labels()),
+    lambda m: rk.Turns(m()).sum(m(), trailing=m.pick([False, True])),
+    lambda m: (turns := rk.Turns(m())).to_tokens(m() if m.rarely() else turns.last(m())),
+    lambda m: rk.Ragged.from_lists(m(), dtype=m.pick([None, int, torch.bfloat16]))[m.responses()],
+    lambda m: rk.Ragged.concat([m(), m()]) * m.either(),
     lambda m: rk.log_probs_and_entropy(m(), m.responses(), mask=m.pick([None, m.responses()])),
     lambda m: rk.exact_kl(m(), m()),
     lambda m: rk.sequence_sum(rk.Ragged(m.responses(), m.responses())),
@@ -138,6 +146,10 @@ class Maker:
         array = self.array(*self.pick([(self.rows,), (self.rows, 1)]))
         return self.pick(ODD) if self.rarely() else self.pick([array, self.listed(array)])
 
+    def labels(self) -> Any:
+        pairs = [(self.pick(range(2)), self.pick("ab")) for _ in range(self.rows)]
+        return self.pick([pairs, np.arange(self.rows) // 2, self.responses()])
+
     def either(self) -> Any:
         return self() if self.pick(range(2)) else self.responses()
 
@@ -149,7 +161,7 @@ def one_input(seed: int) -> str:
     maker = Maker(seed)
     try:
         result = maker.pick(CALLS)(maker)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, IndexError) as error:
         if "incompatible function arguments" in str(error):
             raise
         return type(error).__name__

@@ -32,7 +32,7 @@ class Batch:
         self.mask = None
         if kind != "none":
             mask_type = self.pick(MASK_TYPES)
-            self.mask = self._lay_out([row.astype(mask_type) for row in self.keep], mask_type)
+            self.mask = self.lay_out([row.astype(mask_type) for row in self.keep])
         self.wide = None  # whether results are float64; the first per-token argument decides
 
     def pick(self, options):
@@ -49,9 +49,10 @@ class Batch:
             "random": self.rng.random(width) < 0.6,
         }[kind]
 
-    def _lay_out(self, rows, dtype):
+    def lay_out(self, rows):
+        dtype = rows[0].dtype
         if self.layout == "rows":
-            return [row.tolist() if dtype is np.float64 else row for row in rows]
+            return [row.tolist() if dtype == np.float64 else row for row in rows]
         if self.layout == "packed":
             # One element in, so that it is not aligned to a vector.
             values = np.concatenate([np.zeros(1, dtype), *rows])[1:]
@@ -76,7 +77,7 @@ class Batch:
         valid = [
             row[keep].astype(float).tolist() for row, keep in zip(rows, self.keep, strict=True)
         ]
-        return self._lay_out(rows, dtype), valid
+        return self.lay_out(rows), valid
 
     def responses(self):
         return self.rng.normal(size=len(self.widths)).tolist()

@@ -8,6 +8,7 @@ import rlhf_kernels as rk
 from tests.batches import ESTIMATORS
 
 PAIR = ("log_probs", "ref_log_probs")
+SAMPLED = ("log_probs", "rollout_log_probs")
 POLICY = ("log_probs", "old_log_probs", "advantages", "weights", "ref_log_probs")
 
 
@@ -26,12 +27,17 @@ CALLS = {
     "whiten": (rk.whiten, ("x",)),
     "gae": (partial(rk.gae, gamma=0.99, lam=0.9), ("token_rewards", "values")),
     "discounted_returns": (rk.discounted_returns, ("token_rewards",)),
+    "mismatch": (rk.mismatch, SAMPLED),
     "value_loss": (partial(rk.value_loss, clip=0.2), ("values", "old_values", "returns")),
 }
-for _level in ("token", "sequence"):
+for _level in ("token", "geometric"):
+    CALLS[f"rejection_mask-{_level}"] = (
+        partial(rk.rejection_mask, level=_level, band=(0.7, 1.5), veto=(0.25, 5.0)),
+        SAMPLED,
+    )
     CALLS[f"importance_weights-{_level}"] = (
         partial(rk.importance_weights, level=_level, cap=2.0),
-        ("log_probs", "rollout_log_probs"),
+        SAMPLED,
     )
 for _estimator, _objective in zip(
     ESTIMATORS, (rk.PPOClip, rk.GSPO, rk.CISPO, rk.SAPO), strict=True

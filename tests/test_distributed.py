@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import torch._lazy.ts_backend
 import torch.distributed as dist
 
 import rlhf_kernels as rk
@@ -32,6 +33,8 @@ REWARDS = rng.normal(0, 1, 24)
 REWARDS[5] = np.nan
 LABELS = rng.integers(0, 7, 24)
 NAMES = [f"prompt {label}" for label in LABELS]
+STATES = [(name, label % 2) for name, label in zip(NAMES, rng.permutation(LABELS), strict=True)]
+TRAJECTORIES = rng.integers(0, 3, 24)
 OPTIONS = {
     "grpo": {},
     "rloo": {"baseline": "leave_one_out"},
@@ -58,6 +61,7 @@ def scenarios(rank):
         "unknown option": lambda: advantages(rewards, names, **({"epsilon": 1} if last else {})),
         "other option": lambda: advantages(rewards, names, scale="none" if last else None),
         "other size": lambda: advantages(rewards, 4 if last else 6),
+        "some trajectories": lambda: advantages(rewards, 6, trajectories=names if last else None),
         "indivisible": lambda: advantages(rewards, 5),
         "other call": lambda: (distributed.denominator if last else distributed.moments)(x),
         "reduction": lambda: distributed.denominator(x, reduction="sum" if last else "token_mean"),
@@ -66,6 +70,15 @@ def scenarios(rank):
         "responses": lambda: distributed.moments(rk.sequence_kl(x, 0.9 * x, mask=mask).tolist()),
         "nothing": lambda: (distributed.moments([]), distributed.denominator(x[:0])),
         "blocks": lambda: advantages(rewards, 6),
+        "trajectories": lambda: advantages(
+            rewards,
+            STATES[own],
+            trajectories=TRAJECTORIES[own],
+            lengths=LENGTHS[own],
+            **OPTIONS["opo"],
+        ),
+        "blocks of trajectories": lambda: advantages(rewards, 6, trajectories=2),
+        "device tensors": lambda: advantages(torch.tensor(rewards).to("lazy"), names).cpu(),
         "tensors": lambda: advantages(torch.tensor(rewards).bfloat16(), torch.tensor(LABELS[own])),
         "mixed": lambda: advantages([None if r != r else r for r in rewards.tolist()], labels),
         "pair": lambda: (
@@ -88,6 +101,7 @@ def play(rank, folder):
     dist.init_process_group(
         "gloo", (folder / "store").as_uri(), timedelta(seconds=120), len(SHARDS), rank
     )
+    torch._lazy.ts_backend.init()
     outcomes = {}
     for name, scenario in scenarios(rank).items():
         try:
@@ -134,12 +148,22 @@ def test_a_batch_without_tokens(outcomes):
     assert [(moments.count, count) for moments, count in outcomes["nothing"]] == [(0, 1 / 3)] * 3
 
 
-@pytest.mark.parametrize("name", [*OPTIONS, "blocks", "mixed"])
+@pytest.mark.parametrize("name", [*OPTIONS, "blocks", "mixed", "device tensors"])
 def test_group_advantages_have_the_bits_of_one_process(outcomes, name):
     groups = 6 if name == "blocks" else NAMES
     whole = rk.group_advantages(REWARDS, groups, lengths=LENGTHS, **OPTIONS.get(name, {}))
     for shard, part in zip(SHARDS, outcomes[name], strict=True):
-        np.testing.assert_array_equal(part, whole[shard], strict=True)
+        np.testing.assert_array_equal(np.asarray(part), whole[shard], strict=True)
+
+
+def test_a_trajectory_may_span_ranks(outcomes):
+    options = {"trajectories": TRAJECTORIES, "lengths": LENGTHS, **OPTIONS["opo"]}
+    for name, whole in {
+        "trajectories": rk.group_advantages(REWARDS, STATES, **options),
+        "blocks of trajectories": rk.group_advantages(REWARDS, 6, trajectories=2),
+    }.items():
+        assert whole.any()
+        np.testing.assert_array_equal(np.concatenate(outcomes[name]), whole)
 
 
 def test_tensors_give_tensors(outcomes):
@@ -175,6 +199,7 @@ def test_a_subgroup(outcomes):
         ("unknown option", TypeError, "rank 2: .*'epsilon'"),
         ("other option", ValueError, "scale must be the same .* 'none' on rank 2"),
         ("other size", ValueError, "groups must be the same .* 6 on rank 0 and 4 on rank 2"),
+        ("some trajectories", ValueError, "trajectories must be the same .* 'labels' on rank 2"),
         ("indivisible", ValueError, ".*divides the 24 rewards, got 5"),
         ("other call", ValueError, "the call must be the same .* 'denominator' on rank 2"),
         ("reduction", ValueError, "rank 2: reduction must be one of"),

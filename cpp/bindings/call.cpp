@@ -130,7 +130,8 @@ void Call::end_inputs() {
       std::all_of(arguments_.begin(), arguments_.end(), [](const Argument& argument) {
         return !(argument.rules & kPerToken) || argument.layout == Layout::kRows;
       });
-  if (const py::handle mask = data_.take_if_given("mask"); mask && !mask.is_none()) {
+  if (const py::handle mask = data_.take_if_given("mask");
+      mask && (!mask.is_none() || arguments_.empty())) {
     rows_.mask = add("mask", mask, kPerToken | kAnyValue).column;
   }
   for (const Argument& argument : arguments_) {

@@ -38,7 +38,8 @@ class Call {
   Column input(const char* name, unsigned rules);
   // A per-response input, with further rules; empty if it is None.
   const std::vector<double>& numbers(const char* name, unsigned rules);
-  // Reads the mask, and checks the inputs against each other and against their rules.
+  // Reads the mask, and checks the inputs against each other and against their rules. A mask that
+  // is alone leads the call.
   void end_inputs();
 
   // In the shape of the leader: the first per-token input, or else the first input.
@@ -65,6 +66,13 @@ class Call {
 
   py::object to_python(const Result& result) const;
 
+  // Throws unless per-token data of this layout could have been an input.
+  void check_layout_of(const Operand& other) const { check_layout({other, kPerToken, {}, {}}); }
+  // Throws at the first of tokens [begin, end) of a row that is not finite.
+  void check_finite(const char* name, const Column& column, Index row, Index begin,
+                    Index end) const;
+
+  const Operand& leader() const { return leader_ ? *leader_ : arguments_.front(); }
   const Rows& rows() const { return rows_; }
   Dtype result_type() const { return float_type(leader().gives_float64); }
 
@@ -75,7 +83,6 @@ class Call {
     std::vector<double> numbers;  // unless per token
   };
 
-  const Operand& leader() const { return leader_ ? *leader_ : arguments_.front(); }
   Argument& add(const char* name, py::handle value, unsigned rules);
   Argument& add_tokens(Operand operand, unsigned rules);
   Argument& add_logits(Operand operand);
@@ -86,6 +93,7 @@ class Call {
   void check_layout(const Argument& argument) const;
   void check_numbers(const Argument& argument) const;
   void check_mask_entry(double entry, Index row, Index token) const;
+  void check_value(const char* name, double value, Index row, Index token) const;
   void check_tokens(Index row) const;
   void check_logits(Index row) const;
   void find_bad_input() const;

@@ -12,9 +12,8 @@ namespace {
 // Tokens [start, start + count) of a row.
 std::vector<double> fetch(const Rows& rows, const Column& column, Index row, Index start,
                           Index count) {
-  const Index position = (rows.offsets ? rows.offsets[row] : 0) + start;
   std::vector<double> values(count);
-  table().to_float64(column.at(row, position), count, values.data());
+  table().to_float64(column.at(row, rows.origin(row) + start), count, values.data());
   return values;
 }
 
@@ -119,6 +118,18 @@ void Call::check_mask_entry(double entry, Index row, Index token) const {
                              place(row, token)));
 }
 
+void Call::check_value(const char* name, double value, Index row, Index token) const {
+  if (std::isfinite(value)) return;
+  throw py::value_error(text(name, " must be finite, got ", non_finite(value), place(row, token)));
+}
+
+void Call::check_finite(const char* name, const Column& column, Index row, Index begin,
+                        Index end) const {
+  check_signals();
+  const std::vector<double> values = fetch(rows_, column, row, begin, end - begin);
+  for (Index at = begin; at < end; ++at) check_value(name, values[at - begin], row, at);
+}
+
 void Call::check_tokens(Index row) const {
   in_steps(rows_, row, [&](Index start, Index count) {
     const std::vector<double> mask = rows_.mask.data ? fetch(rows_, rows_.mask, row, start, count)
@@ -128,9 +139,7 @@ void Call::check_tokens(Index row) const {
       if (!(argument.rules & kPerToken) || (argument.rules & kAnyValue)) continue;
       const std::vector<double> values = fetch(rows_, argument.column, row, start, count);
       for (Index at = 0; at < count; ++at) {
-        if (mask[at] == 0 || std::isfinite(values[at])) continue;
-        throw py::value_error(text(argument.name, " must be finite, got ", non_finite(values[at]),
-                                   place(row, start + at)));
+        if (mask[at] != 0) check_value(argument.name, values[at], row, start + at);
       }
     }
   });

@@ -106,6 +106,12 @@ Result allocate(Call& call, ByteOutput& output) {
   return result;
 }
 
+Result allocate(Call& call, FlagOutput& output) {
+  Result result = call.token_output(Dtype::kUint8);
+  output = {{result.output}};
+  return result;
+}
+
 Result allocate(Call& call, ResponseOutput& output) {
   Result result = call.response_output(call.result_type());
   output = {result.output};

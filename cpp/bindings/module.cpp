@@ -25,4 +25,5 @@ PYBIND11_MODULE(_core, module) {
   bind_kernels(module);
   bind_adaptive_kl(module);
   bind_groups(module);
+  bind_turns(module);
 }

@@ -1,14 +1,10 @@
 // One argument, in any layout, as memory that a kernel can read.
 #pragma once
 
-#include <memory>
-
 #include "bindings/array.h"
+#include "core/stored_mask.h"
 
 namespace rk {
-
-// Checked when made, and out of Python's reach from then on, so kernels can trust them.
-using Offsets = std::shared_ptr<const std::vector<Index>>;
 
 enum class Layout {
   kDense,   // an array of any rank, a flat list or a number

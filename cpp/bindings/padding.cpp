@@ -9,7 +9,6 @@ namespace rk {
 namespace {
 
 py::object select_by_mask(Call& call, Options&) {
-  call.input("like", kPerToken | kAnyValue);
   call.end_inputs();
   const Rows& rows = call.rows();
   if (rows.offsets || !rows.mask.data) throw py::value_error("a padded mask is needed");

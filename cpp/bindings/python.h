@@ -54,5 +54,6 @@ void bind_adaptive_kl(py::module_& module);
 void bind_groups(py::module_& module);
 void bind_ragged(py::module_& module);
 void bind_padding(py::module_& module);
+void bind_turns(py::module_& module);
 
 }  // namespace rk

@@ -1,11 +1,11 @@
 // The native half of Ragged: its base class, and its offsets, held in a capsule.
 #include <pybind11/gil_safe_call_once.h>
+#include <pybind11/numpy.h>
 
 #include <algorithm>
 
+#include "bindings/call.h"
 #include "bindings/capsule.h"
-#include "bindings/operand.h"
-#include "kernels/table.h"
 
 namespace rk {
 namespace {
@@ -108,6 +108,32 @@ py::object pack_rows(const char* name, py::handle rows) try {
   return not_implemented();
 }
 
+// A packed copy of some rows of `source`, which keep their bits. Row i begins at starts[i].
+py::array copy_rows(const py::array& source, const py::array_t<Index, py::array::c_style>& starts,
+                    py::handle bounds) {
+  const Offsets held = offsets_of(bounds);
+  const std::vector<Index>&offsets = *held, from(starts.data(), starts.data() + starts.size());
+  const Index size = source.itemsize(), count = static_cast<Index>(from.size());
+  bool fits = source.ndim() == 1 && (source.flags() & py::array::c_style) &&
+              from.size() + 1 == offsets.size();
+  for (Index row = 0; fits && row < count; ++row) {
+    fits = from[row] >= 0 && from[row] <= source.size() - (offsets[row + 1] - offsets[row]);
+  }
+  if (!fits) throw py::value_error("the values no longer match their offsets");
+
+  py::array copy(source.dtype(), py::array::ShapeContainer{offsets.back()});
+  const char* const tokens = static_cast<const char*>(source.data());
+  char* const to = static_cast<char*>(copy.mutable_data());
+  const WithoutGil released(offsets.back());
+  parallel_for(count, offsets.back(), [&](Index begin, Index end) {
+    for (Index row = begin; row < end; ++row) {
+      std::copy_n(tokens + from[row] * size, (offsets[row + 1] - offsets[row]) * size,
+                  to + offsets[row] * size);
+    }
+  });
+  return copy;
+}
+
 }  // namespace
 
 py::capsule bounds_of(const Offsets& offsets) { return to_capsule(kOffsetsCapsule, offsets); }
@@ -145,6 +171,7 @@ void bind_ragged(py::module_& module) {
   module.def("make_offsets", make_offsets);
   module.def("copy_offsets", copy_offsets);
   module.def("pack_rows", pack_rows);
+  module.def("copy_rows", copy_rows);
 }
 
 }  // namespace rk

@@ -2,7 +2,7 @@
 //
 // A destination's open(tile, buffer) returns a writer. writer.write(lanes, value) takes one
 // vector, and writer.close() returns the tile's Sum. The loop adds those up, and calls
-// finish_row(row, sum) for each row and finish(sum, its valid tokens) for the batch. In a
+// finish_row(row, sum, its valid tokens) for each row and finish(sum, tokens) for the batch. In a
 // ragged batch, masked positions that no tile covers go to skip(row, start, count).
 #pragma once
 
@@ -21,7 +21,7 @@ template <class TileSum>
 struct Destination {
   using Sum = TileSum;
   RK_INLINE void skip(Index, Index, Index) const {}
-  RK_INLINE void finish_row(Index, const Sum&) const {}
+  RK_INLINE void finish_row(Index, const Sum&, Index) const {}
   RK_INLINE void finish(const Sum&, Index) const {}
 };
 
@@ -58,6 +58,11 @@ struct Store : Destination<Nothing> {
   }
 };
 
+// Takes back what was stored for a row. For the function of row_sums(), which runs after that.
+RK_INLINE void clear_row(const Rows& rows, const Output& output, Index row) {
+  __builtin_memset(output.at(row, rows.origin(row)), 0, rows.length(row) * output.item_size);
+}
+
 // A sum in float64 that keeps its lanes apart. Adding them is slow, so it waits until the end.
 struct LaneSums {
   F64 lanes{};
@@ -86,7 +91,8 @@ class Adder {
   Wide<T> wide_sum_;
 };
 
-// Calls take(row, sum) with each response's sum, on any thread. An empty response's is 0.
+// Calls take(row, sum) or take(row, sum, valid tokens) for each response, on any thread. An empty
+// response's sum is 0.
 template <class Take>
 struct RowSums : Destination<LaneSums> {
   Take take;
@@ -95,7 +101,16 @@ struct RowSums : Destination<LaneSums> {
   RK_INLINE Adder<T> open(Tile<T, kBackward>, Buffer<T>&) const {
     return Adder<T>();
   }
-  RK_INLINE void finish_row(Index row, LaneSums sum) const { take(row, total(sum.lanes)); }
+  RK_INLINE void finish_row(Index row, LaneSums sum, Index tokens) const {
+    give(row, total(sum.lanes), tokens);
+  }
+  RK_INLINE void give(Index row, double sum, [[maybe_unused]] Index tokens) const {
+    if constexpr (std::is_invocable_v<Take, Index, double>) {
+      take(row, sum);
+    } else {
+      take(row, sum, tokens);
+    }
+  }
 };
 
 template <class Take>
@@ -139,6 +154,39 @@ struct BatchMean : Destination<LaneSums> {
 };
 
 inline BatchMean batch_mean(double& result) { return {{}, &result}; }
+
+// The largest of the batch's values, which must not be negative; 0 if it has none.
+struct LaneMaxima {
+  F64 lanes{};
+  RK_INLINE void operator+=(LaneMaxima other) { lanes = max(lanes, other.lanes); }
+};
+
+struct BatchMax : Destination<LaneMaxima> {
+  double* result;
+
+  template <class T>
+  struct Writer {
+    Vec<T> largest{};
+
+    template <class Lanes>
+    RK_INLINE void write(Lanes lanes, Vec<T> value) {
+      largest = max(largest, lanes.tokens_only(value));
+    }
+    RK_INLINE LaneMaxima close() const {
+      return {max(widen(largest).low(), widen(largest).high())};
+    }
+  };
+
+  template <class T, bool kBackward>
+  RK_INLINE Writer<T> open(Tile<T, kBackward>, Buffer<T>&) const {
+    return {};
+  }
+  RK_INLINE void finish(LaneMaxima all, Index) const {
+    *result = fold_lanes(all.lanes, [](F64 a, F64 b) { return max(a, b); })[0];
+  }
+};
+
+inline BatchMax batch_max(double& result) { return {{}, &result}; }
 
 // Whether a batch's Sum shows that float32 was too narrow for a term, or for a tile's sum of them.
 template <class Sum>

@@ -24,7 +24,7 @@ template <unsigned kRules, bool kWide>
 constexpr bool kIgnoresItsRow<Load<kRules, kWide>> = !(kRules & kPerResponse);
 
 // Sums formula(inputs...) over each response. `target` is a ResponseOutput, or a function
-// (row, sum) that any thread may call.
+// as row_sums() takes it.
 template <class T, class Target, class Formula, class... Inputs>
 void sum_tokens(const Rows& rows, Target target, Formula formula, Inputs... inputs) {
   if constexpr ((kIgnoresItsRow<decltype(as_operand(inputs))> && ...)) {

@@ -8,6 +8,12 @@ namespace rk {
 struct Moments {
   double count = 0, mean = 0, m2 = 0;
 
+  // From the sums of the deviations from `origin`, and of their squares.
+  static RK_INLINE Moments around(double origin, double count, double sum, double squares) {
+    const double shift = sum / count;
+    return {count, origin + shift, squares - shift * shift * count};
+  }
+
   // The pairwise update of Chan, Golub and LeVeque.
   RK_INLINE void operator+=(const Moments& other) {
     if (other.count == 0) return;
@@ -43,8 +49,7 @@ struct BatchMoments : Destination<Moments> {
       squares += deviation * deviation;
     }
     RK_INLINE Moments close() const {
-      const double shift = total(sum) / count;
-      return {count, origin.low()[0] + shift, total(squares) - shift * shift * count};
+      return Moments::around(origin.low()[0], count, total(sum), total(squares));
     }
   };
 

@@ -70,7 +70,7 @@ void sum_short_rows(const Rows& rows, const Sums& shared_sums, Formula formula, 
       for (; row < last && offsets[row + 1] <= stop; from = offsets[++row], sum = 0) {
         sum += add_up(terms.of + (from - start), offsets[row + 1] - from);
         all += sum;
-        sums.take(row, sum);
+        sums.give(row, sum, offsets[row + 1] - offsets[row]);
       }
       sum += add_up(terms.of + (from - start), stop - from);
     }

@@ -98,7 +98,7 @@ struct TileRule<T, std::tuple<Destinations...>, Steps, std::tuple<Operands...>,
   }
 
   RK_INLINE void finish_row(Index row, const Sum& sum) const {
-    (std::get<kOut>(destinations).finish_row(row, std::get<kOut>(sum.parts)), ...);
+    (std::get<kOut>(destinations).finish_row(row, std::get<kOut>(sum.parts), sum.tokens), ...);
   }
 
   RK_INLINE void finish(const Rows& rows, const Sum& all) const {

@@ -21,7 +21,7 @@ class Tiler {
   template <bool kBackward, class Visit, class Skip>
   RK_INLINE void walk(Index row, Index begin, Index end, Visit visit, Skip skip) {
     constexpr int kDirection = kBackward ? -1 : 1;
-    const Index origin = rows_.offsets ? rows_.offsets[row] : 0;
+    const Index origin = rows_.origin(row);
     Index at = kBackward ? begin + ((end - begin - 1) & -kTileSize) : begin;
     for (bool is_first = true; kBackward ? at >= begin : at < end; at += kDirection * kTileSize) {
       const Index start = origin + at;

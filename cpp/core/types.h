@@ -101,7 +101,7 @@ RK_INLINE Output float64_output(double* numbers) {
 // What a loop can report. It only sets a bit; the bindings then find the cause and the place.
 enum Fault : int {
   kBadInput = 1,  // perhaps NaN or infinity at a valid token, or a mask entry not 0 or 1
-  kOverflow = 2,  // a sum that is not finite; a float32 call is then run again in float64
+  kOverflow = 2,  // a sum that float32 may have spoiled; such a call is run again in float64
 };
 
 // The shape of a batch, which all of a call's columns share. For logits, a row is one position's
@@ -118,6 +118,8 @@ struct Rows {
   // The row's first position in the batch. start(count) is the number of positions.
   RK_INLINE Index start(Index row) const { return offsets ? offsets[row] : row * width; }
   RK_INLINE Index length(Index row) const { return start(row + 1) - start(row); }
+  // The same as a Column counts it.
+  RK_INLINE Index origin(Index row) const { return offsets ? offsets[row] : 0; }
   RK_INLINE void report(Fault fault) const { __atomic_fetch_or(faults, fault, __ATOMIC_RELAXED); }
 };
 

@@ -12,8 +12,9 @@ using Bootstraps = Input<kPerResponse | kOneNumber | kOnTokens>;
 namespace {
 
 template <class T>
-void discounted_returns(const Rows& rows, Tokens rewards, double gamma, TokenOutput returns) {
-  const auto scan = backward_scan([=](Index) { return Recurrence{gamma, 0}; });
+void discounted_returns(const Rows& rows, Tokens rewards, Bootstraps bootstrap, double gamma,
+                        TokenOutput returns) {
+  const auto scan = backward_scan([=](Index row) { return Recurrence{gamma, bootstrap[row]}; });
   const auto formula = [=](Wide<T> reward, auto next) { return reward + gamma * next(reward); };
   map_tokens<T>(rows, returns, formula, wide(rewards), scan);
 }

@@ -30,6 +30,20 @@ std::vector<double> length_shifts(const std::vector<double>& rewards, const Grou
 
 }  // namespace
 
+Votes one_vote_each(const Grouping& trajectories, const std::vector<double>& rewards,
+                    const Grouping& groups, const std::vector<double>& lengths) {
+  Votes votes{std::vector<double>(trajectories.count, NAN),
+              {std::vector<Index>(trajectories.count), groups.count},
+              std::vector<double>(lengths.empty() ? 0 : trajectories.count)};
+  for (std::size_t row = 0; row < rewards.size(); ++row) {
+    const Index trajectory = trajectories.group[row];
+    votes.groups.group[trajectory] = groups.group[row];
+    if (!std::isnan(rewards[row])) votes.rewards[trajectory] = rewards[row];
+    if (!lengths.empty()) votes.lengths[trajectory] += lengths[row];
+  }
+  return votes;
+}
+
 std::vector<GroupStats> group_stats(const std::vector<double>& rewards, const Grouping& grouping,
                                     int ddof) {
   // Rewards are measured from their group's first, so that equal ones have no rounding error.
@@ -83,8 +97,10 @@ std::vector<double> group_advantages(const std::vector<double>& rewards, const G
       advantage *= static_cast<double>(own.size) / static_cast<double>(own.size - 1);
     }
     if (options.scale != Scale::kNone) {
-      const double spread = (options.scale == Scale::kGroup ? own.std : batch_std) + options.eps;
-      advantage = spread > 0 ? advantage / spread : 0;
+      const double unit = options.scale == Scale::kGroup  ? own.std
+                          : options.scale == Scale::kMean ? std::abs(own.mean)
+                                                          : batch_std;
+      advantage = unit + options.eps > 0 ? advantage / (unit + options.eps) : 0;
     }
     advantages[at] = advantage;
   });

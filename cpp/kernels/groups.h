@@ -19,7 +19,7 @@ struct GroupStats {
 };
 
 enum class Baseline { kMean, kLeaveOneOut, kLengthWeighted };
-enum class Scale { kGroup, kBatch, kNone };
+enum class Scale { kGroup, kBatch, kNone, kMean };
 
 struct GroupOptions {
   Baseline baseline;
@@ -32,6 +32,17 @@ struct GroupOptions {
     visit("baseline", baseline), visit("scale", scale), visit("ddof", ddof), visit("eps", eps);
   }
 };
+
+// One entry for each trajectory: its last reward that is not missing, and its rows' total length.
+struct Votes {
+  std::vector<double> rewards;
+  Grouping groups;
+  std::vector<double> lengths;
+};
+
+// The rows of a trajectory must be in one group. `lengths` may be empty.
+Votes one_vote_each(const Grouping& trajectories, const std::vector<double>& rewards,
+                    const Grouping& groups, const std::vector<double>& lengths);
 
 std::vector<GroupStats> group_stats(const std::vector<double>& rewards, const Grouping& grouping,
                                     int ddof);

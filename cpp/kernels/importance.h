@@ -1,4 +1,5 @@
-// The weights that correct for a sampler that differs from the policy.
+// The weights that correct for a sampler that differs from the policy, and the mask that rejects
+// what differs too much.
 #pragma once
 
 #include "core/loop.h"
@@ -6,42 +7,111 @@
 
 namespace rk {
 
-// A weight outside [low, high] becomes 0; the others are truncated at `cap`.
-struct WeightLimits {
-  double low, high, cap;
+// Whose log-ratio makes a weight: the token's, or the sum or the mean of its response's.
+enum class Level { kToken, kSequence, kGeometric };
+
+// The weights from `low` to `high`, both included.
+struct Band {
+  double low, high;
 
   template <class Visit>
   void fields(Visit visit) {
-    visit("low", low), visit("high", high), visit("cap", cap);
+    visit("low", low), visit("high", high);
+  }
+};
+
+// A weight outside the band becomes 0; the others are held between `floor` and `cap`.
+struct Truncation {
+  double floor, cap;
+
+  template <class Visit>
+  void fields(Visit visit) {
+    visit("floor", floor), visit("cap", cap);
   }
 };
 
 namespace {
 
+// A Band as log-ratios, so that no exp is needed to reject a token.
+class LogBand {
+ public:
+  explicit LogBand(Band band) : low_(edge(band.low, -1)), high_(edge(band.high, 1)) {}
+
+  template <class V>
+  Mask<V> contains(V log_ratio) const {
+    const V capped = min(splat<V>(kMaxLogRatio), log_ratio);
+    return (capped >= splat<V>(low_)) & (capped <= splat<V>(high_));
+  }
+  bool contains(double log_ratio) const { return contains(splat<F64>(log_ratio))[0]; }
+
+ private:
+  // Moved outwards by the rounding of log and exp, so that a weight on the edge is inside.
+  static double edge(double weight, int outwards) {
+    const double log = __builtin_log(weight);
+    return __builtin_isinf(log) ? log : log + outwards * 0x1p-52 * (1 + __builtin_fabs(log));
+  }
+
+  double low_, high_;
+};
+
 template <class V>
-V importance_weight(V log_ratio, WeightLimits limits) {
-  const V ratio = ratio_of(log_ratio).value;
-  const Mask<V> inside = (ratio >= splat<V>(limits.low)) & (ratio <= splat<V>(limits.high));
-  return where(inside, min(splat<V>(limits.cap), ratio));
+V importance_weight(V log_ratio, LogBand band, Truncation limits) {
+  const V held = clamp(ratio_of(log_ratio).value, splat<V>(limits.floor), splat<V>(limits.cap));
+  return where(band.contains(log_ratio), held);
 }
 
+inline double response_log_ratio(Level level, double sum, Index tokens) {
+  return level == Level::kGeometric && tokens > 0 ? sum / static_cast<double>(tokens) : sum;
+}
+
+constexpr auto log_ratio_formula = [](auto log_prob, auto rollout) { return log_prob - rollout; };
+
 template <class T>
-void token_weights(const Rows& rows, Tokens log_probs, Tokens rollout_log_probs,
-                   WeightLimits limits, TokenOutput weights) {
-  const auto formula = [=](auto log_prob, auto rollout) {
-    return importance_weight(log_prob - rollout, limits);
+void token_weights(const Rows& rows, Tokens log_probs, Tokens rollout_log_probs, Band band,
+                   Truncation limits, TokenOutput weights) {
+  const auto formula = [=, band = LogBand(band)](auto log_prob, auto rollout) {
+    return importance_weight(log_prob - rollout, band, limits);
   };
   map_tokens<T>(rows, weights, formula, log_probs, rollout_log_probs);
 }
 
 template <class T>
-void sequence_weights(const Rows& rows, Tokens log_probs, Tokens rollout_log_probs,
-                      WeightLimits limits, ResponseOutput weights) {
-  const auto weigh = [=](Index row, double log_ratio) {
-    weights.set(row, importance_weight(splat<F64>(log_ratio), limits)[0]);
+void sequence_weights(const Rows& rows, Tokens log_probs, Tokens rollout_log_probs, Level level,
+                      Band band, Truncation limits, ResponseOutput weights) {
+  const auto weigh = [=, band = LogBand(band)](Index row, double sum, Index tokens) {
+    const F64 log_ratio = splat<F64>(response_log_ratio(level, sum, tokens));
+    weights.set(row, importance_weight(log_ratio, band, limits)[0]);
   };
-  const auto formula = [](auto log_prob, auto rollout) { return log_prob - rollout; };
-  sum_tokens<T>(rows, weigh, formula, wide(log_probs), wide(rollout_log_probs));
+  sum_tokens<T>(rows, weigh, log_ratio_formula, wide(log_probs), wide(rollout_log_probs));
+}
+
+// One pass: a response's tokens are kept at first, and cleared once it turns out to be rejected.
+template <class T>
+void rejection_mask(const Rows& rows, Tokens log_probs, Tokens rollout_log_probs, Level level,
+                    Band band, double veto_low, double veto_high, FlagOutput keep) {
+  using V = Vec<T>;
+  const LogBand everything({0, __builtin_inf()}), allowed({veto_low, veto_high});
+  const LogBand for_tokens = level == Level::kToken ? LogBand(band) : everything;
+  const LogBand for_responses = level == Level::kToken ? everything : LogBand(band);
+
+  const auto judge_token = [=](V log_prob, V rollout) {
+    const V d = log_prob - rollout, one = splat<V>(1);
+    return std::tuple{where(for_tokens.contains(d), one), where(~allowed.contains(d), one)};
+  };
+  const auto steps = [=](auto step, auto outs, auto& log_prob, auto& rollout) {
+    auto& [kept, vetoes, log_ratio] = outs;
+    step(std::tie(kept, vetoes), judge_token, log_prob, rollout);
+    if (level == Level::kToken) return;
+    step(std::tie(log_ratio), log_ratio_formula, wide(log_prob), wide(rollout));
+  };
+  const auto apply_veto = [=, &rows](Index row, double vetoes) {
+    if (vetoes > 0) clear_row(rows, keep, row);
+  };
+  const auto judge_response = [=, &rows](Index row, double sum, Index tokens) {
+    if (!for_responses.contains(response_log_ratio(level, sum, tokens))) clear_row(rows, keep, row);
+  };
+  map_tokens_in_steps<T>(rows, std::tuple{keep, row_sums(apply_veto), row_sums(judge_response)},
+                         steps, log_probs, rollout_log_probs);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "kernels/kl.h"
 #include "kernels/logits.h"
 #include "kernels/losses.h"
+#include "kernels/mismatch.h"
 #include "kernels/policy_loss.h"
 #include "kernels/sequences.h"
 #include "kernels/shaping.h"
@@ -30,7 +31,7 @@
   KERNEL(to_tokens, "per_response", "like") \
   KERNEL(moments, "x") \
   KERNEL(whiten, "x", "mean", "scale") \
-  KERNEL(discounted_returns, "token_rewards", "gamma") \
+  KERNEL(discounted_returns, "token_rewards", "bootstrap", "gamma") \
   KERNEL(gae, "token_rewards", "values", "lam", "bootstrap", "gamma") \
   KERNEL(ppo_advantages, "rewards", "log_probs", "ref_log_probs", "values", "lam", "bootstrap", \
          "beta", "estimator", "gamma") \
@@ -40,7 +41,9 @@
   KERNEL(bradley_terry_loss, "chosen", "rejected", "margin") \
   KERNEL(scale_gradient, "grad", "upstream") \
   KERNEL(token_weights, "log_probs", "rollout_log_probs") \
-  KERNEL(sequence_weights, "log_probs", "rollout_log_probs") \
+  KERNEL(sequence_weights, "log_probs", "rollout_log_probs", "level") \
+  KERNEL(rejection_mask, "log_probs", "rollout_log_probs", "level", "veto_low", "veto_high") \
+  KERNEL(mismatch, "log_probs", "rollout_log_probs") \
   KERNEL(log_probs_and_entropy, "logits", "tokens", "temperature") \
   KERNEL(log_probs_and_entropy_backward, "logits", "tokens", "from_log_probs", "from_entropy", \
          "saved", "temperature") \

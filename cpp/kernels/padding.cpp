@@ -2,34 +2,20 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 
 #include "core/parallel.h"
 
 namespace rk {
 
-Selection::Selection(const Rows& rows, MaskReader read) : width_(rows.width) {
-  const Index per_row = words_per_row();
-  words_.reset(new std::uint64_t[rows.count * per_row]);
-  std::vector<Index> lengths(rows.count + 1);
-  parallel_for(rows.count, rows.count * width_, [&](Index begin, Index end) {
-    constexpr Index kStretch = 1 << 16;
-    constexpr int kBytesAhead = 4096;
-    for (Index row = begin; row < end; ++row) {
-      std::uint64_t* const words = words_.get() + row * per_row;
-      for (Index at = 0; at < width_; at += kStretch) {
-        const auto count = static_cast<int>(std::min(kStretch, width_ - at));
-        if (!read(rows.mask.at(row, at), count, kBytesAhead, words + at / kWordBits)) {
-          rows.report(kBadInput);
-        }
-      }
-      for (Index word = 0; word < per_row; ++word) {
-        lengths[row + 1] += words[word] ? __builtin_popcountll(words[word]) : 0;
-      }
+Selection::Selection(const Rows& rows, StoredMask::Reader read) : width_(rows.width) {
+  mask_.emplace(rows, read, [](StoredMask::Row row) {
+    Index tokens = 0;
+    for (Index at = 0; at < row.count; ++at) {
+      tokens += row.words[at] ? __builtin_popcountll(row.words[at]) : 0;
     }
+    return tokens;
   });
-  std::partial_sum(lengths.begin(), lengths.end(), lengths.begin());
-  offsets_ = std::make_shared<std::vector<Index>>(std::move(lengths));
+  offsets_ = mask_->totals();
 }
 
 Selection::Selection(Offsets offsets) : offsets_(std::move(offsets)) {
@@ -42,7 +28,7 @@ Selection::Selection(Offsets offsets) : offsets_(std::move(offsets)) {
 template <bool kToPacked, int kItemSize>
 void Selection::move_rows(const Buffers& buffers) const {
   parallel_for(count(), offsets_->back(), [&](Index begin, Index end) {
-    const Index size = kItemSize ? kItemSize : buffers.item_size, per_row = words_per_row();
+    const Index size = kItemSize ? kItemSize : buffers.item_size;
     for (Index row = begin; row < end; ++row) {
       char* const padded = buffers.padded + row * buffers.row_stride;
       char* packed = buffers.packed + (*offsets_)[row] * size;
@@ -51,11 +37,12 @@ void Selection::move_rows(const Buffers& buffers) const {
         std::memcpy(kToPacked ? packed : place, kToPacked ? place : packed, tokens * size);
         packed += tokens * size;
       };
-      if (!words_) {
+      if (!mask_) {
         copy(0, (*offsets_)[row + 1] - (*offsets_)[row]);
         continue;
       }
-      const std::uint64_t* const words = words_.get() + row * per_row;
+      constexpr int kWordBits = StoredMask::kWordBits;
+      const auto [words, per_row] = mask_->row(row, row * width_, width_);
       for (Index word = 0; word < per_row; ++word) {
         const Index first = word;
         while (word < per_row && words[word] == ~std::uint64_t{0}) ++word;

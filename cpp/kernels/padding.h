@@ -1,22 +1,17 @@
 // Moves tokens of any type between the padded and the packed layout.
 #pragma once
 
-#include <memory>
-#include <vector>
+#include <optional>
 
-#include "core/types.h"
+#include "core/stored_mask.h"
 
 namespace rk {
 
-// The valid positions of a [count, width] batch, a bit each. It is a copy, so a mask is read once,
-// and changing it later changes nothing.
+// The valid positions of a [count, width] batch.
 class Selection {
  public:
-  using Offsets = std::shared_ptr<const std::vector<Index>>;
-  using MaskReader = bool (*)(Run mask, int count, int bytes_ahead, std::uint64_t* words);
-
   // Where the mask of padded rows is 1.
-  Selection(const Rows& rows, MaskReader read);
+  Selection(const Rows& rows, StoredMask::Reader read);
   // The first positions of each row, in a batch as wide as its longest.
   explicit Selection(Offsets offsets);
 
@@ -35,14 +30,11 @@ class Selection {
   void move(const Buffers& buffers, bool to_packed) const;
 
  private:
-  static constexpr int kWordBits = 64;
-
-  Index words_per_row() const { return (width_ + kWordBits - 1) / kWordBits; }
   template <bool kToPacked, int kItemSize>
   void move_rows(const Buffers& buffers) const;
 
   Index width_ = 0;
-  std::unique_ptr<std::uint64_t[]> words_;  // null if the valid positions come first
+  std::optional<StoredMask> mask_;  // none if the valid positions come first
   Offsets offsets_;
 };
 

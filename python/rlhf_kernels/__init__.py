@@ -11,6 +11,7 @@ from rlhf_kernels.controllers import (
     ProportionalController,
     ThresholdController,
 )
+from rlhf_kernels.correction import importance_weights, mismatch, rejection_mask
 from rlhf_kernels.evaluation import majority_vote, pass_at_k
 from rlhf_kernels.grading import grade, overlong_penalty, same_answer
 from rlhf_kernels.groups import group_advantages, group_stats
@@ -22,11 +23,12 @@ from rlhf_kernels.kl import (
     token_rewards,
 )
 from rlhf_kernels.logits import exact_kl, log_probs_and_entropy
-from rlhf_kernels.losses import bradley_terry_loss, importance_weights, policy_loss, value_loss
+from rlhf_kernels.losses import bradley_terry_loss, policy_loss, value_loss
 from rlhf_kernels.objectives import CISPO, DPPO, GMPO, GSPO, SAPO, PPOClip
 from rlhf_kernels.ragged import Ragged
 from rlhf_kernels.runtime import build_info, get_num_threads, set_num_threads
 from rlhf_kernels.sequences import sequence_lengths, sequence_sum, to_tokens
+from rlhf_kernels.turns import Turns
 from rlhf_kernels.whitening import Moments, moments, whiten
 
 __all__ = [
@@ -41,6 +43,7 @@ __all__ = [
     "ProportionalController",
     "Ragged",
     "ThresholdController",
+    "Turns",
     "__version__",
     "adaptive_kl_penalized_reward",
     "bradley_terry_loss",
@@ -55,12 +58,14 @@ __all__ = [
     "importance_weights",
     "log_probs_and_entropy",
     "majority_vote",
+    "mismatch",
     "moments",
     "overlong_penalty",
     "pass_at_k",
     "policy_loss",
     "ppo_advantages",
     "read_rollouts",
+    "rejection_mask",
     "same_answer",
     "sequence_kl",
     "sequence_lengths",

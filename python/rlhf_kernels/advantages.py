@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.call import run
+from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import ESTIMATORS, choice, number, penalty
 from rlhf_kernels._arrays.types import Array, Estimator, Responses, Tokens
 
@@ -23,6 +24,7 @@ class PPOAdvantages(NamedTuple):
     kl: Array
 
 
+@opaque
 def gae(
     token_rewards: Tokens,
     values: Tokens,
@@ -49,19 +51,28 @@ def gae(
     return GAE(*run(_core.gae, data | _discounting(lam, bootstrap), gamma=gamma))
 
 
+@opaque
 def discounted_returns(
-    token_rewards: Tokens, *, gamma: float = 1.0, mask: Tokens | None = None
+    token_rewards: Tokens,
+    *,
+    gamma: float = 1.0,
+    mask: Tokens | None = None,
+    bootstrap: float | Responses | None = None,
 ) -> Array:
     """The reward to go, per token: G[t] = r[t] + gamma * G[t + 1].
+
+    Args:
+        bootstrap: Each response's return after its last token, if it was cut short; 0 by default.
 
     Examples:
         >>> discounted_returns([[0.0, 0.0, 1.0]], gamma=0.5).tolist()
         [[0.25, 0.5, 1.0]]
     """
-    data = {"token_rewards": token_rewards, "mask": mask}
+    data = {"token_rewards": token_rewards, "mask": mask, "bootstrap": _or_zero(bootstrap)}
     return run(_core.discounted_returns, data, gamma=number("gamma", gamma, 0.0, 1.0))[0]
 
 
+@opaque
 def ppo_advantages(
     rewards: Responses | Tokens,
     log_probs: Tokens,
@@ -106,4 +117,8 @@ def ppo_advantages(
 
 
 def _discounting(lam: float | Responses, bootstrap: float | Responses | None) -> dict[str, Any]:
-    return {"lam": lam, "bootstrap": 0.0 if bootstrap is None else bootstrap}
+    return {"lam": lam, "bootstrap": _or_zero(bootstrap)}
+
+
+def _or_zero(bootstrap: float | Responses | None) -> float | Responses:
+    return 0.0 if bootstrap is None else bootstrap

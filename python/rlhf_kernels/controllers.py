@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from rlhf_kernels import _core
+from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import number
 
 # Of state_dict(). A new version needs a migration in load_state_dict() and a test of the old one.
@@ -37,6 +38,7 @@ class _Controller(abc.ABC):
     def beta(self, value: float) -> None:
         self._beta = number("beta", value, 0.0)
 
+    @opaque
     def update(self, mean_kl: float, n_responses: float | None = None) -> float:
         """Take one step and return the new beta. A bad argument raises and changes nothing.
 

@@ -6,6 +6,7 @@ empty shard too. Only per-response or summary numbers travel. A bad input on one
 
 from __future__ import annotations
 
+import inspect
 import operator
 from typing import Any, NamedTuple
 
@@ -16,12 +17,14 @@ import rlhf_kernels as rk
 from rlhf_kernels._arrays import tensors
 from rlhf_kernels._arrays.collective import ProcessGroup, exchange
 from rlhf_kernels._arrays.labels import labels
+from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import by_sequence
 from rlhf_kernels._arrays.types import Array, Groups, Reduction, Responses, Tokens
 
 __all__ = ["denominator", "group_advantages", "moments"]
 
 
+@opaque
 def moments(
     x: Tokens | Responses,
     *,
@@ -37,6 +40,7 @@ def moments(
     return sum(shards[1:], shards[0])
 
 
+@opaque
 def denominator(
     like: Tokens,
     *,
@@ -62,10 +66,11 @@ def denominator(
 
 class _Shard(NamedTuple):
     rewards: NDArray[np.float64]
-    labels: list[Any]
     lengths: NDArray[np.float64] | None
+    labels: dict[str, list[Any]]  # of the arguments that are neither a size nor None
 
 
+@opaque
 def group_advantages(
     rewards: Responses,
     groups: Groups,
@@ -78,34 +83,38 @@ def group_advantages(
     Args:
         groups: One label a response, which means the same group on every rank; or a size G, for
             consecutive blocks of G in the ranks' responses laid end to end.
-        options: Those of `rlhf_kernels.group_advantages`. `lengths` is this rank's, and the
-            others must be the same on all ranks.
+        options: Those of `rlhf_kernels.group_advantages`. `lengths` and `trajectories` are this
+            rank's, and the others must be the same on all ranks. A trajectory may span ranks.
     """
     result: Array = None
-    shared: dict[str, Any] = {**(rk.group_advantages.__kwdefaults__ or {}), **options}
+    shared: dict[str, Any] = {**inspect.unwrap(rk.group_advantages).__kwdefaults__, **options}
     lengths = shared.pop("lengths")
-    size: int | None = None
+    given = {"groups": groups, "trajectories": shared.pop("trajectories")}
+    sizes: dict[str, Any] = {}
 
     def read() -> tuple[dict[str, Any], _Shard]:
-        nonlocal result, size
-        own = labels(groups)
-        size = own if isinstance(own, int) else None
+        nonlocal result
+        own = {name: labels(value, name) for name, value in given.items() if value is not None}
+        sizes.update((name, value) for name, value in own.items() if isinstance(value, int))
         # The local call checks this rank's input, and makes a result of the right kind to fill.
-        result = rk.group_advantages(rewards, 1 if size else groups, **options)
+        local: dict[str, Any] = options | given | dict.fromkeys(sizes, 1)
+        result = rk.group_advantages(rewards, **local)
         shard = _Shard(
             _as_float64(rewards),
-            [] if isinstance(own, int) else _plain(own),
             _as_float64(lengths) if shared["baseline"] == "length_weighted" else None,
+            {name: _plain(value) for name, value in own.items() if not isinstance(value, int)},
         )
-        return {"the call": "group_advantages", "groups": size or "labels", **shared}, shard
+        kinds = dict.fromkeys(given) | dict.fromkeys(own, "labels") | sizes
+        return {"the call": "group_advantages", **kinds, **shared}, shard
 
     rank, shards = exchange(read, process_group)
     all_lengths = [shard.lengths for shard in shards if shard.lengths is not None]
+    for name in shards[0].labels:
+        shared[name] = [label for shard in shards for label in shard.labels[name]]
     whole = rk.group_advantages(
         np.concatenate([shard.rewards for shard in shards]),
-        size or [label for shard in shards for label in shard.labels],
         lengths=np.concatenate(all_lengths) if all_lengths else None,
-        **shared,
+        **shared | sizes,
     )
     start = sum(len(shard.rewards) for shard in shards[:rank])
     part = whole[start : start + len(result)]
@@ -115,10 +124,14 @@ def group_advantages(
 
 def _as_float64(per_response: Responses) -> NDArray[np.float64]:
     # The mean of a group of one is its value, or NaN if that is missing, whatever held it.
-    return np.asarray(rk.group_stats(per_response, 1).mean).astype(np.float64)
+    return tensors.to_numpy(rk.group_stats(per_response, 1).mean).astype(np.float64)
 
 
 def _plain(own: NDArray[Any] | tuple[Any, ...]) -> list[Any]:
     """Labels as Python objects, which compare alike whichever container each rank had."""
     items = own.tolist() if isinstance(own, np.ndarray) else own
-    return [item if isinstance(item, (str, bytes)) else operator.index(item) for item in items]
+    return [tuple(map(_simple, x)) if isinstance(x, tuple) else _simple(x) for x in items]
+
+
+def _simple(label: Any) -> str | bytes | int:
+    return label if isinstance(label, (str, bytes)) else operator.index(label)

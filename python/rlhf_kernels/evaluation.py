@@ -12,15 +12,16 @@ from collections.abc import Iterable
 import numpy as np
 
 from rlhf_kernels._arrays import tensors
-from rlhf_kernels._arrays.call import as_tensor
 from rlhf_kernels._arrays.columns import one_per_response
-from rlhf_kernels._arrays.labels import labels_are_tensors
+from rlhf_kernels._arrays.labels import place_of_labels
+from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import integer
 from rlhf_kernels._arrays.types import Array, Groups, Responses
 from rlhf_kernels._grading.answers import Answer
 from rlhf_kernels.groups import GroupStats, group_stats
 
 
+@opaque
 def pass_at_k(correct: Responses, groups: Groups, k: int) -> Array:
     """Return each group's chance that one of k samples is correct: 1 - C(n - c, k) / C(n, k).
 
@@ -39,7 +40,7 @@ def pass_at_k(correct: Responses, groups: Groups, k: int) -> Array:
     k = integer("k", k, 1)
     stats = _group_stats("correct", correct, groups)
     # The mean of a group of one is its value, or NaN if that is missing, whatever held it.
-    grades = np.asarray(group_stats(correct, 1).mean)
+    grades = tensors.to_numpy(group_stats(correct, 1).mean)
     for index in np.flatnonzero((grades != 0) & (grades != 1) & ~np.isnan(grades))[:1]:
         raise ValueError(
             f"correct must be 0, 1 or missing, got {grades[index]} at response {index}"
@@ -49,12 +50,13 @@ def pass_at_k(correct: Responses, groups: Groups, k: int) -> Array:
     def estimate(n: int, c: int) -> float:
         return (math.comb(n, k) - math.comb(n - c, k)) / math.comb(n, k) if n >= k else math.nan
 
-    passed = np.bincount(np.asarray(stats.group)[grades == 1], minlength=len(stats.size))
+    passed = np.bincount(tensors.to_numpy(stats.group)[grades == 1], minlength=len(stats.size))
     estimates = np.array(list(map(estimate, stats.size.tolist(), passed.tolist())), np.float64)
     stats.mean[:] = tensors.like(estimates, stats.mean)
     return stats.mean
 
 
+@opaque
 def majority_vote(extracted: Iterable[str | None], groups: Groups) -> Array:
     r"""Return, for each group, the index of the first response with its most common answer.
 
@@ -82,7 +84,7 @@ def majority_vote(extracted: Iterable[str | None], groups: Groups) -> Array:
         if text := (answer or "").strip():
             ballots[group].setdefault(text, []).append(index)
     winners = np.array([_winner(ballot) for ballot in ballots], np.int64)
-    return as_tensor(winners) if labels_are_tensors(groups) else winners
+    return place_of_labels(groups=groups).put(winners)
 
 
 def _group_stats(name: str, values: Responses, groups: Groups) -> GroupStats:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.call import run
 from rlhf_kernels._arrays.columns import one_per_response
+from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import choice, number
 from rlhf_kernels._arrays.types import Array, Responses
 from rlhf_kernels._grading import formats
@@ -37,6 +38,7 @@ class Grades(NamedTuple):
     status: list[Status]
 
 
+@opaque
 def grade(
     responses: Iterable[str],
     answers: Iterable[object],
@@ -112,6 +114,7 @@ def grade(
     return Grades(correct, np.array(well_formed, np.float64), extracted, status)
 
 
+@opaque
 def same_answer(answer: object, reference: object, *, rtol: float = 0.0) -> bool | None:
     r"""Return whether two answers have the same value, however each is spelled.
 
@@ -139,6 +142,7 @@ def same_answer(answer: object, reference: object, *, rtol: float = 0.0) -> bool
     return any(verdicts) or (False if verdicts and None not in verdicts else None)
 
 
+@opaque
 def overlong_penalty(lengths: Responses, *, limit: float, buffer: float) -> Array:
     """Return a reward of 0 up to limit - buffer tokens, falling linearly to -1 at limit.
 

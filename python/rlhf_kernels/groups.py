@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.call import as_tensor, run
+from rlhf_kernels._arrays.call import run_for
 from rlhf_kernels._arrays.derivative import Kernel
-from rlhf_kernels._arrays.labels import labels, labels_are_tensors
+from rlhf_kernels._arrays.labels import labels, place_of_labels
+from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import choice, integer, number
 from rlhf_kernels._arrays.types import Array, Groups, Responses
 
 # In the order of the extension's enums.
 _BASELINES = ("mean", "leave_one_out", "length_weighted")
-_SCALES = ("group", "batch", "none")
+_SCALES = ("group", "batch", "none", "mean")
 
 
 class GroupStats(NamedTuple):
@@ -25,12 +26,17 @@ class GroupStats(NamedTuple):
     informative: Array
 
 
-def group_stats(rewards: Responses, groups: Groups, *, ddof: int = 1) -> GroupStats:
+@opaque
+def group_stats(
+    rewards: Responses, groups: Groups, *, ddof: int = 1, trajectories: Groups | None = None
+) -> GroupStats:
     """Describe each group's rewards. A missing one (None or NaN) is left out, of `size` too.
 
     Args:
-        groups: A size G, for consecutive blocks of G, or one integer or string a response.
+        groups: A size G, for consecutive blocks of G, or a label for each response: an integer, a
+            string or a tuple of those.
         ddof: 1 for the sample standard deviation, 0 for the population's.
+        trajectories: As in `group_advantages`. `size` then counts trajectories.
 
     Returns:
         `group`, each response's group, numbered by first appearance; and per group `size`, `mean`
@@ -42,33 +48,43 @@ def group_stats(rewards: Responses, groups: Groups, *, ddof: int = 1) -> GroupSt
         ([1.0, 0.5], [False, True, False, True])
     """
     ddof = integer("ddof", ddof, 0, 1)
-    return GroupStats(*_run_on_groups(_core.group_stats, {"rewards": rewards}, groups, ddof=ddof))
+    data = {"rewards": rewards}
+    return GroupStats(*_run_on_groups(_core.group_stats, data, groups, trajectories, ddof=ddof))
 
 
+@opaque
 def group_advantages(
     rewards: Responses,
     groups: Groups,
     *,
     baseline: Literal["mean", "leave_one_out", "length_weighted"] = "mean",
-    scale: Literal["group", "batch", "none"] | None = None,
+    scale: Literal["group", "batch", "none", "mean"] | None = None,
     lengths: Responses | None = None,
     ddof: int = 1,
     eps: float = 1e-6,
+    trajectories: Groups | None = None,
 ) -> Array:
     """Return (reward - baseline) / (std + eps) for each response.
 
     Equal rewards, a group of one and a missing reward (None or NaN) all get exactly 0.
 
     Args:
-        groups: A size G, for consecutive blocks of G, or one integer or string a response.
+        groups: A size G, for consecutive blocks of G, or a label for each response: an integer, a
+            string or a tuple of those.
         baseline: The group's "mean" (GRPO), the mean of the others ("leave_one_out", RLOO), or the
             mean weighted by `lengths` ("length_weighted", OPO).
-        scale: Whose std divides: the "group"'s, the whole "batch"'s, or "none". By default "group"
-            for the mean baseline and "none" for the others.
+        scale: Whose std divides: the "group"'s, the whole "batch"'s, or "none"; or "mean" for the
+            size of the group's mean in its place (MaxRL). By default "group" for the mean baseline
+            and "none" for the others.
+        trajectories: Labels, for rollouts that are stored as several rows. The rows of a group
+            with one label count once, with their last reward that is not missing and the sum of
+            their `lengths`. Each of them gets that trajectory's advantage.
 
     Examples:
         >>> group_advantages([1, 0, 2, 2], 2, scale="none").tolist()
         [0.5, -0.5, 0.0, 0.0]
+        >>> group_advantages([None, 1, 0], 3, trajectories=["a", "a", "b"], scale="none").tolist()
+        [0.5, 0.5, -0.5]
     """
     rule = choice("baseline", baseline, _BASELINES)
     if scale is None:
@@ -79,6 +95,7 @@ def group_advantages(
         _core.group_advantages,
         {"rewards": rewards, "lengths": lengths if baseline == "length_weighted" else None},
         groups,
+        trajectories,
         baseline=rule,
         scale=choice("scale", scale, _SCALES),
         ddof=integer("ddof", ddof, 0, 1),
@@ -87,8 +104,14 @@ def group_advantages(
 
 
 def _run_on_groups(
-    kernel: Kernel, data: dict[str, Any], groups: Groups, **options: Any
+    kernel: Kernel,
+    data: dict[str, Any],
+    groups: Groups,
+    trajectories: Groups | None,
+    **options: Any,
 ) -> Sequence[Any]:
-    """Labels are not numbers, so they travel as an option. As tensors, they still give tensors."""
-    results = run(kernel, data, groups=labels(groups), **options)
-    return list(map(as_tensor, results)) if labels_are_tensors(groups) else results
+    """Labels are not numbers, so they travel as options."""
+    options["groups"] = labels(groups, "groups")
+    options["trajectories"] = None if trajectories is None else labels(trajectories, "trajectories")
+    place = place_of_labels(groups=groups, trajectories=trajectories)
+    return run_for(place, kernel, data, **options)

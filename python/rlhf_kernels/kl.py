@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypedDict
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.call import run
 from rlhf_kernels._arrays.derivative import Backward, Derivative
+from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import ESTIMATORS, ceiling, choice, number, penalty
 from rlhf_kernels._arrays.types import Array, Estimator, Responses, Tokens
 
@@ -24,6 +25,7 @@ class ShapedRewards(NamedTuple):
     kl: Array
 
 
+@opaque
 def adaptive_kl_penalized_reward(
     rewards: Responses,
     log_probs_policy: Tokens,
@@ -72,6 +74,7 @@ def adaptive_kl_penalized_reward(
     return {"per_response_kl": kl, "mean_kl": mean, "shaped_rewards": shaped, "updated_beta": beta}
 
 
+@opaque
 def token_kl(
     log_probs: Tokens,
     ref_log_probs: Tokens,
@@ -93,6 +96,7 @@ def token_kl(
     return run(_core.token_kl, data, _KL_DERIVATIVE, estimator=rule)[0]
 
 
+@opaque
 def sequence_kl(
     log_probs: Tokens,
     ref_log_probs: Tokens,
@@ -123,6 +127,7 @@ _KL_DERIVATIVE = Derivative(
 )
 
 
+@opaque
 def shape_rewards(
     rewards: Responses,
     log_probs: Tokens,
@@ -151,6 +156,7 @@ def shape_rewards(
     return ShapedRewards(shaped, kl)
 
 
+@opaque
 def token_rewards(
     rewards: Responses | Tokens,
     log_probs: Tokens,

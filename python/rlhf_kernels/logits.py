@@ -13,6 +13,7 @@ from rlhf_kernels import _core
 from rlhf_kernels._arrays.call import run
 from rlhf_kernels._arrays.dense import as_real_array
 from rlhf_kernels._arrays.derivative import Backward, Derivative
+from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import number
 from rlhf_kernels._arrays.tensors import is_tensor, refuse_gradient
 from rlhf_kernels._arrays.types import Array
@@ -23,6 +24,7 @@ class LogProbsAndEntropy(NamedTuple):
     entropy: Array
 
 
+@opaque
 def log_probs_and_entropy(
     logits: ArrayLike, tokens: ArrayLike, *, temperature: float = 1.0, mask: ArrayLike | None = None
 ) -> LogProbsAndEntropy:
@@ -57,6 +59,7 @@ def _entropy_backward(back: Backward) -> Sequence[Any]:
 _ENTROPY_DERIVATIVE = Derivative(_entropy_backward, ("logits",), ("tokens", "mask"), outputs=2)
 
 
+@opaque
 def exact_kl(
     logits: ArrayLike,
     ref_logits: ArrayLike,
@@ -92,10 +95,17 @@ def _rectangular(logits: dict[str, Any], **others: Any) -> dict[str, Any]:
     for name, value in logits.items():
         if isinstance(value, (list, tuple)):
             refuse_gradient(value, name)
-    return {
+    data = {
         name: value if value is None or _is_dense_tensor(value) else as_real_array(value, name)
         for name, value in (logits | others).items()
     }
+    for name, value in data.items():
+        if is_tensor(value) and not (value.is_cpu or value.is_meta):
+            raise TypeError(
+                f"{name} is on {value.device}, but the logits functions run on the CPU only, "
+                f"since logits are too large to copy: use torch there, or pass {name}.cpu()"
+            )
+    return data
 
 
 def _is_dense_tensor(value: Any) -> bool:

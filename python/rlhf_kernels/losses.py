@@ -1,19 +1,21 @@
-"""Losses that come with their gradient and metrics, and importance weights."""
+"""Losses that come with their gradient and metrics."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.call import run
 from rlhf_kernels._arrays.derivative import Backward, Derivative
+from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import ESTIMATORS, by_sequence, ceiling, choice, number, penalty
 from rlhf_kernels._arrays.packed import values_of
 from rlhf_kernels._arrays.types import Array, Estimator, Reduction, Responses, Tokens
+from rlhf_kernels.correction import importance_weights  # noqa: F401 (pickles name it here)
 from rlhf_kernels.objectives import PPOClip, _Objective
 
 _DEFAULT_OBJECTIVE = PPOClip()
@@ -25,6 +27,7 @@ class Loss(NamedTuple):
     metrics: dict[str, float]
 
 
+@opaque
 def policy_loss(
     log_probs: Tokens,
     old_log_probs: Tokens,
@@ -87,6 +90,7 @@ def policy_loss(
     return Loss(loss, grad, metrics)
 
 
+@opaque
 def value_loss(
     values: Tokens,
     old_values: Tokens | None,
@@ -114,6 +118,7 @@ def value_loss(
     return Loss(*run(_core.value_loss, data, _VALUE_DERIVATIVE, clip=reach, **options))
 
 
+@opaque
 def bradley_terry_loss(
     chosen: Responses, rejected: Responses, *, margin: float | Responses = 0.0
 ) -> Loss:
@@ -128,38 +133,6 @@ def bradley_terry_loss(
     """
     data = {"chosen": chosen, "rejected": rejected, "margin": margin}
     return Loss(*run(_core.bradley_terry_loss, data, _PAIR_DERIVATIVE))
-
-
-def importance_weights(
-    log_probs: Tokens,
-    rollout_log_probs: Tokens,
-    *,
-    mask: Tokens | None = None,
-    level: Literal["token", "sequence"] = "token",
-    cap: float | None = None,
-    band: tuple[float, float] | None = None,
-) -> Array:
-    """exp(log_probs - rollout_log_probs), per "token" or summed over each "sequence" first.
-
-    Args:
-        band: `(low, high)`, inclusive. A weight outside it becomes 0.
-        cap: Truncates the weights that the band leaves.
-
-    Examples:
-        >>> importance_weights([[0.0, -1.0, -9.0]], [[-1.0] * 3], cap=2.0, band=(0.5, 5)).tolist()
-        [[2.0, 1.0, 0.0]]
-    """
-    kernels = _core.token_weights, _core.sequence_weights
-    kernel = kernels[choice("level", level, ("token", "sequence"))]
-    low, high = 0.0, math.inf
-    if band is not None:
-        if not isinstance(band, (tuple, list)) or len(band) != 2:
-            raise TypeError(f"band must be a pair (low, high), got {band!r}")
-        low, high = number("band[0]", band[0], 0.0), ceiling("band[1]", band[1])
-        if low > high:
-            raise ValueError(f"band must have low <= high, got {band!r}")
-    data = {"log_probs": log_probs, "rollout_log_probs": rollout_log_probs, "mask": mask}
-    return run(kernel, data, low=low, high=high, cap=ceiling("cap", cap, above=True))[0]
 
 
 def _reduction(reduction: str, denominator: float | None) -> dict[str, Any]:

@@ -3,29 +3,46 @@
 from __future__ import annotations
 
 import itertools
-import operator
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, SupportsIndex, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays import tensors
+from rlhf_kernels._arrays import elementwise, nested, packing, tensors
 from rlhf_kernels._arrays.dense import as_array, as_real_array
 from rlhf_kernels._arrays.export import Exporter
-from rlhf_kernels._arrays.padding import Move, mask_of
-from rlhf_kernels._arrays.row_sequences import is_other_sequence
+from rlhf_kernels._arrays.indices import read_index
+from rlhf_kernels._arrays.moves import Gather, Padding, mask_of
+from rlhf_kernels._arrays.opaque import opaque
+from rlhf_kernels._arrays.place import Place, together
 
 # A NumPy array, a tensor or a Ragged: which one depends on all of a call's arguments together.
 Array: TypeAlias = Any
 
 
+def _unary(ufunc: np.ufunc) -> Callable[[Ragged], Ragged]:
+    return opaque(lambda self: self._apply(ufunc, self))
+
+
+def _binary(ufunc: np.ufunc) -> Callable[[Ragged, Any], Ragged]:
+    return opaque(lambda self, other: self._apply(ufunc, self, other))
+
+
+def _reflected(ufunc: np.ufunc) -> Callable[[Ragged, Any], Ragged]:
+    return opaque(lambda self, other: self._apply(ufunc, other, self))
+
+
 class Ragged(_core.Packed):
     """Per-token data without padding: row i is `values[offsets[i]:offsets[i + 1]]`.
 
+    A slice, a list of integers or a list of bools selects rows. Arithmetic, `<`, `&` and NumPy's
+    elementwise functions work on the tokens; the other operand is a number, a Ragged of the same
+    lengths, or one value a response. `==` is identity.
+
     Args:
-        values: A 1-D NumPy array or CPU tensor. It is kept, not copied.
+        values: A 1-D NumPy array or tensor. It is kept, not copied.
         offsets: B + 1 integers that start at 0, never decrease and end at `len(values)`. They are
             copied, so changing them afterwards changes nothing.
 
@@ -33,11 +50,14 @@ class Ragged(_core.Packed):
         >>> rows = Ragged([1.0, 2.0, 3.0], [0, 2, 2, 3])
         >>> rows.tolist(), rows.lengths.tolist()
         ([[1.0, 2.0], [], [3.0]], [2, 0, 1])
+        >>> (rows * [10, 20, 30])[rows.lengths > 0].tolist()
+        [[10.0, 20.0], [90.0]]
     """
 
     __slots__ = ("_offsets",)
     _offsets: NDArray[np.int64] | None
 
+    @opaque
     def __init__(self, values: ArrayLike, offsets: ArrayLike) -> None:
         self._values = _flat(values)
         self._bounds = _core.make_offsets(
@@ -55,6 +75,7 @@ class Ragged(_core.Packed):
         return Ragged._wrap(values, self._bounds)
 
     @classmethod
+    @opaque
     def from_lengths(cls, values: ArrayLike, lengths: ArrayLike) -> Ragged:
         """Cut `values` into rows of the given lengths, without copying it."""
         flat = _flat(values)
@@ -62,25 +83,21 @@ class Ragged(_core.Packed):
         return cls._wrap(flat, bounds)
 
     @classmethod
-    def from_lists(cls, rows: Sequence[ArrayLike]) -> Ragged:
-        """Copy a list of lists, or of 1-D arrays or tensors. Tensors keep their graph."""
-        if is_other_sequence(rows):
-            rows = list(rows)
-        packed = _core.pack_rows("rows", rows)
-        if packed is not NotImplemented:
-            return Ragged._wrap(*packed)
-        # Packing checks the rows and settles their type; then those with a graph are put back.
-        given: Any = rows
-        tracked = isinstance(rows, (list, tuple)) and any(map(tensors.requires_grad, rows))
-        if tracked:
-            given = [row.detach() if tensors.is_tensor(row) else row for row in given]
-        exporter = Exporter(differentiable=["rows"])
-        values, bounds = _core.pack_rows("rows", exporter.data(given, "rows"))
-        if exporter.met_tensor:
-            values = tensors.from_numpy(values)
-        return Ragged._wrap(tensors.with_graph(values, rows) if tracked else values, bounds)
+    @opaque
+    def from_lists(cls, rows: Sequence[ArrayLike], *, dtype: Any = None) -> Ragged:
+        """Copy a list of lists, or of 1-D arrays or tensors. Tensors keep their graph.
+
+        Args:
+            dtype: NumPy's or torch's, which gives a tensor. By default float64 for Python numbers
+                and for rows that need it, else float32.
+        """
+        values, bounds = packing.pack(rows)
+        if dtype is not None:
+            values = packing.convert(values, bounds, dtype)
+        return Ragged._wrap(values, bounds)
 
     @classmethod
+    @opaque
     def from_padded(cls, array: ArrayLike, mask: ArrayLike) -> Ragged:
         """Copy the entries of a `[B, T]` array where `mask` is 1. A tensor keeps its graph."""
         if mask is None:
@@ -91,11 +108,14 @@ class Ragged(_core.Packed):
                 "array and mask must have one shape [B, T], "
                 f"got {list(data.shape)} and {list(keep.shape)}"
             )
+        if (place := Place.of({"array": data, "mask": keep})).device is not None:
+            data = place.put(data)
         plain = Exporter().data(keep if len(keep) else np.empty(keep.shape, bool), "mask")
-        selection = _core.select_by_mask({"like": plain, "mask": plain}, {})
-        return cls._wrap(Move(selection, packs=True)(data), selection.bounds)
+        selection = _core.select_by_mask({"mask": plain}, {})
+        return cls._wrap(Padding(selection, packs=True)(data), selection.bounds)
 
     @classmethod
+    @opaque
     def from_arrow(cls, list_array: Any) -> Ragged:
         """View a pyarrow list array of numbers. Only a column of several chunks is copied."""
         if not hasattr(getattr(list_array, "type", None), "value_field"):
@@ -114,9 +134,34 @@ class Ragged(_core.Packed):
         return cls.from_lengths(values, list_array.value_lengths().to_numpy())
 
     @classmethod
+    @opaque
     def from_nested(cls, jagged_tensor: Any) -> Ragged:
         """View a nested tensor of layout `torch.jagged`, keeping its graph."""
-        return cls(*tensors.jagged_parts(jagged_tensor, "jagged_tensor"))
+        return cls(*nested.jagged_parts(jagged_tensor, "jagged_tensor"))
+
+    @classmethod
+    @opaque
+    def concat(cls, parts: Iterable[Ragged]) -> Ragged:
+        """Copy the rows of several batches into one. Tensors keep their graph."""
+        named = {f"parts[{at}]": part for at, part in enumerate(parts)}
+        for name, part in named.items():
+            if not isinstance(part, Ragged):
+                raise TypeError(f"{name} must be a Ragged, got {type(part).__name__}")
+        # A batch of no rows, such as the start of a buffer, has no say in the type.
+        named = {name: part for name, part in named.items() if len(part)} or named
+        if not named:
+            return cls.from_lists([])
+        values = together({name: part.values for name, part in named.items()})
+        lengths = np.concatenate([part.lengths for part in named.values()])
+        return cls.from_lengths(tensors.concatenate(values), lengths)
+
+    @opaque
+    def with_values(self, values: ArrayLike) -> Ragged:
+        """The same rows around other values, which are kept and not copied."""
+        flat = _flat(values)
+        if len(flat) != self.offsets[-1]:
+            raise ValueError(f"values has {len(flat)} tokens, but the rows have {self.offsets[-1]}")
+        return self._with_values(flat)
 
     @property
     def values(self) -> Array:
@@ -124,6 +169,7 @@ class Ragged(_core.Packed):
         return self._values
 
     @property
+    @opaque
     def offsets(self) -> NDArray[np.int64]:
         """Where each row starts, then where the last one ends; read-only."""
         if self._offsets is None:
@@ -132,36 +178,86 @@ class Ragged(_core.Packed):
         return self._offsets
 
     @property
+    @opaque
     def lengths(self) -> NDArray[np.int64]:
         """The number of tokens in each row."""
         return np.diff(self.offsets)
 
+    @opaque
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, index: int) -> Array:
-        """A view of one row."""
-        row = operator.index(index)
-        if not -len(self) <= row < len(self):
-            raise IndexError(f"row {row} is out of range for {len(self)} rows")
-        start, end = self.offsets[row % len(self) :][:2].tolist()
-        return self._values[start:end]
+    @overload
+    def __getitem__(self, index: slice | Sequence[int]) -> Ragged: ...
+    @overload
+    def __getitem__(self, index: SupportsIndex | ArrayLike) -> Array: ...
+    @opaque
+    def __getitem__(self, index: Any) -> Array:
+        """A view of one row; or several rows as a Ragged, which is a view for a plain slice."""
+        offsets, rows = self.offsets, read_index(index, len(self))
+        if isinstance(rows, int):
+            start, end = offsets[rows : rows + 2].tolist()
+            return self._values[start:end]
+        if isinstance(rows, range):
+            own = offsets[rows.start : rows.start + len(rows) + 1]
+            return Ragged(self._values[int(own[0]) : int(own[-1])], own - own[0])
+        starts = offsets[rows]
+        lengths = offsets[rows + 1] - starts
+        bounds = _core.make_offsets(lengths, True, int(lengths.sum()))
+        return Ragged._wrap(Gather(starts, len(self._values), bounds)(self._values), bounds)
 
+    @opaque
+    def __iter__(self) -> Iterator[Array]:
+        ends = itertools.pairwise(self.offsets.tolist())
+        return (self._values[start:end] for start, end in ends)
+
+    @opaque
     def tolist(self) -> list[list[float]]:
         """The rows as lists of Python numbers."""
         values = self._values.tolist()
         return [values[start:end] for start, end in itertools.pairwise(self.offsets.tolist())]
 
+    @opaque
     def to_padded(self, fill: float = 0.0) -> tuple[Array, Array]:
         """Return a right-padded `[B, T]` copy and its boolean mask. A tensor keeps its graph."""
         values = self._values
-        if not float(fill).is_integer() and (
-            "int" in str(values.dtype) or "bool" in str(values.dtype)
-        ):
+        if not float(fill).is_integer() and packing.is_integral(values):
             raise ValueError(f"fill must be a whole number for {values.dtype} values, got {fill}")
         selection = _core.Selection(self._bounds)
         mask = mask_of(selection)
-        return Move(selection, packs=False, fill=fill)(values), tensors.like(mask, values)
+        return Padding(selection, packs=False, fill=fill)(values), tensors.like(mask, values)
+
+    @opaque
+    def to_nested(self) -> Any:
+        """View it as a nested tensor of layout `torch.jagged`, keeping a tensor's graph."""
+        return nested.from_rows(self._values, self.offsets)
+
+    def _apply(self, ufunc: np.ufunc, *operands: Any) -> Ragged:
+        rows = [Ragged.from_nested(x) if nested.is_jagged(x) else x for x in operands]
+        return self._with_values(elementwise.apply(ufunc, rows, self))
+
+    __neg__, __abs__, __invert__ = _unary(np.negative), _unary(np.absolute), _unary(np.invert)
+    __add__, __radd__ = _binary(np.add), _reflected(np.add)
+    __sub__, __rsub__ = _binary(np.subtract), _reflected(np.subtract)
+    __mul__, __rmul__ = _binary(np.multiply), _reflected(np.multiply)
+    __truediv__, __rtruediv__ = _binary(np.divide), _reflected(np.divide)
+    __pow__, __rpow__ = _binary(np.power), _reflected(np.power)
+    __and__, __rand__ = _binary(np.bitwise_and), _reflected(np.bitwise_and)
+    __or__, __ror__ = _binary(np.bitwise_or), _reflected(np.bitwise_or)
+    __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
+    __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
+    __pandas_priority__ = 5000  # above a DataFrame's, so that `column * rows` comes here
+
+    @opaque
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        is_elementwise = method == "__call__" and ufunc.nout == 1 and ufunc.signature is None
+        if is_elementwise and ufunc not in (np.equal, np.not_equal):
+            return NotImplemented if options else self._apply(ufunc, *operands)
+        # To the rest, such as np.sum and ==, rows of one length are a [B, T] array.
+        if any(isinstance(x, Ragged) for x in (*options.get("out", ()), options.get("where"))):
+            return NotImplemented
+        arrays = [np.asarray(x) if isinstance(x, Ragged) else x for x in operands]
+        return getattr(ufunc, method)(*arrays, **options)
 
     def __reduce__(self) -> tuple[type[Ragged], tuple[Array, NDArray[np.int64]]]:
         return Ragged, (self._values, self.offsets)

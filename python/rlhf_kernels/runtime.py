@@ -7,12 +7,14 @@ import warnings
 from typing import Any
 
 from rlhf_kernels import _core
+from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import integer
 from rlhf_kernels._arrays.quota import cpu_quota
 
 _MAX_THREADS = 4096
 
 
+@opaque
 def set_num_threads(n: int) -> None:
     """Set the number of threads for every later call in this process. Results do not depend on it.
 
@@ -21,11 +23,13 @@ def set_num_threads(n: int) -> None:
     _core.set_num_threads(integer("n", n, 1, _MAX_THREADS))
 
 
+@opaque
 def get_num_threads() -> int:
     """Return the threads that a large call uses if the cores are free: 1 in a forked child."""
     return _core.num_threads()
 
 
+@opaque
 def build_info() -> dict[str, Any]:
     """Return `version`, `simd`, `simd_available` (lowest first), `threads` and `openmp`."""
     return {

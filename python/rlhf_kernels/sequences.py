@@ -8,9 +8,11 @@ from typing import Any
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.call import run
 from rlhf_kernels._arrays.derivative import Backward, Derivative
+from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.types import Array, Responses, Tokens
 
 
+@opaque
 def sequence_lengths(like: Tokens, *, mask: Tokens | None = None) -> Array:
     """Count the valid tokens of each response, as int64. Only the shape of `like` is used.
 
@@ -21,6 +23,7 @@ def sequence_lengths(like: Tokens, *, mask: Tokens | None = None) -> Array:
     return run(_core.sequence_lengths, {"like": like, "mask": mask})[0]
 
 
+@opaque
 def sequence_sum(x: Tokens, *, mask: Tokens | None = None) -> Array:
     """Sum each response's valid tokens, in float64. `x` gets a gradient.
 
@@ -38,6 +41,7 @@ def _sum_backward(back: Backward) -> Sequence[Any]:
 _SUM_DERIVATIVE = Derivative(_sum_backward, ("x",), copies=("mask",))
 
 
+@opaque
 def to_tokens(per_response: Responses, like: Tokens, *, mask: Tokens | None = None) -> Array:
     """Repeat each response's value on its valid tokens, in the layout of `like`.
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.call import run
+from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import integer, number
 from rlhf_kernels._arrays.types import Array, Responses, Tokens
 
@@ -18,14 +19,17 @@ class Moments(NamedTuple):
     mean: float
     m2: float
 
+    @opaque
     def variance(self, ddof: int = 1) -> float:
         """Return m2 / (count - ddof), or 0 if there are too few entries for that."""
         freedom = self.count - integer("ddof", ddof, 0, 1)
         return self.m2 / freedom if freedom > 0 else 0.0
 
+    @opaque
     def __add__(self, other: Moments) -> Moments:  # type: ignore[override]
         return _from_fields(_core.merge_moments(_checked(self), _checked(other)))
 
+    @opaque
     def __radd__(self, other: Moments | int) -> Moments:
         return self if other == 0 else _checked(other) + self  # sum() starts from 0
 
@@ -46,6 +50,7 @@ def _from_fields(fields: dict[str, float]) -> Moments:
     return Moments(int(fields["count"]), fields["mean"], fields["m2"])
 
 
+@opaque
 def moments(x: Tokens | Responses, *, mask: Tokens | None = None) -> Moments:
     """Return the moments of all valid entries of per-token or per-response data.
 
@@ -59,6 +64,7 @@ def moments(x: Tokens | Responses, *, mask: Tokens | None = None) -> Moments:
 _moments = moments  # for whiten(), whose argument hides the name
 
 
+@opaque
 def whiten(
     x: Tokens | Responses,
     *,

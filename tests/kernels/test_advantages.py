@@ -37,9 +37,11 @@ def test_scans_match_plain_loops(seed):
     options = discounting(batch)
     result = rk.gae(rewards, values, mask=batch.mask, **options)
     check_gae(batch, result, reward_rows, value_rows, **options)
+    gamma, bootstrap = options["gamma"], options["bootstrap"]
+    lasts = zip(reward_rows, bootstrap or [0.0] * len(reward_rows), strict=True)
     batch.check_tokens(
-        rk.discounted_returns(rewards, gamma=options["gamma"], mask=batch.mask),
-        [reference.discounted_returns(row, options["gamma"]) for row in reward_rows],
+        rk.discounted_returns(rewards, gamma=gamma, mask=batch.mask, bootstrap=bootstrap),
+        [reference.discounted_returns(row, gamma, last) for row, last in lasts],
     )
 
 

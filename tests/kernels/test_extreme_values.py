@@ -77,6 +77,7 @@ ACTS_ON_TOKENS = {
     "per_response": lambda x, y, mask: rk.to_tokens(y, x, mask=mask),
     "lam": lambda x, y, mask: rk.gae(x, x, lam=y, mask=mask),
     "bootstrap": lambda x, y, mask: rk.gae(x, x, bootstrap=y, mask=mask),
+    "bootstrap of returns": lambda x, y, mask: rk.discounted_returns(x, bootstrap=y, mask=mask),
 }
 SECOND_IS_EMPTY = {
     "one column": (np.full((2, 1), -1, np.float32), np.array([[1], [0]])),

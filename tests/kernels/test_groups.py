@@ -25,6 +25,39 @@ def test_matches_plain_loops(baseline, rows, scale, ddof, eps):
     assert rk.group_advantages(rewards, labels, **options) == pytest.approx(expected, 1e-10, 1e-10)
 
 
+@pytest.mark.parametrize("baseline", ["mean", "leave_one_out", "length_weighted"])
+@given(
+    # Quarters, so that a mean of 0 is exactly that.
+    rows=st.lists(
+        st.tuples(st.sampled_from([-1, 0, 0.25, 2, math.nan]), *[st.integers(0, 3)] * 3),
+        max_size=24,
+    ),
+    scale=st.sampled_from(["group", "batch", "none", "mean"]),
+    kind=st.sampled_from(
+        [list, np.array, lambda x: np.array(x, str), lambda x: list(zip(x, x, strict=True))]
+    ),
+)
+def test_trajectories_match_plain_loops(baseline, rows, scale, kind):
+    rewards, labels, trajectories, lengths = ([row[i] for row in rows] for i in range(4))
+    options = {"lengths": lengths, "baseline": baseline, "scale": scale, "ddof": 1, "eps": 1e-3}
+    expected = reference.trajectory_advantages(rewards, labels, trajectories, **options)
+    found = rk.group_advantages(rewards, kind(labels), trajectories=kind(trajectories), **options)
+    assert found == pytest.approx(expected, 1e-10, 1e-10)
+
+
+def test_stats_count_trajectories():
+    stats = rk.group_stats([9, 1, 0, None, 1, 1], list("xxxxyy"), trajectories=list("aabbaa"))
+    assert (stats.group.tolist(), stats.size.tolist()) == ([0, 0, 0, 0, 1, 1], [2, 1])
+    assert (stats.mean.tolist(), stats.informative.tolist()) == ([0.5, 1], [True, False])
+
+
+@pytest.mark.parametrize("step", [1, 2**16, 2**32, 2**44])
+def test_many_labels_that_share_their_low_bits(step):
+    labels = np.tile(np.arange(50000) * step, 2)
+    for form in (labels, labels.tolist()):
+        assert np.array_equal(rk.group_stats(0 * labels, form).group, labels // step)
+
+
 @pytest.mark.parametrize("rewards", [np.full(8, 0.35, np.float32), [0.1] * 3, [2.0]])
 def test_equal_rewards_give_exactly_zero(rewards):
     stats = rk.group_stats(rewards, len(rewards))
@@ -39,6 +72,11 @@ def test_equal_rewards_give_exactly_zero(rewards):
         ([1, None, 0, 1], 4, {}, [0.5773, 0, -1.1547, 0.5773]),
         ([1, 0, 0, 0], 4, {"baseline": "leave_one_out"}, [1, -1 / 3, -1 / 3, -1 / 3]),
         ([1, 0], 2, {"baseline": "length_weighted", "lengths": [3, 1]}, [0.25, -0.75]),
+        ([None, None, 1, 0], 4, {"trajectories": list("aaab")}, [0.7071] * 3 + [-0.7071]),
+        ([0, 1, 5, 0], 4, {"trajectories": 2}, [0.7071] * 2 + [-0.7071] * 2),
+        ([1, 0, 0, 0], 4, {"scale": "mean"}, [3, -1, -1, -1]),
+        ([-1, -3], 2, {"scale": "mean"}, [0.5, -0.5]),
+        ([-1, 1], 2, {"scale": "mean", "eps": 0.0}, [0, 0]),
     ],
 )
 def test_known_answers(rewards, groups, options, expected):
@@ -61,6 +99,8 @@ LETTERS = list("ababac")
         np.repeat(LETTERS, 2)[::2],
         np.array([9, -1, 9, -1, 9, 0], ">i4"),
         [2**70, 1, 2**70, np.int8(1), 2**70, "1"],
+        [(1, "a"), (1, "b"), (np.int8(1), np.str_("a")), (1, "b"), (1, "a"), ("1", "a")],
+        [-1, -2, -1, -2, -1, (-1,)],  # the first two have one hash
     ],
 )
 def test_labels_as_trainers_have_them(labels):
@@ -91,6 +131,10 @@ def test_real_rollouts(sentiment):
         ([0, 1], ["a"], {}, ValueError, "1 labels, but there are 2 rewards"),
         ([0, 1], ["a", None], {}, TypeError, "got NoneType at response 1"),
         ([0, 1], np.array([0.5, 1.5]), {}, TypeError, "got float at response 0"),
+        ([0, 1], [(1, "a"), (1, 0.5)], {}, TypeError, "tuples of them, got float at response 1"),
+        ([0, 1], np.ones((2, 2), int), {}, ValueError, "pass a list of tuples"),
+        ([0, 1], 2, {"trajectories": [1]}, ValueError, "trajectories has 1 labels"),
+        ([0, 1], 2, {"trajectories": [1, None]}, TypeError, "^trajectories .* at response 1"),
         ([1e160, -1e160], 2, {}, ValueError, "variance overflows"),
         ([0, math.inf], 2, {}, ValueError, "rewards must be finite, got inf at response 1"),
         ([0, 1], 2, {"baseline": "length_weighted"}, ValueError, "needs lengths"),

@@ -53,7 +53,7 @@ def test_policy_loss_matches_plain_loops(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_value_loss_and_importance_weights_match_plain_loops(seed):
+def test_value_loss_matches_plain_loops(seed):
     batch = Batch(seed)
     values, rows = batch.tokens()
     (old, old_rows), (returns, return_rows) = batch.tokens(spread=0.3, near=rows), batch.tokens()
@@ -63,20 +63,6 @@ def test_value_loss_and_importance_weights_match_plain_loops(seed):
     batch.check(result.loss, loss)
     batch.check_tokens(result.grad, grads, 0.1)
     assert result.metrics == {"clip_fraction": pytest.approx(clipped)}
-
-    def weight(log_ratio):
-        ratio = math.exp(min(log_ratio, 20))
-        return min(ratio, 1.2) if 0.7 <= ratio <= 1.5 else 0.0
-
-    log_ratios = list(map(np.subtract, rows, old_rows))
-    limits = {"mask": batch.mask, "cap": 1.2, "band": (0.7, 1.5)}
-    batch.check_tokens(
-        rk.importance_weights(values, old, **limits), [list(map(weight, row)) for row in log_ratios]
-    )
-    batch.check(
-        rk.importance_weights(values, old, mask=batch.mask, level="sequence"),
-        [math.exp(min(row.sum(), 20)) for row in log_ratios],
-    )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -237,8 +223,6 @@ ONE = [[0.0]]
         ),
         (lambda: rk.value_loss(ONE, None, ONE, clip=0.2), ValueError, "clip needs old_values"),
         (lambda: rk.bradley_terry_loss([1], [1, 2]), ValueError, "rejected has 2 responses"),
-        (lambda: rk.importance_weights(ONE, ONE, band=(2, 1)), ValueError, "low <= high"),
-        (lambda: rk.importance_weights(ONE, ONE, band=2), TypeError, "band must be a pair"),
         (lambda: rk.PPOClip(dual=1), ValueError, "dual must be a finite number > 1"),
         (lambda: rk.GSPO(low=-1), ValueError, "low must be"),
         (lambda: rk.GMPO(high=math.nan), ValueError, "high must be"),

@@ -13,8 +13,8 @@ def gae(rewards, values, gamma, lam, bootstrap):
     return advantages[::-1]
 
 
-def discounted_returns(rewards, gamma):
-    returns, total = [], 0.0
+def discounted_returns(rewards, gamma, bootstrap=0.0):
+    returns, total = [], bootstrap
     for reward in reversed(rewards):
         total = reward + gamma * total
         returns.append(total)
@@ -42,7 +42,23 @@ def group_advantages(rewards, labels, lengths, baseline, scale, ddof, eps):
             total = sum(lengths[j] for j in members)
             centre = sum(lengths[j] * rewards[j] for j in members) / total
         advantages[i] = rewards[i] - centre
-        if scale != "none":
+        if scale == "mean":
+            unit = abs(statistics.mean(group)) + eps
+            advantages[i] = advantages[i] / unit if unit else 0.0
+        elif scale != "none":
             pool = group if scale == "group" else [rewards[j] for j in present]
             advantages[i] /= std(pool, ddof) + eps
     return advantages
+
+
+def trajectory_advantages(rewards, labels, trajectories, lengths, **options):
+    keys = list(zip(labels, trajectories, strict=True))
+    votes, totals = dict.fromkeys(keys, math.nan), dict.fromkeys(keys, 0)
+    for key, reward, length in zip(keys, rewards, lengths, strict=True):
+        totals[key] += length
+        if not math.isnan(reward):
+            votes[key] = reward
+    advantages = group_advantages(
+        list(votes.values()), [label for label, _ in votes], list(totals.values()), **options
+    )
+    return [advantages[list(votes).index(key)] for key in keys]

@@ -3,11 +3,9 @@
 import pytest
 import torch
 from verl.trainer.ppo import core_algos
-from verl.trainer.ppo.rollout_corr_helper import compute_rollout_correction_weights
 from verl.workers.config import ActorConfig
 
 import rlhf_kernels as rk
-from tests.trainers.batches import generated, real
 
 OBJECTIVES = {
     "vanilla": rk.PPOClip(0.2, 0.28, dual=3.0),
@@ -23,13 +21,6 @@ MODES = (
     "seq-mean-token-sum",
     "seq-mean-token-sum-norm",
 )
-
-
-@pytest.fixture(params=["real", "float32", "float64"])
-def batch(request):
-    if request.param == "real":
-        return real()[0]
-    return generated(0, dtype=getattr(torch, request.param))[0]
 
 
 def actor_config():
@@ -132,16 +123,3 @@ def test_value_loss(batch, mode):
     ours = rk.value_loss(leaf, old, returns, mask=mask, clip=0.1, **reduction(mode, mask))
     assert_same_loss(ours, theirs, leaf)
     assert ours.metrics["clip_fraction"] == pytest.approx(clipped.item(), abs=1e-6)
-
-
-@pytest.mark.parametrize("level", ["token", "sequence"])
-@pytest.mark.parametrize(
-    ("threshold", "options"), [(1.5, {"cap": 1.5}), ("0.5_1.5", {"band": (0.5, 1.5)})]
-)
-def test_importance_weights(batch, level, threshold, options):
-    new, old, mask = batch["log_probs"], batch["old_log_probs"], batch["response_mask"]
-    theirs, _ = compute_rollout_correction_weights(new - old, mask, level, threshold)
-    ours = rk.importance_weights(new, old, mask=mask, level=level, **options)
-    if level == "sequence":
-        ours = rk.to_tokens(ours, new, mask=mask)
-    torch.testing.assert_close(ours, theirs)

@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from rlhf_kernels._arrays.opaque import opaque
+
 
 class Affine(torch.autograd.Function):
     """`move.linear()` is the map without its constants, and `move.adjoint()` that one's adjoint."""
@@ -16,6 +18,7 @@ class Affine(torch.autograd.Function):
         return move.forward(values)
 
     @staticmethod
+    @opaque
     def backward(ctx: Any, *upstream: torch.Tensor) -> tuple[Any, None]:
         return ctx.move.adjoint()(upstream[0]), None
 

@@ -10,6 +10,7 @@ import torch
 
 from rlhf_kernels._arrays.derivative import Backward, Derivative
 from rlhf_kernels._arrays.loan import lend
+from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.packed import values_of, with_values
 from rlhf_kernels._arrays.tensors import tensors_in
 
@@ -67,6 +68,7 @@ class _Kernel(torch.autograd.Function):
         return tuple(values_of(output).detach() for output in outputs)
 
     @staticmethod
+    @opaque
     def backward(ctx: Any, *upstream: torch.Tensor) -> tuple[Any, ...]:
         saved, wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
         kept = list(map(_with_tensor, ctx.kept, saved))
@@ -77,7 +79,9 @@ class _Kernel(torch.autograd.Function):
         with torch.no_grad():
             grads = ctx.derivative.rule(back)
         grads = [
-            values_of(grad) if want else None for grad, want in zip(grads, wanted, strict=True)
+            # A mask that is a list of tensors may have drawn the gradient to their device.
+            values_of(grad).cpu() if want else None
+            for grad, want in zip(grads, wanted, strict=True)
         ]
         if torch.is_grad_enabled():  # create_graph=True
             sources = (*saved[: len(wanted)], *upstream)

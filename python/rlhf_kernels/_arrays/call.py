@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from rlhf_kernels._arrays import jagged, row_sequences, tensors
 from rlhf_kernels._arrays.derivative import Derivative, Kernel
 from rlhf_kernels._arrays.export import Exporter
 from rlhf_kernels._arrays.packed import values_of
+from rlhf_kernels._arrays.place import Place
 from rlhf_kernels.ragged import Ragged
 
 
@@ -27,33 +26,57 @@ def run(
     # Most data needs no export, and checking that here would double the time of a small call.
     results = kernel(data, options)
     if results is NotImplemented:
-        data, offsets = jagged.unwrap(data)
-        results = _run_exported(kernel, row_sequences.as_lists(data), derivative, options)
-        return results if offsets is None else jagged.wrap(results, offsets)
+        return _run_exported(Place(), kernel, data, derivative, options)
     for result in results:
         if type(result) is tuple:
             return list(map(_as_numpy, results))
     return results
 
 
-def _run_exported(
-    kernel: Kernel, data: dict[str, Any], derivative: Derivative | None, options: dict[str, Any]
+def run_for(
+    place: Place,
+    kernel: Kernel,
+    data: dict[str, Any],
+    derivative: Derivative | None = None,
+    /,
+    **options: Any,
 ) -> Sequence[Any]:
+    """`run`, for a call whose results also follow the tensors that `place` has met."""
+    if place.has_tensor:
+        return _run_exported(place, kernel, data, derivative, options)
+    return run(kernel, data, derivative, **options)
+
+
+def _run_exported(
+    place: Place,
+    kernel: Kernel,
+    data: dict[str, Any],
+    derivative: Derivative | None,
+    options: dict[str, Any],
+) -> Sequence[Any]:
+    data, offsets = jagged.unwrap(data)
+    data = row_sequences.as_lists(data)
     inputs = derivative.inputs if derivative else ()
-    exporter = Exporter(inputs)
+    if derivative:
+        # These copies to the CPU are part of the graph, and so take the gradients back.
+        data = data | {name: place.take(data[name], name) for name in inputs + derivative.copies}
+    exporter = Exporter(inputs, place)
     results = kernel({name: exporter.data(value, name) for name, value in data.items()}, options)
     if results is NotImplemented:
         raise ValueError(f"one of {', '.join(data)} changed while it was being read")
-    if not exporter.met_tensor:
+    if not place.has_tensor:
         return list(map(_as_numpy, results))
 
-    results = list(map(as_tensor, results))
+    tensors.refuse_tracing()
+    results = list(map(_as_tensor, results))
     tracked = [tensors.is_tracked(values_of(data[name])) for name in inputs]
-    if not (derivative and any(tracked)):
-        return results
-    from rlhf_kernels._arrays.autograd import attach  # it imports torch
+    if derivative and any(tracked):
+        from rlhf_kernels._arrays.autograd import attach  # it imports torch
 
-    return attach(derivative, data, results, options)
+        results = attach(derivative, data, results, options)
+    if place.device is not None:
+        results = list(map(place.put, results))
+    return jagged.wrap(results, offsets)
 
 
 def _as_numpy(result: Any) -> Any:
@@ -61,8 +84,8 @@ def _as_numpy(result: Any) -> Any:
     return Ragged._wrap(*result) if type(result) is tuple else result
 
 
-def as_tensor(result: Any) -> Any:
+def _as_tensor(result: Any) -> Any:
     """One of the extension's results, with a tensor in place of its array, if it has one."""
     if type(result) is tuple:
         return Ragged._wrap(tensors.from_result(result[0]), result[1])
-    return tensors.from_result(result) if isinstance(result, (np.ndarray, np.generic)) else result
+    return tensors.from_result(result) if tensors.is_array(result) else result

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels._arrays import tensors
+from rlhf_kernels._arrays.place import Place
+from rlhf_kernels._core import Packed
 
 _FLOATS = ("float64", "float32", "float16", "bfloat16")
 
@@ -17,12 +19,22 @@ def as_array(value: Any, name: str) -> Any:
     if tensors.is_tensor(value):
         tensors.check(value, name)
         return value
+    if isinstance(value, Packed):
+        _check_rectangle(value, name)
     if not tensors.tensors_in(value):
         return as_numpy(value, name)
     items = [as_real_array(item, name) for item in value]
-    return tensors.stack(
-        [x if tensors.is_tensor(x) else tensors.from_numpy(native_copy(x)) for x in items], name
-    )
+    items = [x if tensors.is_tensor(x) else native_copy(x) for x in items]
+    return tensors.stack(list(map(Place.of({name: items}).put, items)), name)
+
+
+def _check_rectangle(rows: Any, name: str) -> None:
+    widths = np.unique(rows.lengths)
+    if len(widths) > 1:
+        raise TypeError(
+            f"{name} must be rectangular, got a Ragged with rows of {widths[0]} to {widths[-1]} "
+            f"tokens: pass {name}.values beside packed data, or the results of {name}.to_padded()"
+        )
 
 
 def as_real_array(value: Any, name: str) -> Any:

@@ -15,23 +15,24 @@ from rlhf_kernels import _core
 from rlhf_kernels._arrays import tensors
 from rlhf_kernels._arrays.dense import as_array, as_real_array, native_copy
 from rlhf_kernels._arrays.packed import values_of, with_values
+from rlhf_kernels._arrays.place import Place
 
 _LIST_DEPTH = 2  # rows, then tokens
 
 
 class Exporter:
-    """Exports the arguments of one call, and notes whether it met a tensor.
+    """Exports the arguments of one call, and notes in `place` where its tensors were.
 
     Args:
         differentiable: The arguments whose gradient the caller expects. None goes back to the
             items of a list, so one of these must not hold tensors that require grad.
     """
 
-    __slots__ = ("_differentiable", "met_tensor")
+    __slots__ = ("_differentiable", "place")
 
-    def __init__(self, differentiable: Collection[str] = ()) -> None:
+    def __init__(self, differentiable: Collection[str] = (), place: Place | None = None) -> None:
         self._differentiable = differentiable
-        self.met_tensor = False
+        self.place = place or Place()
 
     def data(self, value: Any, name: str) -> Any:
         """Export an argument of any layout."""
@@ -64,8 +65,10 @@ class Exporter:
         return array if _core.is_plain(name, array) else native_copy(array)
 
     def _tensor(self, tensor: Any, name: str) -> object:
+        self.place.meet(tensor, name)
+        if not tensor.is_cpu:
+            tensor = tensor.detach().cpu()
         tensors.check(tensor, name)
-        self.met_tensor = True
         for copy in (False, True):
             capsule = tensors.to_capsule(tensor, name, copy=copy)
             if _core.is_plain(name, capsule):
@@ -75,7 +78,7 @@ class Exporter:
     def _tensor_rows(self, rows: Any, name: str) -> object | None:
         if not (rows and tensors.is_tensor(rows[0]) and rows[0].ndim == 1):
             return None
-        self.met_tensor = True
+        self.place.meet(rows[0], name)
         return tensors.view_rows(tuple(rows), name, keeps_graph=name in self._differentiable)
 
     def _items(self, items: Any, name: str, depth: int) -> list[Any]:

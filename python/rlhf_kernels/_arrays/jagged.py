@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rlhf_kernels._arrays import tensors
+from rlhf_kernels._arrays import nested
 from rlhf_kernels.ragged import Ragged
 
 
 def unwrap(data: dict[str, Any]) -> tuple[dict[str, Any], Any]:
     """Return `data` with a Ragged for each jagged tensor, and the first one's offsets, or None."""
     parts = {
-        name: tensors.jagged_parts(value, name)
+        name: nested.jagged_parts(value, name)
         for name, value in data.items()
-        if tensors.is_jagged(value)
+        if nested.is_jagged(value)
     }
     if not parts:
         return data, None
@@ -22,10 +22,12 @@ def unwrap(data: dict[str, Any]) -> tuple[dict[str, Any], Any]:
     return data | {name: Ragged(*both) for name, both in parts.items()}, offsets
 
 
-def wrap(results: Sequence[Any], offsets: Any) -> list[Any]:
-    """torch only combines jagged tensors that share one tensor of offsets, so these keep theirs."""
+def wrap(results: Sequence[Any], offsets: Any) -> Sequence[Any]:
+    """The inverse. Results keep the very tensor of offsets, so that torch can combine them."""
+    if offsets is None:
+        return results
     return [
-        tensors.to_jagged(result.values, offsets, result.lengths)
+        nested.to_jagged(result.values, offsets, result.lengths)
         if isinstance(result, Ragged)
         else result
         for result in results

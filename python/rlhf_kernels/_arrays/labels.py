@@ -1,4 +1,4 @@
-"""Group labels, in the forms that the extension takes."""
+"""The labels of groups and of trajectories, in the forms that the extension takes."""
 
 from __future__ import annotations
 
@@ -11,26 +11,33 @@ from numpy.typing import NDArray
 from rlhf_kernels._arrays import tensors
 from rlhf_kernels._arrays.dense import as_numpy
 from rlhf_kernels._arrays.options import integer
+from rlhf_kernels._arrays.place import Place
 
 
-def labels_are_tensors(groups: Any) -> bool:
-    return tensors.is_tensor(groups[0] if isinstance(groups, (list, tuple)) and groups else groups)
+def place_of_labels(**given: Any) -> Place:
+    """Labels are not data to a kernel, but as tensors they still give tensors."""
+    return Place.of(
+        {name: x[:1] if isinstance(x, (list, tuple)) else x for name, x in given.items()}
+    )
 
 
-def labels(groups: Any) -> int | NDArray[Any] | tuple[object, ...]:
-    """Return `groups` as a size, a 1-D array of fixed-width items, or a tuple."""
-    if isinstance(groups, (list, tuple)):
-        return tuple(groups)
-    if tensors.is_tensor(groups):
-        tensors.check(groups, "groups")
-        if groups.is_floating_point() and groups.numel():  # torch.tensor([]) is float32
-            raise TypeError(f"groups must be integers or strings, got {groups.dtype}")
-        groups = tensors.to_numpy(groups) if groups.numel() else np.empty(groups.shape, int)
-    array = as_numpy(groups, "groups")
+def labels(given: Any, name: str) -> int | NDArray[Any] | tuple[object, ...]:
+    """Return them as a size, a 1-D array of fixed-width items, or a tuple."""
+    if isinstance(given, (list, tuple)):
+        return tuple(given)
+    if tensors.is_tensor(given):
+        tensors.check(given, name)
+        if given.is_floating_point() and given.numel():  # torch.tensor([]) is float32
+            raise TypeError(f"{name} must be integers or strings, got {given.dtype}")
+        given = tensors.to_numpy(given) if given.numel() else np.empty(given.shape, int)
+    array = as_numpy(given, name)
     if array.ndim == 0:
-        return integer("groups", array.item(), 1, sys.maxsize)
+        return integer(name, array.item(), 1, sys.maxsize)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
-        raise ValueError(f"groups must be one label a response, got shape {list(array.shape)}")
+        raise ValueError(
+            f"{name} must be one label a response, got shape {list(array.shape)}; "
+            "for labels of several parts, pass a list of tuples"
+        )
     return array if array.dtype.kind in "biuUS" else tuple(array.tolist())

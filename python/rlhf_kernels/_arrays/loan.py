@@ -15,8 +15,6 @@ def lend(tensor: torch.Tensor) -> tuple[torch.Tensor, Callable[[torch.Tensor], b
         The alias to return; autograd still notices if it is changed in place. And a test for the
         backward pass: given the saved tensor, whether nothing will read its memory again.
     """
-    if torch.compiler.is_compiling():  # it would trace `memory` away
-        return tensor, lambda _: False
     memory, alias = tensor.numpy(), tensor.detach()
     # Every view of the alias shares this new storage, which alone keeps `memory` alive.
     alias.data = torch.from_numpy(memory)

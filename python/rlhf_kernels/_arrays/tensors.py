@@ -24,6 +24,15 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def is_array(value: object) -> bool:
+    return isinstance(value, (np.ndarray, np.generic))
+
+
+def is_dtype(value: object) -> bool:
+    """Whether it is one of torch's."""
+    return isinstance(value, getattr(sys.modules.get("torch"), "dtype", ()))
+
+
 def tensors_in(value: Any, depth: int = _MAX_RANK) -> list[Any]:
     """`value` if it is a tensor, or those in its nested lists."""
     if is_tensor(value):
@@ -70,10 +79,11 @@ def lost_gradient(name: str) -> TypeError:
 
 
 def check(tensor: Any, name: str) -> None:
-    """Raise unless the tensor holds real numbers, densely, in CPU memory."""
-    if not tensor.is_cpu:
+    """Raise unless the tensor holds real numbers, densely."""
+    if tensor.is_meta:
         raise TypeError(
-            f"{name} is on {tensor.device}, but rlhf_kernels runs on the CPU: pass {name}.cpu()"
+            f"{name} is on meta, which holds no values: make it on a real device, "
+            f"then pass {name}.cpu() or the tensor itself"
         )
     if tensor.is_nested:
         raise TypeError(
@@ -84,6 +94,8 @@ def check(tensor: Any, name: str) -> None:
         raise TypeError(f"{name} has layout {tensor.layout}: pass {name}.to_dense()")
     if tensor.is_complex() or tensor.is_quantized:
         raise TypeError(f"{name} must hold real numbers, got {tensor.dtype}")
+    if not (tensor.is_cpu or tensor.is_cuda):  # other devices may have no storage to ask
+        return
     try:
         stored = tensor.untyped_storage().nbytes()
     except NotImplementedError as error:
@@ -103,7 +115,13 @@ def _fits(tensor: Any, stored: int) -> bool:
 
 
 def _not_in_memory(name: str, error: Exception) -> TypeError:
-    return TypeError(f"{name} is not a plain tensor in CPU memory: {error}")
+    return TypeError(f"{name} is not a plain tensor in memory: {error}")
+
+
+def _host_values(tensor: Any) -> Any:
+    torch, tensor = sys.modules["torch"], tensor.detach().cpu()
+    # A copy from a lazy device can be a wrapper that has no memory of its own.
+    return torch._from_functional_tensor(tensor) if torch._is_functional_tensor(tensor) else tensor
 
 
 def to_capsule(tensor: Any, name: str, *, copy: bool = False) -> object:
@@ -113,7 +131,7 @@ def to_capsule(tensor: Any, name: str, *, copy: bool = False) -> object:
         tensor = tensor.detach().resolve_neg()
     try:
         if copy:
-            tensor = tensor.detach().clone(memory_format=torch.contiguous_format)
+            tensor = _host_values(tensor).clone(memory_format=torch.contiguous_format)
             if tensor.is_floating_point() and tensor.element_size() == 1:
                 tensor = tensor.float()
         return torch.utils.dlpack.to_dlpack(tensor)
@@ -147,12 +165,19 @@ def view_rows(rows: tuple[Any, ...], name: str, *, keeps_graph: bool) -> object 
         return None
 
 
+def refuse_tracing() -> None:
+    if sys.modules["torch"].jit.is_tracing():
+        raise RuntimeError(
+            "torch.jit.trace would record a result of rlhf_kernels as a constant: "
+            "use torch.compile, or make this call outside the traced function"
+        )
+
+
 def is_eager(tensor: Any) -> bool:
-    """Whether no subclass, compiler, tracer or transform needs to see what is done to a tensor."""
+    """Whether no subclass, tracer or transform needs to see what is done to a tensor."""
     torch = sys.modules["torch"]
     return (
-        not torch.compiler.is_compiling()
-        and type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        type(tensor) in (torch.Tensor, torch.nn.Parameter)
         and not torch.jit.is_tracing()
         and not torch._C._are_functorch_transforms_active()
         and torch._C._has_storage(tensor)
@@ -177,13 +202,29 @@ def from_result(array: NDArray[Any] | np.generic) -> Any:
     return tensor.view(torch.bfloat16) if tensor.dtype is torch.int16 else tensor
 
 
-def like(array: NDArray[Any], model: object) -> Any:
-    """`array`, as a tensor if `model` is one."""
-    return from_numpy(array) if is_tensor(model) else array
+def from_array(array: NDArray[Any] | np.generic) -> Any:
+    """Any array of real numbers, as a tensor. It is copied only if torch cannot view it."""
+    array = np.require(array, array.dtype.newbyteorder("="), ["C", "A", "W"])
+    if array.dtype.name == "bfloat16":
+        return from_result(array.view(np.int16))
+    return from_numpy(array)
+
+
+def like(array: NDArray[Any], model: Any) -> Any:
+    """`array`, as a tensor on the device of `model` if that is one."""
+    return from_numpy(array).to(model.device) if is_tensor(model) else array
+
+
+def concatenate(arrays: Sequence[Any]) -> Any:
+    """They are all tensors, or none is."""
+    return sys.modules["torch"].cat(arrays) if is_tensor(arrays[0]) else np.concatenate(arrays)
 
 
 def to_numpy(tensor: Any) -> NDArray[Any]:
-    """A checked tensor's values, out of the graph. Floats that NumPy lacks become float64."""
+    """An array, or a checked tensor's values. Floats that NumPy lacks become float64."""
+    if not is_tensor(tensor):
+        return np.asarray(tensor)
+    tensor = _host_values(tensor)
     native = tensor.element_size() > 2 or tensor.dtype == sys.modules["torch"].float16
     if tensor.is_floating_point() and not native:
         tensor = tensor.double()
@@ -207,39 +248,7 @@ def with_graph(packed: Any, rows: Sequence[Any]) -> Any:
     """`packed`, a copy of `rows` end to end, joined to the graph of the rows that have one."""
     copies = packed.split([len(row) for row in rows])
     parts = [
-        row.to(packed.dtype) if requires_grad(row) else copy
+        row.to(packed) if requires_grad(row) else copy
         for row, copy in zip(rows, copies, strict=True)
     ]
     return sys.modules["torch"].cat(parts)
-
-
-def is_jagged(value: Any) -> bool:
-    return is_tensor(value) and value.is_nested and value.layout is sys.modules["torch"].jagged
-
-
-def jagged_parts(jagged: Any, name: str) -> tuple[Any, Any]:
-    """The values of a nested tensor, and offsets that cover just those."""
-    if not is_jagged(jagged):
-        came = getattr(jagged, "layout", type(jagged).__name__)
-        raise TypeError(f"expected a nested tensor with layout=torch.jagged, got {came}")
-    values, offsets, lengths = jagged.values(), jagged.offsets(), jagged.lengths()
-    check(values, name)
-    if values.ndim != 1:
-        raise ValueError(f"{name} must have 1-D rows, got shape {list(jagged.shape)}")
-    if lengths is not None:  # it has gaps, and its own contiguous() has no working backward pass
-        torch = sys.modules["torch"]
-        closed = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)])
-        shifts = (offsets - closed)[:-1].repeat_interleave(lengths)
-        return values[shifts + torch.arange(len(shifts))], closed
-    start, end = int(offsets[0]), int(offsets[-1])
-    if (start, end) == (0, len(values)):
-        return values, offsets
-    return values[start:end], offsets - start
-
-
-def to_jagged(values: Any, offsets: Any, lengths: NDArray[np.int64]) -> Any:
-    # Without the longest length, torch would pad each row to the size of the batch.
-    longest = int(lengths.max(initial=0))
-    return sys.modules["torch"].nested.nested_tensor_from_jagged(
-        values, offsets, min_seqlen=int(lengths.min(initial=longest)), max_seqlen=longest
-    )

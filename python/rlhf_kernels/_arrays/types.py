@@ -12,7 +12,7 @@ from rlhf_kernels.ragged import Ragged
 
 Tokens: TypeAlias = Ragged | ArrayLike | Sequence[ArrayLike]
 Responses: TypeAlias = ArrayLike | Sequence[float | None]
-Groups: TypeAlias = int | ArrayLike | Sequence[int | str]
+Groups: TypeAlias = int | ArrayLike | Sequence[int | str | tuple[int | str, ...]]
 
 Estimator: TypeAlias = Literal["k1", "k2", "k3", "abs"]
 Reduction: TypeAlias = Literal["token_mean", "sequence_mean"]

@@ -6,7 +6,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from rlhf_kernels._arrays.opaque import opaque
 
+
+@opaque
 def read_rollouts(
     path: str | os.PathLike[str], *, columns: Mapping[str, str] | None = None
 ) -> dict[str, Any]:

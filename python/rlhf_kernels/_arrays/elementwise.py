@@ -1,0 +1,108 @@
+"""Arithmetic on the tokens of a Ragged. NumPy or torch does it, once the operands are lined up."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlhf_kernels._arrays import tensors
+from rlhf_kernels._arrays.dense import as_real_array
+from rlhf_kernels._arrays.packed import values_of
+from rlhf_kernels._arrays.place import together
+from rlhf_kernels._core import Packed
+
+# Unlike torch's functions, these take a Python number on either side.
+_OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.divide: operator.truediv,
+    np.power: operator.pow,
+    np.less: operator.lt,
+    np.less_equal: operator.le,
+    np.greater: operator.gt,
+    np.greater_equal: operator.ge,
+    np.bitwise_and: operator.and_,
+    np.bitwise_or: operator.or_,
+    np.invert: operator.invert,
+}
+
+
+def apply(ufunc: np.ufunc, operands: Sequence[Any], rows: Any) -> Any:
+    """The flat result. `rows` is the Ragged among `operands` whose lengths the others must fit."""
+    names = ("the left operand", "the right operand", "the third operand")
+    named = zip(names, operands, strict=False)
+    flat = together({name: _read(operand, rows, name) for name, operand in named})
+    flat = [
+        _repeat(x, rows.lengths) if getattr(x, "ndim", 0) and not isinstance(given, Packed) else x
+        for x, given in zip(flat, operands, strict=True)
+    ]
+    return _in_torch(ufunc, flat) if any(map(tensors.is_tensor, flat)) else ufunc(*flat)
+
+
+def _read(operand: Any, rows: Any, name: str) -> Any:
+    """A number, a Ragged's values, or one value a response."""
+    if isinstance(operand, (int, float)):
+        return operand
+    if isinstance(operand, Packed):
+        _check_lengths(operand, rows, name)
+        return values_of(operand)
+    array = as_real_array(operand, name)
+    if array.ndim == 0:
+        return array
+    if tuple(array.shape) not in ((len(rows),), (len(rows), 1)):
+        raise ValueError(
+            f"{name} must be a number, a Ragged or one value for each of the {len(rows)} "
+            f"responses, got shape {list(array.shape)}; for a value a token, use with_values "
+            "or from_padded"
+        )
+    values = rows.values
+    if isinstance(operand, (list, tuple)) and tensors.is_tensor(values):
+        array = _as_narrow_as(values, array)
+    return array.reshape(len(rows))
+
+
+def _check_lengths(operand: Any, rows: Any, name: str) -> None:
+    if len(operand) != len(rows):
+        raise ValueError(f"{name} has {len(operand)} responses, but the other has {len(rows)}")
+    if not np.array_equal(operand.offsets, rows.offsets):
+        row = np.flatnonzero(operand.lengths != rows.lengths)[0]
+        raise ValueError(
+            f"response {row} has {operand.lengths[row]} tokens in {name}, "
+            f"but {rows.lengths[row]} in the other"
+        )
+
+
+def _as_narrow_as(values: Any, numbers: Any) -> Any:
+    """To torch, Python's floats have no width, and must not make a float32 result float64."""
+    if tensors.is_tensor(numbers) or numbers.dtype != np.float64:
+        return numbers
+    return tensors.from_array(numbers).to(sys.modules["torch"].result_type(values, 1.0))
+
+
+def _repeat(per_response: Any, lengths: NDArray[np.int64]) -> Any:
+    if not tensors.is_tensor(per_response):
+        return np.repeat(per_response, lengths)
+    counts = tensors.from_numpy(lengths).to(per_response.device)
+    return per_response.repeat_interleave(counts, output_size=int(lengths.sum()))
+
+
+def _in_torch(ufunc: np.ufunc, operands: list[Any]) -> Any:
+    if ufunc in _OPERATORS:
+        return _OPERATORS[ufunc](*operands)
+    torch = sys.modules["torch"]
+    function = getattr(torch, ufunc.__name__, None)
+    if function is None:
+        raise TypeError(f"torch has no {ufunc.__name__}: use r.with_values(f(r.values))")
+    model = next(filter(tensors.is_tensor, operands))
+    return function(
+        *(
+            x if tensors.is_tensor(x) else model.new_tensor(x, dtype=torch.result_type(model, x))
+            for x in operands
+        )
+    )

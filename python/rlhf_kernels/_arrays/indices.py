@@ -1,0 +1,60 @@
+"""Which rows of a Ragged an index stands for."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlhf_kernels._arrays import tensors
+from rlhf_kernels._arrays.dense import as_numpy
+from rlhf_kernels._core import Packed
+
+
+def read_index(index: Any, count: int) -> int | range | NDArray[np.int64]:
+    """One row, a range of rows with step 1, or any rows; all counted from the start."""
+    if isinstance(index, slice):
+        rows = range(count)[index]
+        return rows if rows.step == 1 else np.arange(rows.start, rows.stop, rows.step)
+    if hasattr(index, "__index__") and getattr(index, "ndim", 0) == 0:
+        row = operator.index(index)
+        if not -count <= row < count:
+            raise _out_of_range(row, count)
+        return row % count
+    # Elsewhere a tuple is a row and a token, and a Ragged of bools would pick tokens.
+    if isinstance(index, (tuple, Packed)):
+        raise _not_rows(type(index).__name__)
+    if tensors.is_tensor(index):
+        tensors.check(index, "the index")
+        index = tensors.to_numpy(index)
+    elif tensors.tensors_in(index):
+        index = [item.tolist() if tensors.is_tensor(item) else item for item in index]
+    return _listed_rows(as_numpy(index, "the index"), count, type(index).__name__)
+
+
+def _listed_rows(index: NDArray[Any], count: int, kind: str) -> NDArray[np.int64]:
+    if index.ndim != 1:
+        raise _not_rows(f"shape {list(index.shape)}" if index.ndim else kind)
+    if index.dtype == bool:
+        if len(index) != count:
+            raise IndexError(f"the index has {len(index)} bools, but there are {count} rows")
+        return np.flatnonzero(index)
+    if index.dtype.kind not in "iu" and len(index):
+        raise _not_rows(str(index.dtype))
+    if len(index) and not -count <= int(index.min()) <= int(index.max()) < count:
+        raise _out_of_range(next(r for r in index.tolist() if not -count <= r < count), count)
+    rows = index.astype(np.int64)
+    rows[rows < 0] += count
+    return rows
+
+
+def _out_of_range(row: int, count: int) -> IndexError:
+    return IndexError(f"row {row} is out of range for {count} rows")
+
+
+def _not_rows(came: str) -> TypeError:
+    return TypeError(
+        f"a Ragged's index must be an integer, a slice, or 1-D integers or bools, got {came}"
+    )

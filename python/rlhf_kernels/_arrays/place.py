@@ -1,0 +1,63 @@
+"""Where a call's results go: to NumPy, or to tensors on the CPU or on one other device."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from rlhf_kernels._arrays import tensors
+from rlhf_kernels._arrays.packed import values_of, with_values
+
+
+class Place:
+    """Follows the tensors that it is shown. The CPU gives way to any other device."""
+
+    __slots__ = ("_name", "device", "has_tensor")
+
+    def __init__(self) -> None:
+        self.has_tensor = False
+        self.device: Any = None  # unless it is the CPU
+        self._name = ""  # of the first argument on that device
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Place:
+        place = cls()
+        for name, value in arguments.items():
+            for tensor in tensors.tensors_in(values_of(value)):
+                place.meet(tensor, name)
+        return place
+
+    def meet(self, tensor: Any, name: str) -> None:
+        self.has_tensor = True
+        if tensor.is_cpu:
+            return
+        tensors.check(tensor, name)
+        if self.device is None:
+            self.device, self._name = tensor.device, name
+        elif tensor.device != self.device:
+            raise TypeError(
+                f"{name} is on {tensor.device}, but {self._name} is on {self.device}: "
+                "move one of them, or pass it on the CPU"
+            )
+
+    def take(self, value: Any, name: str) -> Any:
+        """A tensor, or a Ragged of one, on the CPU and in its graph; anything else as it is."""
+        tensor = values_of(value)
+        if not tensors.is_tensor(tensor):
+            return value
+        self.meet(tensor, name)
+        return value if tensor.is_cpu else with_values(value, tensor.cpu())
+
+    def put(self, value: Any) -> Any:
+        """An array, a tensor or a Ragged, in this place; anything else as it is."""
+        values = values_of(value)
+        if self.has_tensor and tensors.is_array(values):
+            values = tensors.from_array(values)
+        if self.device is not None and tensors.is_tensor(values):
+            values = values.to(self.device)
+        return value if values is values_of(value) else with_values(value, values)
+
+
+def together(arrays: Mapping[str, Any]) -> list[Any]:
+    """The arrays, tensors and numbers, in one place, so that one library can combine them."""
+    return list(map(Place.of(arrays).put, arrays.values()))

@@ -1,0 +1,123 @@
+"""The turns of multi-turn responses, for rewards, values and advantages at that level."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from rlhf_kernels import _core
+from rlhf_kernels._arrays import jagged
+from rlhf_kernels._arrays.call import run, run_for
+from rlhf_kernels._arrays.derivative import Backward, Derivative, Kernel
+from rlhf_kernels._arrays.opaque import opaque
+from rlhf_kernels._arrays.options import choice
+from rlhf_kernels._arrays.place import Place
+from rlhf_kernels._arrays.types import Array, Tokens
+from rlhf_kernels.ragged import Ragged
+
+# In the order of the extension's enum.
+_ALL, _TRAILING, _FIRST, _LAST = range(4)
+
+
+class Turns:
+    """The runs of valid tokens in each response: what the policy wrote between tool outputs.
+
+    Per-token arguments must have the mask's layout and lengths. Per-turn results are a `Ragged`,
+    with a row for each response and an entry for each of its turns. Every method's argument gets
+    a gradient.
+
+    Args:
+        mask: 1 where a token counts, in any layout. It is read once, and not kept.
+
+    Examples:
+        >>> turns = Turns([[1, 1, 0, 0, 1, 0], [0, 0]])
+        >>> turns.lengths.tolist()
+        [[2, 1], []]
+        >>> turns.to_tokens(turns.sum([[1, 2, 4, 8, 16, 32], [5, 5]])).tolist()
+        [[3.0, 3.0, 0.0, 0.0, 16.0, 0.0], [0.0, 0.0]]
+    """
+
+    __slots__ = ("_found", "_jagged_offsets", "_lengths", "_place")
+
+    @opaque
+    def __init__(self, mask: Tokens) -> None:
+        data, self._jagged_offsets = jagged.unwrap({"mask": mask})
+        self._found, self._lengths = run(_core.find_turns, data)
+        self._place = Place.of({"mask": self._lengths})
+
+    @property
+    def lengths(self) -> Ragged:
+        """The number of tokens in each turn, as int64. Its own `lengths` count the turns."""
+        lengths: Ragged = self._lengths
+        return lengths
+
+    @opaque
+    def sum(self, x: Tokens, *, trailing: bool = False) -> Ragged:
+        """Sum each turn's tokens, in float64.
+
+        Args:
+            trailing: Also adds the masked tokens from a turn's end to the next turn, or to the
+                row's end. Environments put their rewards there.
+        """
+        return self._sum(x, _TRAILING if trailing else _ALL)
+
+    @opaque
+    def first(self, x: Tokens) -> Ragged:
+        """The value on each turn's first token."""
+        return self._sum(x, _FIRST)
+
+    @opaque
+    def last(self, x: Tokens) -> Ragged:
+        """The value on each turn's last token."""
+        return self._sum(x, _LAST)
+
+    @opaque
+    def to_tokens(self, per_turn: Tokens, *, at: Literal["all", "last"] = "all") -> Array:
+        """Put each turn's value on "all" its tokens or on its "last", in the mask's layout.
+
+        Other positions get 0.
+
+        Args:
+            per_turn: A row for each response, with an entry for each turn. If it is padded, it is
+                as wide as the most turns that a response has.
+        """
+        part = (_ALL, _LAST)[choice("at", at, ("all", "last"))]
+        tokens = self._run(_core.spread_turns, {"per_turn": per_turn}, _SPREAD_DERIVATIVE, part)
+        return jagged.wrap([tokens], self._jagged_offsets)[0]
+
+    def _sum(self, x: Tokens, part: int) -> Ragged:
+        sums: Ragged = self._run(_core.sum_turns, {"x": x}, _SUM_DERIVATIVE, part)
+        return sums
+
+    def _run(self, kernel: Kernel, data: dict[str, Any], derivative: Derivative, part: int) -> Any:
+        # A result has other rows than the argument, so it cannot take a jagged one's offsets.
+        data, _ = jagged.unwrap(data)
+        options = {"turns": self._found, "part": part, "checked": True}
+        return run_for(copy.copy(self._place), kernel, data, derivative, **options)[0]
+
+    def __reduce__(self) -> tuple[type[Turns], tuple[Array]]:
+        ones = np.ones(len(self._lengths.values), np.float32)
+        return Turns, (self.to_tokens(self._lengths.with_values(ones)) > 0,)
+
+    def __repr__(self) -> str:
+        return f"Turns({len(self._lengths)} rows, {len(self._lengths.values)} turns)"
+
+
+def _sum_backward(back: Backward) -> Sequence[Any]:
+    options = back.options | {"checked": False}
+    return run(_core.spread_turns, {"per_turn": back.upstream[0]}, **options)
+
+
+def _spread_backward(back: Backward) -> Sequence[Any]:
+    (sums,) = run(_core.sum_turns, {"x": back.upstream[0]}, **back.options | {"checked": False})
+    per_turn = back.data["per_turn"]
+    if isinstance(per_turn, Ragged):
+        return [sums]
+    return [sums.to_padded()[0].reshape(per_turn.shape)]
+
+
+_SUM_DERIVATIVE = Derivative(_sum_backward, ("x",))
+_SPREAD_DERIVATIVE = Derivative(_spread_backward, ("per_turn",))
