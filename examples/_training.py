@@ -1,5 +1,6 @@
-"""What the two training examples share: sampling, and the record of a run."""
+"""What the training examples share: flags, sampling, and the record of a run."""
 
+import argparse
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +12,23 @@ from torch import Tensor
 import rlhf_kernels as rk
 
 ROLLOUTS_FILE = "rollouts.jsonl"
+
+
+def flag_parser(description: str, *, steps: int, out: str) -> argparse.ArgumentParser:
+    """With the flags that every example has."""
+
+    def count(text: str) -> int:
+        if int(text) < 1:
+            raise argparse.ArgumentTypeError(f"must be at least 1, got {text}")
+        return int(text)
+
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--steps", type=count, default=steps, help="batches to train on")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", type=Path, default=Path(out))
+    return parser
 
 
 def sample_tokens(logits: Tensor) -> Tensor:
@@ -34,7 +52,7 @@ class RunLog:
         self.folder = folder
         folder.mkdir(parents=True, exist_ok=True)
         for name in (ROLLOUTS_FILE, METRICS_FILE):
-            (folder / name).write_text("")
+            (folder / name).unlink(missing_ok=True)
 
     def add_metrics(self, step: int, metrics: Mapping[str, float]) -> None:
         self._append(METRICS_FILE, [{"step": step, **metrics}])
@@ -57,7 +75,8 @@ class RunLog:
     def finish(self) -> None:
         plot = self.folder / "curves.png"
         plot_runs([self.folder], plot)
-        print(f"Wrote {ROLLOUTS_FILE}, {METRICS_FILE} and {plot.name} to {self.folder}")
+        names = [name for name in (ROLLOUTS_FILE, METRICS_FILE) if (self.folder / name).exists()]
+        print(f"Wrote {', '.join(names)} and {plot.name} to {self.folder}")
 
     def _append(self, name: str, rows: Sequence[Mapping[str, object]]) -> None:
         with (self.folder / name).open("a") as file:

@@ -10,11 +10,10 @@ never reads the thinking. Nothing is downloaded. See docs/training.md.
 import argparse
 import copy
 import random
-from pathlib import Path
 
 import torch
 from _equations import END, Equation, Solver, decode, encode_prompts, split_equations, warm_start
-from _training import RunLog, response_mask, sample_tokens
+from _training import RunLog, flag_parser, response_mask, sample_tokens
 from torch import Tensor
 from tqdm import trange
 
@@ -131,20 +130,12 @@ def train(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--steps", type=int, default=100, help="batches to train on")
+    parser = flag_parser(__doc__, steps=100, out="runs/grpo_equations")
     parser.add_argument("--warm-start-steps", type=int, default=3000, help="of imitation")
     parser.add_argument(
         "--shuffle-rewards", action="store_true", help="pay each reward to a random response"
     )
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--out", type=Path, default=Path("runs/grpo_equations"))
-    args = parser.parse_args()
-    if args.steps < 1:
-        parser.error(f"--steps must be at least 1, got {args.steps}")
-    train(args)
+    train(parser.parse_args())
 
 
 if __name__ == "__main__":

@@ -22,6 +22,9 @@ TITLES = {
     "clip_fraction": "Clip fraction",
     "update_kl": "KL of one update, nats per token",
     "objective": "Clipped objective gained by one update",
+    "sampler_kl": "Sampler to policy KL, nats per token",
+    "rejected": "Tokens rejected",
+    "rows": "Rows per rollout",
 }
 
 

@@ -9,11 +9,10 @@ Both models are downloaded from the Hugging Face Hub on the first run. See docs/
 
 import argparse
 import copy
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from _training import RunLog, response_mask, sample_tokens
+from _training import RunLog, flag_parser, response_mask, sample_tokens
 from torch import Tensor, nn
 from tqdm import trange
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
@@ -235,10 +234,7 @@ def train(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--steps", type=int, default=40, help="batches to train on")
+    parser = flag_parser(__doc__, steps=40, out="runs/ppo_sentiment")
     parser.add_argument("--beta", type=float, default=0.5, help="first KL weight; 0 turns it off")
     parser.add_argument("--kl-target", type=float, default=3.0, help="nats per response")
     parser.add_argument(
@@ -248,12 +244,7 @@ def main() -> None:
     parser.add_argument(
         "--compare-steps", action="store_true", help="also try one large step on every batch"
     )
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--out", type=Path, default=Path("runs/ppo_sentiment"))
-    args = parser.parse_args()
-    if args.steps < 1:
-        parser.error(f"--steps must be at least 1, got {args.steps}")
-    train(args)
+    train(parser.parse_args())
 
 
 if __name__ == "__main__":

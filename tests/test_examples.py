@@ -90,6 +90,26 @@ def test_ppo_small_steps_gain_with_less_kl_than_one_large_step(ppo):
     assert 2 * first["update_kl/4 small steps"] < first["update_kl/one large step"]
 
 
+def test_the_tool_agent_learns_from_a_stale_sampler_and_split_rollouts(tmp_path):
+    run("tool_agent.py", "--steps", "120", "--out", tmp_path)
+    metrics = read_rows(tmp_path / "metrics.jsonl")
+    success = column(metrics, "accuracy/held out")
+    # Eight seeds all end above 0.97.
+    assert success[0] < 0.05
+    assert success[-1] > 0.8
+    assert column(metrics, "rows")[-1] > 2
+    fresh, *stale = column(metrics, "sampler_kl")[:4]
+    assert fresh < 1e-8
+    assert min(stale) > 1e-4
+    assert max(column(metrics, "rejected")) > 0
+
+
+def test_the_tool_agent_gets_nowhere_on_shuffled_rewards(tmp_path):
+    run("tool_agent.py", "--steps", "50", "--shuffle-rewards", "--out", tmp_path)
+    # By now a real run opens two right pages often enough to fill 1.5 rows or more.
+    assert max(column(read_rows(tmp_path / "metrics.jsonl"), "rows")) < 1.05
+
+
 def test_runs_are_plotted_alone_and_together(grpo, ppo, tmp_path):
     run("plot_runs.py", grpo, ppo, "--out", tmp_path / "both.png")
     for plot in (grpo / "curves.png", ppo / "curves.png", tmp_path / "both.png"):
