@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 import rlhf_kernels as rk
 from bench.timing import Call
 
-_SHAPES = {(1, 0), (2, 0), (3, 1), (3, 2)}  # the (reads, writes) that stream.cpp has
+_SHAPES = {(0, 1), (1, 0), (2, 0), (3, 1), (3, 2)}  # the (reads, writes) that stream.cpp has
 
 
 @functools.cache
@@ -36,6 +36,7 @@ def _stream() -> Any:
         large,
         pointer,
         large,
+        ctypes.c_bool,
         small,
         small,
     ]
@@ -48,18 +49,26 @@ def memory_limit(
     *,
     side: NDArray[Any] | None = None,
     lengths: NDArray[np.int64] | None = None,
+    spans: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None,
+    size: int | None = None,
+    flags: int = 0,
     reuse: bool = False,
 ) -> list[Call]:
     """Return ways to read `inputs` and `side`, and to fill `writes` arrays of the same size.
 
     Args:
         lengths: For padded inputs, how much of each row to read.
+        spans: Where the only stretches to read begin and end.
+        size: That of the arrays to fill, if there are no inputs.
+        flags: Also fill so many bools, in place of reading `side`.
         reuse: Write into the same memory every time, not into fresh arrays as a kernel must.
     """
     if (len(inputs), writes) not in _SHAPES:
         raise ValueError(f"stream.cpp has no loop for {len(inputs)} reads and {writes} writes")
-    size = inputs[0].size
-    if lengths is None:
+    size = size or inputs[0].size
+    if spans is not None:
+        begins, ends = spans
+    elif lengths is None:
         edges = np.linspace(0, size, 257).astype(np.int64) // 16 * 16
         begins, ends = edges[:-1], edges[1:]
     else:
@@ -70,11 +79,12 @@ def memory_limit(
     def run(ahead: int) -> object:
         outputs = kept or [np.empty(size, np.float32) for _ in range(writes)]
         arrays = np.array([array.ctypes.data for array in (*inputs, *outputs)])
-        beside = (None, 0) if side is None else (side.ctypes.data, side.nbytes // 4)
+        other = np.empty(flags, bool) if flags else side
+        beside = (None, 0) if other is None else (other.ctypes.data, other.nbytes // 4)
         segments = begins.ctypes.data, ends.ctypes.data, len(begins)
         threads = rk.get_num_threads()
         return _stream()(
-            arrays.ctypes.data, len(inputs), writes, *segments, *beside, ahead, threads
+            arrays.ctypes.data, len(inputs), writes, *segments, *beside, flags > 0, ahead, threads
         )
 
     return [functools.partial(run, ahead) for ahead in (0, 256, 1024)]

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 import rlhf_kernels as rk
-from bench import layouts
+from bench import agents, layouts
 from bench import workloads as w
 from bench.data import log_normal, uniform
 from bench.timing import Calls
@@ -15,7 +15,16 @@ from bench.timing import Calls
 # No peer may be faster than this, at any thread count.
 FLOOR = 0.95
 # These compute something else, so their results are not compared with ours.
-OTHER_WORK = {"limit", "reused limit", "PPOClip", "bfloat16", "no mask", "ten tenths"}
+OTHER_WORK = {
+    "limit",
+    "reused limit",
+    "PPOClip",
+    "bfloat16",
+    "no mask",
+    "ten tenths",
+    "no trajectories",
+    "plain copy",
+}
 # These are no peers, so only their target holds.
 NO_FLOOR = (OTHER_WORK - {"bfloat16"}) | {"packed"}
 
@@ -197,11 +206,66 @@ ROWS += [
     ),
 ]
 
+_STEP = log_normal(4096)
+ROWS += [
+    Row(
+        "agent_mismatch", "`mismatch`, 4,096 rows", partial(agents.mismatch, _STEP), {"limit": 0.3}
+    ),
+    Row(
+        "agent_mismatch_padded",
+        "the same, padded, int64 mask",
+        partial(agents.padded_mismatch, _STEP),
+        {"verl": 60},
+        ONE_THREAD,
+    ),
+    *(
+        Row(
+            f"agent_rejection_{level}",
+            f"`rejection_mask`, 4,096 rows, {title}",
+            partial(agents.rejection, _STEP, level),
+            {"limit": 0.6, "NumPy": None},
+        )
+        for level, title in [("token", "by token"), ("geometric", "geometric with a veto")]
+    ),
+    Row(
+        "agent_turns",
+        "`Turns(mask)`, 4,096 rows, turns of 300",
+        partial(agents.turns, _STEP, "find"),
+        {"limit": None},
+    ),
+    *(
+        Row(
+            f"agent_{call}",
+            f"`Turns.{call}` on those",
+            partial(agents.turns, _STEP, call),
+            {"limit": 0.6, "NumPy": None},
+        )
+        for call in ("sum", "to_tokens")
+    ),
+    Row(
+        "agent_select",
+        "selecting half of a `Ragged`'s 4,096 rows",
+        partial(agents.select, _STEP),
+        {"plain copy": 0.7, "Python loop": None},
+    ),
+    *(
+        Row(
+            f"agent_trajectories_{kind}",
+            f"`group_advantages` with 65,536 {kind} `trajectories`",
+            partial(agents.trajectories, 65536, kind == "string"),
+            {"no trajectories": 0.4},
+        )
+        for kind in ("string", "integer")
+    ),
+]
+
 _BY_KEY = {row.key: row for row in ROWS}
 _WITH_AVX2: dict[str, dict[str, float | None]] = {
     "loss": {"limit": 0.75},
     "ppo": {"limit": 0.9},
     "short": {"limit": 0.6},
+    "agent_mismatch": {"limit": 0.3},
+    "agent_rejection_geometric": {"limit": 0.6},
     **{key: row.targets for key, row in _BY_KEY.items() if key.startswith("mask_")},
 }
 ROWS += [

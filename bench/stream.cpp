@@ -18,7 +18,7 @@ template <int kReads, int kWrites>
 std::uint32_t pass(std::uint32_t* const* arrays, std::int64_t begin, std::int64_t end, int ahead) {
   std::uint32_t* at[kReads + kWrites];
   for (int i = 0; i < kReads + kWrites; ++i) at[i] = arrays[i];
-  Vector all{};
+  Vector all = Vector{} + 0x01020304;  // not a byte repeated, which would become a memset
   for (std::int64_t line = begin; line + kLine <= end; line += kLine) {
     if (ahead) {
       for (int i = 0; i < kReads + kWrites; ++i) __builtin_prefetch(at[i] + line + ahead);
@@ -36,12 +36,14 @@ std::uint32_t pass(std::uint32_t* const* arrays, std::int64_t begin, std::int64_
 }  // namespace
 
 // Streams words [begins[s], ends[s]) of every array for each segment s, and an equal share of
-// `side` (a mask or offsets) with each. The arrays that are read come first.
+// `side` (a mask or offsets) with each. The arrays that are read come first. With `writes_side`,
+// that is a result.
 extern "C" std::uint32_t stream(std::uint32_t* const* arrays, int reads, int writes,
                                 const std::int64_t* begins, const std::int64_t* ends,
                                 std::int64_t segments, std::uint32_t* side, std::int64_t side_words,
-                                int ahead, int threads) {
-  const auto data = reads == 1    ? pass<1, 0>
+                                bool writes_side, int ahead, int threads) {
+  const auto data = reads == 0    ? pass<0, 1>
+                    : reads == 1  ? pass<1, 0>
                     : reads == 2  ? pass<2, 0>
                     : writes == 1 ? pass<3, 1>
                                   : pass<3, 2>;
@@ -50,7 +52,7 @@ extern "C" std::uint32_t stream(std::uint32_t* const* arrays, int reads, int wri
   // Guided, so that a thread which is held up does not hold the limit back.
 #pragma omp parallel for num_threads(threads) reduction(^ : folded) schedule(guided)
   for (std::int64_t s = 0; s < segments; ++s) {
-    folded ^= pass<1, 0>(&side, s * share, (s + 1) * share, ahead);
+    folded ^= (writes_side ? pass<0, 1> : pass<1, 0>)(&side, s * share, (s + 1) * share, ahead);
     folded ^= data(arrays, begins[s], ends[s], ahead);
   }
   return folded;
