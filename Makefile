@@ -45,17 +45,19 @@ bench-files: $(VENV)/.dev
 	$(BIN)/python -m bench.files
 	$(BIN)/python -m bench.grading $(ANSWERS)
 
+# The wheel takes the objects that are already compiled, so it is not built from the sdist.
 wheel: $(VENV)/.wheel-tools
 	rm -rf dist build/unrepaired
-	$(BIN)/python -m build --outdir build/unrepaired
+	$(BIN)/python -m build --sdist --wheel --no-isolation -Cbuild-dir=build/dev --outdir build/unrepaired
 	$(BIN)/auditwheel repair --wheel-dir dist build/unrepaired/*.whl
 	mv build/unrepaired/*.tar.gz dist
 
 test-wheel: wheel $(VENV)/.test
-	tools/test-wheel dist/*.whl
+	tools/test-wheel dist/*.whl dist/*.tar.gz
 
 # Leaves out the tests that reach no C++ of the extension that the others do not.
-UNSANITIZED := trainers native grading test_examples.py test_docs.py test_distributed.py test_report.py
+UNSANITIZED := trainers native grading test_examples.py test_docs.py test_distributed.py test_report.py \
+	tensors/test_compilers.py
 sanitize: $(VENV)/.test
 	tools/sanitized -m pytest -q $(UNSANITIZED:%=--ignore=tests/%)
 
