@@ -102,7 +102,7 @@ def train(steps: int, shuffle_rewards: bool, seed: int, out: Path) -> None:
     log.add_metrics(0, {"accuracy/held out": before})
     progress = trange(1, steps + 1, desc="Tool agent")
     for step in progress:
-        if step % SYNC_EVERY == 1:
+        if (step - 1) % SYNC_EVERY == 0:
             sampler = copy.deepcopy(policy)
         chosen = torch.randint(len(training.hops), (SITES_PER_STEP,))
         rows, success = roll_out(sampler, training.pick(chosen.repeat_interleave(GROUP_SIZE)))

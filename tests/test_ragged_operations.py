@@ -115,6 +115,8 @@ def test_with_values_and_concat(rows):
         0,
         (rows > 2).values.dtype,
     )
+    blank = rk.Ragged.concat([rk.Ragged.from_lists([[]]), rows > 2])
+    assert (~blank).tolist() == [[], [True, True], [], [False], [False] * 3]
     with pytest.raises(TypeError, match=r"parts\[1\] must be a Ragged, got list"):
         rk.Ragged.concat([rows, ROWS])
 
@@ -124,7 +126,9 @@ def test_to_nested(rows):
     assert nested.values().data_ptr() == address(rows.values)
     assert [row.tolist() for row in (nested + rk.token_kl(rows, ROWS).to_nested()).unbind()] == ROWS
     assert torch.nested.to_padded_tensor(nested, 0.0).shape == (4, 3)
-    assert (rows - nested).tolist() == (0 * rows).tolist()
+    assert not ((rows - nested) + nested * rows - nested * nested).values().any()
+    theirs = torch.nested.as_nested_tensor(list(nested.unbind()), layout=torch.jagged)
+    assert not ((-rk.Ragged.from_nested(theirs)).to_nested() + theirs).values().any()
     halves = rows.with_values(np.ones(6, ml_dtypes.bfloat16)[::-1])
     assert halves.to_nested().values().equal(torch.ones(6, dtype=torch.bfloat16))
 
@@ -146,6 +150,12 @@ def test_from_lists_with_a_type(dtype, row):
 def test_from_lists_refuses_what_the_type_would_change(value, dtype):
     with pytest.raises(ValueError, match=r"whole numbers that fit .* at response 2, token 1"):
         rk.Ragged.from_lists([[1], [], [0, value]], dtype=dtype)
+
+
+@pytest.mark.parametrize("dtype", [complex, str, torch.complex64])
+def test_from_lists_refuses_a_type_that_is_not_real(dtype):
+    with pytest.raises(TypeError, match="dtype must hold real numbers"):
+        rk.Ragged.from_lists(ROWS, dtype=dtype)
 
 
 PER_RESPONSE = [2.0, 9.0, 3.0, 5.0]
@@ -209,10 +219,29 @@ def test_equality_hashing_and_reductions_are_those_of_any_sequence():
     assert (np.ones((2, 2)) == rows).tolist() == [[True, False], [False, False]]
 
 
+def test_rows_of_one_length_combine_with_a_matrix():
+    rows, matrix = rk.Ragged.from_lists([[1.0, 2.0], [3.0, 4.0]]), np.array([[1.0, 0], [0, 2]])
+    for product in (matrix * rows, rows * matrix):
+        assert (type(product), product.tolist()) == (np.ndarray, [[1, 0], [0, 8]])
+    matrix += rows
+    assert matrix.tolist() == [[2, 2], [3, 6]]
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_a_gradient_of_many_terms_does_not_saturate(dtype):
+    leaf = torch.ones(2, dtype=dtype, requires_grad=True)
+    (leaf * rk.Ragged.from_lengths(torch.full((100003,), 0.1), [100000, 3])).values.sum().backward()
+    torch.testing.assert_close(leaf.grad, torch.tensor([10000, 0.3], dtype=dtype))
+    leaf.grad = None
+    rk.Ragged(leaf, [0, 1, 2])[[0] * 1000].values.sum().backward()
+    assert leaf.grad.tolist() == [1000, 0]
+
+
 @pytest.mark.parametrize(
     ("other", "error", "message"),
     [
         (np.ones(6), ValueError, r"operand must be .* each of the 4 responses, got shape \[6\]"),
+        (np.ones((4, 3)), ValueError, r"got shape \[4, 3\]"),
         (torch.ones(4, 3), ValueError, r"got shape \[4, 3\]"),
         (rk.Ragged.from_lists(ROWS[:3]), ValueError, "[34] responses, but the other has [34]"),
         (rk.Ragged.from_lists(ROWS[::-1]), ValueError, "response 0 has [23] tokens in the right"),
@@ -228,7 +257,7 @@ def test_bad_operands(rows, other, error, message):
 
 def test_an_array_is_not_changed_in_place(rows):
     array = np.ones(4)
-    with pytest.raises(TypeError):
+    with pytest.raises(TypeError, match="arithmetic on a Ragged takes no out"):
         array *= rows
     assert array.tolist() == [1] * 4
 
@@ -236,6 +265,8 @@ def test_an_array_is_not_changed_in_place(rows):
 def test_a_ragged_where_a_rectangle_is_needed(rows):
     with pytest.raises(TypeError, match=r"tokens must be rectangular, got a Ragged .* 0 to 3"):
         rk.log_probs_and_entropy(np.zeros((4, 3, 9)), rows)
+    with pytest.raises(TypeError, match=r"rows must be rectangular, .* use rows\.values"):
+        np.sum(rows)
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,10 @@ class Ragged(_core.Packed):
     @opaque
     def from_nested(cls, jagged_tensor: Any) -> Ragged:
         """View a nested tensor of layout `torch.jagged`, keeping its graph."""
-        return cls(*nested.jagged_parts(jagged_tensor, "jagged_tensor"))
+        values, offsets = nested.jagged_parts(jagged_tensor, "jagged_tensor")
+        rows = cls(values, offsets)
+        nested.share_offsets(rows.offsets, offsets)
+        return rows
 
     @classmethod
     @opaque
@@ -147,13 +150,13 @@ class Ragged(_core.Packed):
         for name, part in named.items():
             if not isinstance(part, Ragged):
                 raise TypeError(f"{name} must be a Ragged, got {type(part).__name__}")
-        # A batch of no rows, such as the start of a buffer, has no say in the type.
-        named = {name: part for name, part in named.items() if len(part)} or named
         if not named:
             return cls.from_lists([])
-        values = together({name: part.values for name, part in named.items()})
+        # A part without tokens, such as the start of a buffer, has no say in the type.
+        values = {name: part.values for name, part in named.items()}
+        values = {name: flat for name, flat in values.items() if len(flat)} or values
         lengths = np.concatenate([part.lengths for part in named.values()])
-        return cls.from_lengths(tensors.concatenate(values), lengths)
+        return cls.from_lengths(tensors.concatenate(together(values)), lengths)
 
     @opaque
     def with_values(self, values: ArrayLike) -> Ragged:
@@ -232,9 +235,17 @@ class Ragged(_core.Packed):
         """View it as a nested tensor of layout `torch.jagged`, keeping a tensor's graph."""
         return nested.from_rows(self._values, self.offsets)
 
-    def _apply(self, ufunc: np.ufunc, *operands: Any) -> Ragged:
+    def _apply(self, ufunc: np.ufunc, *operands: Any, **options: Any) -> Any:
+        if any(map(elementwise.is_matrix, operands)) and len(np.unique(self.lengths)) == 1:
+            return elementwise.on_rectangles(ufunc, operands, **options)
+        if options:
+            raise TypeError(
+                f"arithmetic on a Ragged takes no {', '.join(options)}: "
+                "write x = x * rows, or work on rows.values"
+            )
         rows = [Ragged.from_nested(x) if nested.is_jagged(x) else x for x in operands]
-        return self._with_values(elementwise.apply(ufunc, rows, self))
+        result = self._with_values(elementwise.apply(ufunc, rows, self))
+        return result.to_nested() if any(map(nested.is_jagged, operands)) else result
 
     __neg__, __abs__, __invert__ = _unary(np.negative), _unary(np.absolute), _unary(np.invert)
     __add__, __radd__ = _binary(np.add), _reflected(np.add)
@@ -250,14 +261,12 @@ class Ragged(_core.Packed):
 
     @opaque
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        is_elementwise = method == "__call__" and ufunc.nout == 1 and ufunc.signature is None
-        if is_elementwise and ufunc not in (np.equal, np.not_equal):
-            return NotImplemented if options else self._apply(ufunc, *operands)
-        # To the rest, such as np.sum and ==, rows of one length are a [B, T] array.
         if any(isinstance(x, Ragged) for x in (*options.get("out", ()), options.get("where"))):
             return NotImplemented
-        arrays = [np.asarray(x) if isinstance(x, Ragged) else x for x in operands]
-        return getattr(ufunc, method)(*arrays, **options)
+        is_elementwise = method == "__call__" and ufunc.nout == 1 and ufunc.signature is None
+        if is_elementwise and ufunc not in (np.equal, np.not_equal):
+            return self._apply(ufunc, *operands, **options)
+        return elementwise.on_rectangles(getattr(ufunc, method), operands, **options)
 
     def __reduce__(self) -> tuple[type[Ragged], tuple[Array, NDArray[np.int64]]]:
         return Ragged, (self._values, self.offsets)

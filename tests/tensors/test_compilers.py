@@ -16,6 +16,7 @@ from rlhf_kernels._arrays.opaque import opaque
 OLD = -torch.rand(4, 6, generator=torch.manual_seed(0))
 MASK = torch.arange(24).reshape(4, 6) % 5 != 2
 REWARDS = torch.tensor([1.0, 0.0, 0.0, 2.0])
+ROWS = rk.Ragged.from_lengths(OLD.flatten(), [6] * 4)
 CONTROLLER = rk.ThresholdController(0.1, 1.0, factor=1.0)
 
 
@@ -77,6 +78,32 @@ def test_a_call_costs_one_graph_break_and_no_warning(step, calls, capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        rk.sequence_sum,
+        lambda x: rk.policy_loss(x, OLD, REWARDS).loss,
+        lambda x: rk.Turns(MASK).sum(x).values,
+        lambda x: ROWS.with_values(2 * x.flatten())[[2, 0]].values,
+    ],
+)
+def test_what_comes_before_and_after_a_call_is_compiled(call):
+    compiled = []
+
+    def backend(graph, _):
+        compiled.extend(node.target for node in graph.graph.nodes)
+        return graph
+
+    torch.compile(lambda x: torch.cos(call(torch.sin(x))), backend=backend)(OLD)
+    assert {torch.sin, torch.cos} <= set(compiled)
+
+
+def test_calls_work_with_a_torch_that_has_moved_its_hook(monkeypatch):
+    monkeypatch.setattr("rlhf_kernels._arrays.opaque._set_frame_hook", None)
+    monkeypatch.delattr("torch._dynamo.eval_frame.skip_code")
+    assert rk.sequence_sum([[1.0, 2.0]]).tolist() == [3]
+
+
 def test_a_caller_that_the_compiler_skips_hides_the_call_too():
     rows = rk.Ragged.from_padded(OLD, MASK)
     compiled = torch.compile(lambda rows: rk.sequence_kl(rows, rows), backend="eager")
@@ -116,6 +143,8 @@ def test_every_public_function_is_hidden():
         lambda x: rk.policy_loss(x, OLD, REWARDS).loss,
         lambda x: rk.group_advantages([1.0] * 6, x[0].long()),
         lambda x: rk.Turns(MASK.numpy()).sum(x).values,
+        lambda x: rk.Ragged.from_lists(list(x)).values,
+        lambda x: ROWS[x[:, 0].argsort()].values,
     ],
 )
 def test_a_trace_is_refused(call):

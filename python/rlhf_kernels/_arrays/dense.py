@@ -33,7 +33,7 @@ def _check_rectangle(rows: Any, name: str) -> None:
     if len(widths) > 1:
         raise TypeError(
             f"{name} must be rectangular, got a Ragged with rows of {widths[0]} to {widths[-1]} "
-            f"tokens: pass {name}.values beside packed data, or the results of {name}.to_padded()"
+            f"tokens: use {name}.values, or the results of {name}.to_padded()"
         )
 
 

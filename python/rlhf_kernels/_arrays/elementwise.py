@@ -45,6 +45,17 @@ def apply(ufunc: np.ufunc, operands: Sequence[Any], rows: Any) -> Any:
     return _in_torch(ufunc, flat) if any(map(tensors.is_tensor, flat)) else ufunc(*flat)
 
 
+def is_matrix(operand: Any) -> bool:
+    """Whether it is an array with more than one value a response."""
+    return isinstance(operand, np.ndarray) and operand.ndim > 1 and operand.shape[-1] != 1
+
+
+def on_rectangles(function: Callable[..., Any], operands: Sequence[Any], **options: Any) -> Any:
+    """To NumPy, as any sequence is, rows of one length are a [B, T] array."""
+    arrays = [as_real_array(x, "rows") if isinstance(x, Packed) else x for x in operands]
+    return function(*arrays, **options)
+
+
 def _read(operand: Any, rows: Any, name: str) -> Any:
     """A number, a Ragged's values, or one value a response."""
     if isinstance(operand, (int, float)):
@@ -89,7 +100,9 @@ def _repeat(per_response: Any, lengths: NDArray[np.int64]) -> Any:
     if not tensors.is_tensor(per_response):
         return np.repeat(per_response, lengths)
     counts = tensors.from_numpy(lengths).to(per_response.device)
-    return per_response.repeat_interleave(counts, output_size=int(lengths.sum()))
+    # The backward pass sums a row's tokens.
+    source = tensors.for_summing(per_response) if per_response.requires_grad else per_response
+    return source.repeat_interleave(counts, output_size=int(lengths.sum())).to(per_response.dtype)
 
 
 def _in_torch(ufunc: np.ufunc, operands: list[Any]) -> Any:

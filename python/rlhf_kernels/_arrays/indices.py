@@ -28,6 +28,7 @@ def read_index(index: Any, count: int) -> int | range | NDArray[np.int64]:
         raise _not_rows(type(index).__name__)
     if tensors.is_tensor(index):
         tensors.check(index, "the index")
+        tensors.refuse_tracing()
         index = tensors.to_numpy(index)
     elif tensors.tensors_in(index):
         index = [item.tolist() if tensors.is_tensor(item) else item for item in index]

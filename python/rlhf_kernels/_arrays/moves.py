@@ -93,8 +93,12 @@ class Gather(_Move):
         return self
 
     def adjoint(self) -> Callable[[Any], Any]:
-        # A row may have been taken twice.
-        return lambda grad: grad.new_zeros(self.size).index_add(0, self._positions(grad), grad)
+        return self._add_back
+
+    def _add_back(self, grad: Any) -> Any:
+        is_repeated = len(np.unique(self.starts)) < len(self.starts)
+        terms = tensors.for_summing(grad) if is_repeated else grad
+        return terms.new_zeros(self.size).index_add(0, self._positions(grad), terms).to(grad.dtype)
 
     def _by_indexing(self, values: Any) -> Any:
         return values.index_select(0, self._positions(values))

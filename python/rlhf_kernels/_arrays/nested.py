@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rlhf_kernels._arrays.libraries import require
 from rlhf_kernels._arrays.tensors import check, from_array, is_tensor
 
+# torch only combines jagged tensors that share one tensor of offsets, so equal ones are shared.
 _offsets_in_use: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
 
 
@@ -51,9 +52,17 @@ def to_jagged(values: Any, offsets: Any, lengths: NDArray[np.int64]) -> Any:
 
 
 def from_rows(values: Any, offsets: NDArray[np.int64]) -> Any:
-    """torch only combines jagged tensors that share one tensor of offsets, so equal ones do."""
-    torch = require("torch", extra="torch", purpose="Ragged.to_nested")
+    require("torch", extra="torch", purpose="Ragged.to_nested")
     values = values if is_tensor(values) else from_array(values)
-    key = (offsets.tobytes(), values.device, torch.is_inference_mode_enabled())
-    shared = _offsets_in_use.setdefault(key, from_array(offsets).to(values.device))
+    fresh = from_array(offsets).to(values.device)
+    shared = _offsets_in_use.setdefault(_key(offsets, fresh), fresh)
     return to_jagged(values, shared, np.diff(offsets))
+
+
+def share_offsets(offsets: NDArray[np.int64], tensor: Any) -> None:
+    """From now on, `from_rows` gives this tensor to rows with these offsets."""
+    _offsets_in_use[_key(offsets, tensor)] = tensor
+
+
+def _key(offsets: NDArray[np.int64], tensor: Any) -> object:
+    return offsets.tobytes(), tensor.device, tensor.is_inference()

@@ -32,12 +32,16 @@ def opaque(function: Function) -> Function:
 
 def _meet_compiler() -> None:
     global _set_frame_hook
-    if _set_frame_hook is None:
+    if _set_frame_hook is not None:
+        return
+    try:
         frames = importlib.import_module("torch._dynamo.eval_frame")
         # All wrappers share one code object, which would be compiled again for each of them.
         for function in (opaque(print), _call_unhooked):
             frames.skip_code(function.__code__)
         _set_frame_hook = sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame
+    except (ImportError, AttributeError):  # a torch that has moved them only gets more graph breaks
+        _set_frame_hook = id
 
 
 def _call_unhooked(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:

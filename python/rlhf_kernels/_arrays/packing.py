@@ -29,6 +29,8 @@ def pack(rows: Any) -> tuple[Any, object]:
         given = [row.detach() if tensors.is_tensor(row) else row for row in given]
     exporter = Exporter(differentiable=["rows"])
     values, bounds = _core.pack_rows("rows", exporter.data(given, "rows"))
+    if exporter.place.has_tensor:
+        tensors.refuse_tracing()
     values = exporter.place.put(values)
     return tensors.with_graph(values, rows) if tracked else values, bounds
 
@@ -42,6 +44,7 @@ def convert(values: Any, bounds: object, dtype: Any) -> Any:
         dtype = tensors.from_array(sample).dtype if tensors.is_tensor(values) else sample.dtype
     with np.errstate(invalid="ignore"):
         converted = values.to(dtype) if tensors.is_tensor(values) else values.astype(dtype)
+    as_real_array(converted, "dtype")
     if is_integral(converted):
         lost = (converted != values) | (abs(values) >= _EXACT)
         for at in np.flatnonzero(tensors.to_numpy(lost))[:1]:

@@ -215,6 +215,11 @@ def like(array: NDArray[Any], model: Any) -> Any:
     return from_numpy(array).to(model.device) if is_tensor(model) else array
 
 
+def for_summing(tensor: Any) -> Any:
+    """In the widest float type of its device: torch's indexed sums add up in their own type."""
+    return tensor.float() if tensor.device.type == "mps" else tensor.double()
+
+
 def concatenate(arrays: Sequence[Any]) -> Any:
     """They are all tensors, or none is."""
     return sys.modules["torch"].cat(arrays) if is_tensor(arrays[0]) else np.concatenate(arrays)
