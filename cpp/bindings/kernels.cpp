@@ -108,7 +108,7 @@ Result allocate(Call& call, ByteOutput& output) {
 
 Result allocate(Call& call, FlagOutput& output) {
   Result result = call.token_output(Dtype::kUint8);
-  output = {{result.output}};
+  output = {result.output};
   return result;
 }
 

@@ -42,8 +42,8 @@ using Upstream = Input<kPerToken | kPerResponse | kAnyValue>;
 struct TokenOutput : Output {};     // in that input's shape
 struct ResponseOutput : Output {};  // one number a row
 struct ScalarOutput : Output {};
-struct ByteOutput : Output {};       // one int8 a token
-struct FlagOutput : TokenOutput {};  // one bool a token, from a formula's 0 or 1
+struct ByteOutput : Output {};  // one int8 a token
+struct FlagOutput : Output {};  // one bool a token
 struct CountOutput {
   Index* counts;  // one a row
 };

@@ -152,12 +152,11 @@ void decode(Run from, Index count, T* to) {
   decode_ahead(from.dtype, from.data, count, to, 0);
 }
 
-// `dtype` is one of the four float types, or bool for zeros and ones.
+// `dtype` is one of the four float types.
 template <class T>
 RK_NOINLINE void encode(Dtype dtype, const T* from, Index count, char* to) {
   if (dtype == Dtype::kFloat64) return cast_run<T, double>(from, count, to);
   if (dtype == Dtype::kFloat32) return cast_run<T, float>(from, count, to);
-  if (dtype == Dtype::kUint8) return cast_run<T, std::uint8_t>(from, count, to);
   if (dtype == Dtype::kBfloat16) return encode_halves<Bfloat16>(from, count, to);
   encode_halves<Float16>(from, count, to);
 }

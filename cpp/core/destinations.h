@@ -58,11 +58,6 @@ struct Store : Destination<Nothing> {
   }
 };
 
-// Takes back what was stored for a row. For the function of row_sums(), which runs after that.
-RK_INLINE void clear_row(const Rows& rows, const Output& output, Index row) {
-  __builtin_memset(output.at(row, rows.origin(row)), 0, rows.length(row) * output.item_size);
-}
-
 // A sum in float64 that keeps its lanes apart. Adding them is slow, so it waits until the end.
 struct LaneSums {
   F64 lanes{};

@@ -31,6 +31,13 @@ RK_INLINE std::uint64_t equal_lanes(Vec<E> a, Vec<E> b) {
 #endif
 }
 
+// The lanes in which a comparison of Vec<T> is true.
+template <class T>
+RK_INLINE unsigned true_lanes(Mask<Vec<T>> mask) {
+  using E = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+  return static_cast<unsigned>(equal_lanes<E>((Vec<E>)mask, ~Vec<E>{}));
+}
+
 #if !defined(__AVX512F__)
 // A vector has at most eight floats here, so a table of all sets of lanes is small.
 template <class T>

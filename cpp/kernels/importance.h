@@ -2,6 +2,7 @@
 // what differs too much.
 #pragma once
 
+#include "core/flags.h"
 #include "core/loop.h"
 #include "core/ratio.h"
 
@@ -39,8 +40,7 @@ class LogBand {
 
   template <class V>
   Mask<V> contains(V log_ratio) const {
-    const V capped = min(splat<V>(kMaxLogRatio), log_ratio);
-    return (capped >= splat<V>(low_)) & (capped <= splat<V>(high_));
+    return (log_ratio >= splat<V>(low_)) & (log_ratio <= splat<V>(high_));
   }
   bool contains(double log_ratio) const { return contains(splat<F64>(log_ratio))[0]; }
 
@@ -48,7 +48,9 @@ class LogBand {
   // Moved outwards by the rounding of log and exp, so that a weight on the edge is inside.
   static double edge(double weight, int outwards) {
     const double log = __builtin_log(weight);
-    return __builtin_isinf(log) ? log : log + outwards * 0x1p-52 * (1 + __builtin_fabs(log));
+    if (__builtin_isinf(log)) return log;
+    const double moved = log + outwards * 0x1p-52 * (1 + __builtin_fabs(log));
+    return moved < kMaxLogRatio ? moved : __builtin_inf();  // no weight lies past the cap
   }
 
   double low_, high_;
@@ -63,8 +65,6 @@ V importance_weight(V log_ratio, LogBand band, Truncation limits) {
 inline double response_log_ratio(Level level, double sum, Index tokens) {
   return level == Level::kGeometric && tokens > 0 ? sum / static_cast<double>(tokens) : sum;
 }
-
-constexpr auto log_ratio_formula = [](auto log_prob, auto rollout) { return log_prob - rollout; };
 
 template <class T>
 void token_weights(const Rows& rows, Tokens log_probs, Tokens rollout_log_probs, Band band,
@@ -82,36 +82,34 @@ void sequence_weights(const Rows& rows, Tokens log_probs, Tokens rollout_log_pro
     const F64 log_ratio = splat<F64>(response_log_ratio(level, sum, tokens));
     weights.set(row, importance_weight(log_ratio, band, limits)[0]);
   };
-  sum_tokens<T>(rows, weigh, log_ratio_formula, wide(log_probs), wide(rollout_log_probs));
+  const auto formula = [](auto log_prob, auto rollout) { return log_prob - rollout; };
+  sum_tokens<T>(rows, weigh, formula, wide(log_probs), wide(rollout_log_probs));
 }
 
 // One pass: a response's tokens are kept at first, and cleared once it turns out to be rejected.
 template <class T>
 void rejection_mask(const Rows& rows, Tokens log_probs, Tokens rollout_log_probs, Level level,
-                    Band band, double veto_low, double veto_high, FlagOutput keep) {
+                    Band band, double veto_low, double veto_high, FlagOutput output) {
   using V = Vec<T>;
-  const LogBand everything({0, __builtin_inf()}), allowed({veto_low, veto_high});
-  const LogBand for_tokens = level == Level::kToken ? LogBand(band) : everything;
-  const LogBand for_responses = level == Level::kToken ? everything : LogBand(band);
-
-  const auto judge_token = [=](V log_prob, V rollout) {
-    const V d = log_prob - rollout, one = splat<V>(1);
-    return std::tuple{where(for_tokens.contains(d), one), where(~allowed.contains(d), one)};
+  const LogBand inside(band), allowed({veto_low, veto_high});
+  const auto keep = flags(output);
+  const auto vetoes = [=](V d) { return allowed.contains(d) ? V{} : splat<V>(1); };
+  const auto veto = row_sums([=, &rows](Index row, double count) {
+    if (count > 0) keep.clear(rows, row);
+  });
+  if (level == Level::kToken) {
+    const auto formula = [=](V log_prob, V rollout) {
+      return std::tuple{inside.contains(log_prob - rollout), vetoes(log_prob - rollout)};
+    };
+    return map_tokens<T>(rows, std::tuple{keep, veto}, formula, log_probs, rollout_log_probs);
+  }
+  const auto formula = [=](V log_prob, V rollout) {
+    return std::tuple{~Mask<V>{}, vetoes(log_prob - rollout), widen(log_prob - rollout)};
   };
-  const auto steps = [=](auto step, auto outs, auto& log_prob, auto& rollout) {
-    auto& [kept, vetoes, log_ratio] = outs;
-    step(std::tie(kept, vetoes), judge_token, log_prob, rollout);
-    if (level == Level::kToken) return;
-    step(std::tie(log_ratio), log_ratio_formula, wide(log_prob), wide(rollout));
-  };
-  const auto apply_veto = [=, &rows](Index row, double vetoes) {
-    if (vetoes > 0) clear_row(rows, keep, row);
-  };
-  const auto judge_response = [=, &rows](Index row, double sum, Index tokens) {
-    if (!for_responses.contains(response_log_ratio(level, sum, tokens))) clear_row(rows, keep, row);
-  };
-  map_tokens_in_steps<T>(rows, std::tuple{keep, row_sums(apply_veto), row_sums(judge_response)},
-                         steps, log_probs, rollout_log_probs);
+  const auto judge = row_sums([=, &rows](Index row, double sum, Index tokens) {
+    if (!inside.contains(response_log_ratio(level, sum, tokens))) keep.clear(rows, row);
+  });
+  map_tokens<T>(rows, std::tuple{keep, veto, judge}, formula, log_probs, rollout_log_probs);
 }
 
 }  // namespace

@@ -197,7 +197,8 @@ class Ragged(_core.Packed):
     @opaque
     def __getitem__(self, index: Any) -> Array:
         """A view of one row; or several rows as a Ragged, which is a view for a plain slice."""
-        offsets, rows = self.offsets, read_index(index, len(self))
+        offsets = self.offsets
+        rows = read_index(index, len(offsets) - 1)
         if isinstance(rows, int):
             start, end = offsets[rows : rows + 2].tolist()
             return self._values[start:end]
