@@ -152,6 +152,13 @@ def test_from_lists_refuses_what_the_type_would_change(value, dtype):
         rk.Ragged.from_lists([[1], [], [0, value]], dtype=dtype)
 
 
+@pytest.mark.parametrize("empty", [np.empty, torch.empty])
+@pytest.mark.parametrize("shape", [(0,), (0, 3), (2, 0)])
+def test_from_lists_of_an_array_without_tokens(empty, shape):
+    rows = rk.Ragged.from_lists(empty(shape))
+    assert (rows.tolist(), rows.values.shape) == ([[]] * shape[0], (0,))
+
+
 @pytest.mark.parametrize("dtype", [complex, str, torch.complex64])
 def test_from_lists_refuses_a_type_that_is_not_real(dtype):
     with pytest.raises(TypeError, match="dtype must hold real numbers"):

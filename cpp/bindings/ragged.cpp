@@ -97,7 +97,8 @@ py::object pack_rows(const char* name, py::handle rows) try {
   if (!looks_plain(rows)) return not_implemented();
   Operand operand = read_operand(name, rows);
   if (operand.layout == Layout::kDense && operand.array.shape.count() == 0) {
-    operand.offsets = std::make_shared<std::vector<Index>>(1);
+    operand.offsets = std::make_shared<std::vector<Index>>(operand.row_count() + 1);
+    operand.array = new_array({1, {0}}, float_type(operand.gives_float64));
   } else if (operand.layout != Layout::kRows) {
     throw py::type_error(
         text(name, " must be a list of lists or of 1-D arrays, got ", operand.describe()));
