@@ -59,7 +59,8 @@ def _run_exported(
     inputs = derivative.inputs if derivative else ()
     if derivative:
         # These copies to the CPU are part of the graph, and so take the gradients back.
-        data = data | {name: place.take(data[name], name) for name in inputs + derivative.copies}
+        kept = dict.fromkeys(inputs + derivative.copies)
+        data = data | {name: place.take(data[name], name) for name in kept}
     exporter = Exporter(inputs, place)
     results = kernel({name: exporter.data(value, name) for name, value in data.items()}, options)
     if results is NotImplemented:

@@ -16,9 +16,12 @@ from rlhf_kernels._arrays.place import Place
 
 def place_of_labels(**given: Any) -> Place:
     """Labels are not data to a kernel, but as tensors they still give tensors."""
-    return Place.of(
-        {name: x[:1] if isinstance(x, (list, tuple)) else x for name, x in given.items()}
-    )
+    place = Place()
+    for name, each in given.items():
+        first = each[0] if isinstance(each, (list, tuple)) and each else each
+        for tensor in tensors.tensors_in(first):
+            place.meet(tensor, name)
+    return place
 
 
 def labels(given: Any, name: str) -> int | NDArray[Any] | tuple[object, ...]:

@@ -43,10 +43,10 @@ class Place:
     def take(self, value: Any, name: str) -> Any:
         """A tensor, or a Ragged of one, on the CPU and in its graph; anything else as it is."""
         tensor = values_of(value)
-        if not tensors.is_tensor(tensor):
+        if getattr(tensor, "is_cpu", True) or not tensors.is_tensor(tensor):
             return value
         self.meet(tensor, name)
-        return value if tensor.is_cpu else with_values(value, tensor.cpu())
+        return with_values(value, tensor.cpu())
 
     def put(self, value: Any) -> Any:
         """An array, a tensor or a Ragged, in this place; anything else as it is."""
