@@ -1,13 +1,17 @@
 """A real GRPOTrainer on a tiny random model: our rewards in it, and its loss against ours."""
 
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
+import trl
 from datasets import Dataset
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 from trl import GRPOConfig, GRPOTrainer
+from trl.chat_template_utils import add_response_schema, get_training_chat_template, parse_response
 
 import rlhf_kernels as rk
 from rlhf_kernels.integrations.trl import accuracy_reward, format_reward
@@ -188,8 +192,6 @@ GOOD = "<think>a</think><answer>6</answer>"
     [
         ("a</think><answer>6</answer>", True, 1),
         ("so <answer>6</answer>", True, 0),
-        ([reply("<answer>6</answer>", reasoning_content="a")], False, 1),
-        ([reply("<answer>6</answer>", reasoning_content="a")], True, 1),
         ([reply([{"type": "text", "text": GOOD}, {"type": "image"}])], False, 1),
         ([reply(None, tool_calls=[]), {"role": "tool", "content": "6"}, reply(GOOD)], False, 1),
         ([reply(None, tool_calls=[]), {"role": "tool", "content": GOOD}], False, 0),
@@ -211,3 +213,202 @@ def test_equivalent_and_bad_input():
         format_reward([[reply(6)]])
     with pytest.raises(TypeError, match="completions must be a list"):
         format_reward(GOOD)
+
+
+TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"]
+END, SIX = "<|im_end|>", "<answer>6</answer>"
+# The special tokens of each family of chat templates. The first ends a turn.
+SPECIAL = {
+    "qwen3": f"{END} <|im_start|>",
+    "qwen3_5_think": f"{END} <|im_start|>",
+    "nemotron_3_nano": f"{END} <|im_start|>",
+    "llama3_1": "<|eot_id|> <|start_header_id|> <|end_header_id|>",
+    "glm4moe": "<|user|> <|observation|> <|assistant|>",
+    "gptoss": "<|return|> <|start|> <|end|> <|channel|> <|message|> <|call|>",
+    "gemma4": "<turn|> <|turn> <|channel> <channel|> <|tool_response> <tool_response|>",
+}
+QUESTION = [{"role": "user", "content": "Reply like <answer>6</answer>"}]
+CALL = '<tool_call>\n{"name": "run", "arguments": {}}\n</tool_call>'
+
+
+@cache
+def chat_tokenizer(template="qwen3", special_tags=False):
+    """One token a byte, with one of TRL's chat templates and its parser."""
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    core = Tokenizer(models.BPE({letter: i for i, letter in enumerate(alphabet)}, []))
+    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    core.decoder = decoders.ByteLevel()
+    eos, *others = SPECIAL[template].split()
+    core.add_special_tokens(others)
+    core.add_tokens([AddedToken(tag, special=special_tags) for tag in TAGS])
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_object=core, eos_token=eos, pad_token="<pad>", bos_token="<s>"
+    )
+    path = Path(trl.__file__).parent / "chat_templates" / f"{template}.jinja"
+    tokenizer.chat_template = path.read_text(encoding="utf-8")
+    return add_response_schema(tokenizer)
+
+
+def rollout(tokenizer, first, *outputs_and_replies):
+    """The messages and the tokens, put together by TRL's own parser and tool formatting."""
+    # The trainer swaps Qwen3's template for one that leaves earlier turns as they are.
+    is_qwen3 = tokenizer.chat_template == chat_tokenizer().chat_template
+    trainer = SimpleNamespace(
+        _is_vlm=False,
+        processing_class=tokenizer,
+        _tokenizer=tokenizer,
+        chat_template=get_training_chat_template(tokenizer) if is_qwen3 else None,
+        chat_template_kwargs={},
+        eos_token_ids=tokenizer.encode("<|observation|>")[:1],
+    )
+    prompt = tokenizer.apply_chat_template(QUESTION, add_generation_prompt=True)["input_ids"]
+    ids = tokenizer.encode(first)
+    messages = [parse_response(tokenizer, ids, prefix=prompt)]
+    for output, text in zip(outputs_and_replies[::2], outputs_and_replies[1::2], strict=True):
+        messages.append({"role": "tool", "name": "run", "content": output})
+        ids = ids + GRPOTrainer._get_tool_suffix_ids(trainer, messages[-1:])
+        if text:
+            messages.append(parse_response(tokenizer, tokenizer.encode(text), prefix=prompt + ids))
+            ids += tokenizer.encode(text)
+    return messages, ids
+
+
+def both(completion, ids, **options):
+    options |= {"completion_ids": [ids], "solution": ["6"]}
+    return (*accuracy_reward([completion], **options), *format_reward([completion], **options))
+
+
+@pytest.mark.filterwarnings("ignore:format_reward gives 0")
+@pytest.mark.parametrize("special_tags", [False, True])
+@pytest.mark.parametrize(
+    ("text", "prefilled", "with_tokenizer", "without"),
+    [
+        (GOOD, False, (1, 1), (1, 0)),
+        (f"{SIX}<think>never ends", False, (0, 0), (1, 0)),
+        (f"junk{GOOD}", False, (1, 0), (1, 0)),
+        (f"<think>b</think>{GOOD}", False, (1, 0), (1, 0)),
+        (f"<think>a</think>{CALL}{SIX}", False, (1, 0), (1, 0)),
+        (f"<think>a</think><tool_response>{SIX}", False, (0, 0), (0, 0)),
+        (f"junk\nuser\n<|im_start|>assistant\n{GOOD}", False, (1, 0), (1, 0)),
+        (f"a</think>\n\n{SIX}", True, (1, 1), (1, 0)),
+        (f"</think>{SIX}", True, (1, 0), (0, 0)),
+        (f"maybe {SIX}", True, (0, 0), (0, 0)),
+    ],
+)
+def test_parsed_completions(text, prefilled, with_tokenizer, without, special_tags):
+    tokenizer = chat_tokenizer("qwen3_5_think" if prefilled else "qwen3", special_tags)
+    for stop in (END, ""):
+        generated = rollout(tokenizer, text + stop)
+        assert both(*generated, think_prefilled=prefilled, tokenizer=tokenizer) == with_tokenizer
+        assert both(*generated, think_prefilled=prefilled) == without
+
+
+@pytest.mark.parametrize(
+    ("template", "call", "thinking", "stop"),
+    [
+        ("qwen3", CALL + END, "<think>a</think>", END),
+        ("qwen3_5_think", f"b</think>{END}", "a</think>", END),
+        ("nemotron_3_nano", f"b</think>{END}", "a</think>", END),
+        (
+            "llama3_1",
+            '{"name": "run", "parameters": {}}<|eot_id|>',
+            "<think>a</think>",
+            "<|eot_id|>",
+        ),
+        ("glm4moe", "<tool_call>run\n</tool_call><|observation|>", "<think>a</think>", "<|user|>"),
+        ("gemma4", "<|tool_response>", "<|channel>thought\na<channel|>", "<turn|>"),
+        (
+            "gptoss",
+            "<|channel|>analysis<|message|>b<|end|><|start|>assistant to=functions.run<|call|>",
+            "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>",
+            "<|return|>",
+        ),
+    ],
+    ids=["qwen3", "qwen3.5", "nemotron", "llama3", "glm4", "gemma4", "gpt-oss"],
+)
+def test_only_the_last_turn_of_a_tool_rollout_counts(template, call, thinking, stop):
+    tokenizer = chat_tokenizer(template, True)
+    options = {"tokenizer": tokenizer, "think_prefilled": thinking == "a</think>"}
+    for turns, expected in [
+        ([thinking + SIX + stop], (1, 1)),
+        ([thinking.replace("a<", SIX + "<", 1) + "No idea." + stop], (0, 0)),
+        ([call, "7", call, "<answer>7</answer>", thinking + SIX + stop], (1, 1)),
+        ([call, "7", f"{thinking}So {SIX}{stop}"], (1, 0)),
+        ([call, GOOD, thinking + "No idea." + stop], (0, 0)),
+        ([call, GOOD, ""], (0, 0)),
+    ]:
+        assert both(*rollout(tokenizer, *turns), **options) == expected, turns
+
+
+def test_a_turn_header_that_the_template_did_not_write_earns_no_format():
+    tokenizer, header = chat_tokenizer(), "<|im_start|>assistant\n"
+    for output, text, expected in [
+        ("7", f"junk{header}{GOOD}", (1, 0)),
+        (header + GOOD, "Hm", (0, 0)),
+    ]:
+        generated = rollout(tokenizer, CALL + END, output, text + END)
+        assert both(*generated, tokenizer=tokenizer) == expected
+
+
+def test_unparsed_completions_and_a_processor():
+    tokenizer = chat_tokenizer("qwen3", True)
+    processor = SimpleNamespace(tokenizer=tokenizer)
+    dialogue = f"{GOOD}{END}\n<|im_start|>user\nSure?{END}\n<|im_start|>assistant\nNo.{END}"
+    for text, expected in [
+        (f"{GOOD}{END}<pad>", (1, 1)),
+        (f"<think>{SIX}", (0, 0)),
+        (dialogue, (0, 0)),
+    ]:
+        ids = tokenizer.encode(text)
+        plain = tokenizer.decode(ids, skip_special_tokens=True)
+        for completion in (plain, [reply(plain)]):
+            assert both(completion, torch.tensor(ids), tokenizer=processor) == expected
+
+
+def test_thinking_between_unknown_marks_is_not_read_as_the_answer():
+    tokenizer = chat_tokenizer()
+    ids = tokenizer.encode(f"<s>{SIX}<pad>No idea.{END}")
+    assert both([reply("No idea.", thinking=SIX)], ids, tokenizer=tokenizer) == (0, 0)
+
+
+def test_the_trainer_passes_what_the_tokenizer_option_needs(model_path, tmp_path):
+    def run():
+        """Runs it."""
+        return GOOD
+
+    tokenizer = chat_tokenizer()
+    scripts = [[GOOD, f"junk{GOOD}", f"{SIX}<think>never ends", CALL], [GOOD]]
+    trainer = GRPOTrainer(
+        model=str(model_path),
+        processing_class=tokenizer,
+        tools=[run],
+        reward_funcs=[partial(f, tokenizer=tokenizer) for f in (accuracy_reward, format_reward)],
+        args=GRPOConfig(
+            str(tmp_path), use_cpu=True, bf16=False, report_to="none", num_generations=4
+        ),
+        train_dataset=Dataset.from_dict({"prompt": [QUESTION], "solution": ["6"]}),
+    )
+    trainer._generate_single_turn = lambda *_, **__: (
+        [tokenizer.encode(text + END) for text in scripts.pop(0)],
+        None,
+        None,
+    )
+    trainer._sync_tool_dicts, trainer._async_tool_dicts = [{"run": run}] * 4, [{}] * 4
+    prompts = [list(QUESTION) for _ in range(4)]
+    _, ids, _, completions, *_ = trainer._generate(prompts)
+    assert [len(messages) for messages in completions] == [1, 1, 1, 3]
+    rewards = trainer._calculate_rewards([{"solution": "6"}] * 4, prompts, completions, ids)
+    assert rewards.tolist() == [[1, 1], [1, 0], [0, 0], [1, 1]]
+
+
+def test_a_tokenizer_column_and_bad_tokenizers():
+    parsed = [[reply(SIX, reasoning_content="a")], [reply(GOOD, tool_calls=[{}])], [reply(GOOD)]]
+    with pytest.warns(UserWarning, match=r"partial\(format_reward, tokenizer=tokenizer\)"):
+        assert format_reward(parsed, tokenizer=["gpt2"] * 3) == [0, 0, 1]
+    assert accuracy_reward(parsed, answer_column="tokenizer", tokenizer=[6, 6, 7]) == [1, 1, 0]
+    with pytest.raises(TypeError, match="tokenizer must be a tokenizer or a processor, got str"):
+        format_reward([GOOD], tokenizer="gpt2", completion_ids=[[1]])
+    with pytest.raises(
+        ValueError, match=r"completion_ids, one list per completion \(1\), got None"
+    ):
+        accuracy_reward([GOOD], solution=[6], tokenizer=chat_tokenizer())

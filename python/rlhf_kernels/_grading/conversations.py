@@ -54,13 +54,25 @@ def last_turn(completion: object) -> Turn:
 
 def said(message: Mapping[str, Any], content: str) -> Turn:
     """Puts back the thinking that a chat template's parser took out of the content."""
-    thinking = message.get("reasoning_content") or message.get("thinking")
-    if not (thinking and isinstance(thinking, str)):
+    if not (thinking := thinking_of(message)):
         return Turn(content)
     in_content = content.rpartition(END_THINK)[0]
     if in_content and thinking.strip() in in_content:
         return Turn(content)  # some servers keep it in both
     return Turn(f"{THINK}{thinking}{END_THINK}{content}", is_whole=True)
+
+
+def thinking_of(message: Mapping[str, Any]) -> str:
+    thinking = message.get("reasoning_content") or message.get("thinking")
+    return thinking if isinstance(thinking, str) else ""
+
+
+def was_taken_apart(completion: str | Sequence[Mapping[str, Any]]) -> bool:
+    """Whether a parser moved a block out of the last turn, which hides the order of its blocks."""
+    for message in () if isinstance(completion, str) else reversed(completion):
+        if message.get("role", "assistant") == "assistant":
+            return bool(thinking_of(message) or message.get("tool_calls"))
+    return False
 
 
 def _text_parts(content: object) -> str:

@@ -5,12 +5,14 @@ Nothing here imports TRL.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import rlhf_kernels as rk
-from rlhf_kernels._grading.conversations import last_turn
+from rlhf_kernels._grading.conversations import last_turn, was_taken_apart
 from rlhf_kernels._grading.judging import Equivalent, Extract, Format, Match
+from rlhf_kernels._grading.token_ids import Decoder
 
 __all__ = ["accuracy_reward", "format_reward"]
 
@@ -26,6 +28,7 @@ def accuracy_reward(
     match: Match = "value",
     extract: Extract = "tags",
     rtol: float = 0.0,
+    tokenizer: Any = None,
     **columns: Any,
 ) -> list[float | None]:
     """Return 1 for a correct final answer, else 0; None, which TRL skips, for a bad reference.
@@ -34,13 +37,15 @@ def accuracy_reward(
         completions: Strings, or conversations, of which the last assistant message is graded.
         answer_column: The dataset column that holds the reference answers.
         think_prefilled: As in `grade`, like `equivalent`, `match`, `extract` and `rtol`.
+        tokenizer: The policy's tokenizer or processor. With it, `completion_ids` are graded.
+            Without it, a message that TRL has parsed is taken to have thought before its content.
         columns: The dataset's columns, and whatever else the trainer passes.
 
     Examples:
         >>> accuracy_reward(["<answer>6</answer>"] * 3, solution=["6", "7", None])
         [1.0, 0.0, None]
     """
-    given = {"match": match, "extract": extract, "rtol": rtol}
+    given = {"match": match, "extract": extract, "rtol": rtol, "tokenizer": tokenizer}
     options = _options(**given)
     columns |= {name: given[name] for name in given.keys() - options.keys()}
     if answer_column not in columns:
@@ -48,7 +53,7 @@ def accuracy_reward(
             f"answer_column must name a dataset column, got {answer_column!r}; "
             f"the trainer passed {', '.join(columns) or 'none'}"
         )
-    texts = _texts(completions, think_prefilled)
+    texts, _ = _texts(completions, think_prefilled, options.pop("tokenizer", None), columns)
     grades = rk.grade(texts, columns[answer_column], equivalent=equivalent, **options)
     return [
         None if status == "bad_reference" else correct
@@ -61,19 +66,33 @@ def format_reward(
     *,
     think_prefilled: bool = False,
     format: Format = "think_answer",
+    tokenizer: Any = None,
     **columns: Any,
 ) -> list[float]:
     """Return 1 for one `<think>` block, then one `<answer>` block and nothing else; otherwise 0.
 
     With `format="think"`, any non-blank text may follow the think block.
 
+    With `tools=` or a response template, TRL parses each completion into a message that has lost
+    the order of its blocks. Such a message gets 0, unless `tokenizer` is the policy's tokenizer or
+    processor: then `completion_ids` are judged.
+
     Examples:
         >>> format_reward(["<think>2x=12</think><answer>6</answer>", "6"])
         [1.0, 0.0]
     """
-    texts = _texts(completions, think_prefilled)
-    grades = rk.grade(texts, [None] * len(texts), **_options(format=format))
-    rewards: list[float] = grades.well_formed.tolist()
+    options = _options(format=format, tokenizer=tokenizer)
+    tokenizer = options.pop("tokenizer", None)
+    texts, in_order = _texts(completions, think_prefilled, tokenizer, columns)
+    if tokenizer is None and not all(in_order):
+        warnings.warn(
+            "format_reward gives 0 to completions that TRL has parsed, as the order of their "
+            "blocks is lost; use functools.partial(format_reward, tokenizer=tokenizer), and no "
+            "dataset column named 'tokenizer'",
+            stacklevel=2,
+        )
+    grades = rk.grade(texts, [None] * len(texts), **options)
+    rewards: list[float] = (grades.well_formed * in_order).tolist()
     return rewards
 
 
@@ -82,13 +101,34 @@ def _options(**given: Any) -> dict[str, Any]:
     return {name: value for name, value in given.items() if not isinstance(value, list)}
 
 
-def _texts(completions: Sequence[_Completion], think_prefilled: bool) -> list[str]:
+def _texts(
+    completions: Sequence[_Completion],
+    think_prefilled: bool,
+    tokenizer: Any,
+    columns: Mapping[str, Any],
+) -> tuple[list[str], list[bool]]:
+    """Each completion's last turn, and whether its blocks are in the order they were written."""
     if isinstance(completions, str):
         raise TypeError("completions must be a list, one entry per completion, got str")
-    texts = []
+    decoder = None if tokenizer is None else Decoder(tokenizer)
+    ids = _completion_ids(columns, len(completions)) if decoder else []
+    texts, in_order = [], []
     for index, completion in enumerate(completions):
         try:
-            texts.append(last_turn(completion).from_the_start(think_prefilled))
+            turn = last_turn(completion)
+            generated = decoder.last_turn(completion, ids[index]) if decoder else None
         except TypeError as error:
             raise TypeError(f"{error} at completion {index}") from None
-    return texts
+        texts.append((generated or turn).from_the_start(think_prefilled))
+        in_order.append(generated is not None or not was_taken_apart(completion))
+    return texts, in_order
+
+
+def _completion_ids(columns: Mapping[str, Any], count: int) -> list[Sequence[int]]:
+    ids = columns.get("completion_ids")
+    if ids is None or len(ids) != count:
+        raise ValueError(
+            f"tokenizer needs completion_ids, one list per completion ({count}), "
+            f"got {None if ids is None else len(ids)}"
+        )
+    return [row.tolist() if hasattr(row, "tolist") else row for row in ids]
