@@ -21,6 +21,7 @@ from rlhf_kernels._grading.tree import (
 )
 
 _BRACED = re.compile(r"\{ (\w) \}")
+_BRACED_TOKEN = re.compile(r"\{ (\w|\\\w+) \}")
 
 
 class Answer:
@@ -88,6 +89,16 @@ class Answer:
             return complex(arithmetic.decide(lambda: arithmetic.value(tree.expression, {})))
         except (Unreadable, OverflowError):
             return None
+
+    def respelled(self) -> str:
+        """Its tokens without needless spaces and braces, if they read the same; else its text."""
+        if (trees := self.trees()) and self._spelled:
+            spaced = " ".join(token.lstrip(TEXT) for token in self._spelled.tokens)
+            bare = _BRACED_TOKEN.sub(r"\1", spaced)
+            for text in (bare.replace(" ", ""), bare, spaced):
+                if text.isprintable() and Answer(text).trees() == trees:
+                    return text
+        return self.text
 
     def _spelling(self) -> list[str]:
         """The tokens, with words in lower case, and no braces around a single character."""

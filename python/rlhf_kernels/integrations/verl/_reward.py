@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
+from typing import Any
 
-import rlhf_kernels as rk
-from rlhf_kernels._grading.conversations import last_turn
 from rlhf_kernels._grading.judging import Equivalent, Extract, Format, Match
+from rlhf_kernels.integrations._scoring import score
 
 
 def compute_score(
@@ -22,8 +21,9 @@ def compute_score(
     extract: Extract = "tags",
     format: Format = "think_answer",
     rtol: float = 0.0,
+    with_pred: bool = False,
     **unused: object,
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """Grade one response: `score` = `acc` + format_weight * `format`, each of those 0 or 1.
 
     verl has no missing reward, and a NaN would spread through the batch. So an unusable
@@ -32,29 +32,25 @@ def compute_score(
     Args:
         solution_str: The decoded rollout. Of several turns, the assistant's last is graded.
         think_prefilled: As in `grade`, like `equivalent`, `match`, `extract`, `format` and `rtol`.
+        with_pred: Add `pred`, the string that verl's maj@k votes on: the answer, spelled alike for
+            equal values where that is cheap, and empty if there is none.
         unused: What else verl's reward managers pass.
 
     Examples:
         >>> compute_score("math", "<think>2x=12</think><answer>6</answer>", "6", format_weight=0.5)
         {'score': 1.5, 'acc': 1.0, 'format': 1.0, 'bad_reference': 0.0}
+        >>> compute_score("math", "<answer>0.50</answer>", "6", with_pred=True)["pred"]
+        '1/2'
     """
-    if not isinstance(format_weight, (int, float)):
-        raise TypeError(f"format_weight must be a number, got {type(format_weight).__name__}")
-    if not math.isfinite(format_weight):
-        raise ValueError(f"format_weight must be a finite number, got {format_weight!r}")
-    grades = rk.grade(
-        [last_turn(solution_str).from_the_start(think_prefilled)],
-        [ground_truth],
+    return score(
+        solution_str,
+        ground_truth,
+        format_weight=format_weight,
+        think_prefilled=think_prefilled,
         equivalent=equivalent,
         match=match,
         extract=extract,
         format=format,
         rtol=rtol,
+        with_pred=with_pred,
     )
-    correct, well_formed = float(grades.status[0] == "correct"), float(grades.well_formed[0])
-    return {
-        "score": correct + format_weight * well_formed,
-        "acc": correct,
-        "format": well_formed,
-        "bad_reference": float(grades.status[0] == "bad_reference"),
-    }

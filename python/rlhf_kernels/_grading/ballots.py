@@ -1,0 +1,51 @@
+"""One spelling for equal answers, for a majority vote that can only compare strings."""
+
+from __future__ import annotations
+
+import hashlib
+
+from rlhf_kernels._grading.answers import Answer
+from rlhf_kernels._grading.arithmetic import Arithmetic
+from rlhf_kernels._grading.tree import EXACT, Node, Quantity, Unreadable, variables
+
+_ACCEPTED, _REJECTED = "accepted: ", "rejected: "
+_MAX_LENGTH = 200
+_MAX_BITS = 300
+
+
+def ballot(extracted: str | None, references: tuple[str, ...], is_correct: bool) -> str:
+    """Empty without an answer. For one prompt, a right and a wrong answer never get the same."""
+    if extracted is None:
+        return ""
+    answer, targets = Answer(extracted), [Answer(text) for text in references]
+    if is_correct:
+        for target in targets:
+            if answer.equals(target):
+                return _spelled(target)
+        return _ACCEPTED + _spelled(answer)  # by `rtol` or `equivalent` alone
+    spelled = _spelled(answer)
+    looks_right = spelled.startswith((_ACCEPTED, _REJECTED)) or spelled in map(_spelled, targets)
+    return _REJECTED + spelled if looks_right else spelled
+
+
+def _spelled(answer: Answer) -> str:
+    trees = answer.trees()
+    text = (trees and _rational(trees[0])) or answer.respelled()
+    if len(text) <= _MAX_LENGTH and text.isprintable():
+        return text
+    # In a NumPy array of strings, every entry is as wide as the longest and loses trailing NULs.
+    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+    return f"{text[:24]!a} {digest}"
+
+
+def _rational(tree: Node) -> str | None:
+    if not isinstance(tree, Quantity) or tree.mark or variables(tree.expression):
+        return None
+    arithmetic = Arithmetic()
+    try:
+        value = arithmetic.decide(lambda: arithmetic.value(tree.expression, {}))
+    except Unreadable:
+        return None
+    if type(value) in EXACT and (value.numerator * value.denominator).bit_length() <= _MAX_BITS:
+        return str(value)
+    return None

@@ -1,0 +1,61 @@
+"""The score of one response, for the trainers whose reward is a single number."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import rlhf_kernels as rk
+from rlhf_kernels._grading.ballots import ballot
+from rlhf_kernels._grading.conversations import last_turn
+from rlhf_kernels._grading.decoded import opens_thinking, own_text
+from rlhf_kernels._grading.references import alternatives
+
+# What a user may set. All but the first are as in `grade`.
+OPTIONS = ("format_weight", "think_prefilled", "equivalent", "match", "extract", "format", "rtol")
+
+
+def score(
+    response: object,
+    reference: object,
+    *,
+    format_weight: float = 0.0,
+    think_prefilled: bool = False,
+    with_pred: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """`score` = `acc` + format_weight * `format`, for the assistant's last turn.
+
+    These trainers have no missing reward, and a NaN would spread through the batch. So an unusable
+    reference gives `acc` 0 and `bad_reference` 1.
+    """
+    if not isinstance(format_weight, (int, float)):
+        raise TypeError(f"format_weight must be a number, got {type(format_weight).__name__}")
+    if not math.isfinite(format_weight):
+        raise ValueError(f"format_weight must be a finite number, got {format_weight!r}")
+    grades = rk.grade([last_turn(response).from_the_start(think_prefilled)], [reference], **options)
+    correct, well_formed = float(grades.status[0] == "correct"), float(grades.well_formed[0])
+    result: dict[str, Any] = {
+        "score": correct + format_weight * well_formed,
+        "acc": correct,
+        "format": well_formed,
+        "bad_reference": float(grades.status[0] == "bad_reference"),
+    }
+    if with_pred:
+        references = alternatives(reference, "reference")
+        result["pred"] = ballot(grades.extracted[0], references, bool(correct))
+    return result
+
+
+def score_generated(
+    response: str,
+    reference: object,
+    prompt: object,
+    *,
+    think_prefilled: bool | None = None,
+    **options: Any,
+) -> dict[str, float]:
+    """`score`, for a trainer that shows the prompt and leaves the special tokens in."""
+    if think_prefilled is None:
+        think_prefilled = opens_thinking(prompt)
+    return score(own_text(response), reference, think_prefilled=think_prefilled, **options)

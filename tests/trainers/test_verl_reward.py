@@ -1,0 +1,84 @@
+"""`compute_score(with_pred=True)`, and verl's majority vote on it."""
+
+import doctest
+
+import numpy as np
+import pytest
+from verl.trainer.ppo.metric_utils import process_validation_metrics
+
+from rlhf_kernels.integrations.verl import _reward, compute_score
+
+
+def results(answers, reference, **options):
+    return [
+        compute_score("math", f"<answer>{answer}</answer>", reference, with_pred=True, **options)
+        for answer in answers
+    ]
+
+
+def preds(answers, reference, **options):
+    """Through a NumPy array, as verl carries them."""
+    return np.array([one["pred"] for one in results(answers, reference, **options)]).tolist()
+
+
+def test_docstring_examples():
+    assert tuple(doctest.testmod(_reward)) == (0, 2)
+
+
+def test_verl_votes_on_the_value():
+    def accuracy(scores):
+        columns = {key: [one[key] for one in scores] for key in ("acc", "pred") if key in scores[0]}
+        return process_validation_metrics(["math"] * 4, ["prompt"] * 4, columns)["math"]["acc"]
+
+    scores = results(["0.5", r"\frac12", "2^{-1}", ""], "1/2")
+    by_value = accuracy(scores)
+    assert by_value["mean@4"] == 0.75
+    # Three or four of four draws are right, or two are and one of them comes first.
+    assert by_value["maj@4/mean"] == pytest.approx((81 + 108 + 54 / 2) / 256, abs=0.03)
+    assert "maj@4/mean" not in accuracy([compute_score("math", "<answer>6</answer>", 6)] * 4)
+
+
+CLASSES = {
+    "1/2": ["0.5", "1/2", r"\frac12", r"\dfrac{2}{4}"],
+    "6": ["6", "$6$", "6.0", r"2 \cdot 3", "3!"],
+    "1000": ["1000", "1,000", "10^3"],
+    "0.5x": ["0.5x", "0.5 x"],
+    r"\sqrt2": [r"\sqrt{2}", "√2"],
+    "(1,2)": ["(1, 2)", r"\left(1,2\right)"],
+    "(2,1)": ["(2, 1)"],
+    "x^2": ["x^{2}", "x²"],
+    "X^2": ["X^2"],
+    "5cm": ["5 cm", "$5cm$"],
+    "5 m": ["5 m"],
+    "5m": ["5m"],
+    "23": ["23"],
+    "2 3": ["2 3"],
+    "1/0": ["1/0"],
+    "": ["", " "],
+}
+
+
+@pytest.mark.parametrize("reference", ["77", None])
+def test_equal_wrong_answers_share_a_spelling(reference):
+    for spelling, answers in CLASSES.items():
+        assert preds(answers, reference) == [spelling] * len(answers)
+
+
+def test_right_answers_are_spelled_as_the_reference_they_equal():
+    assert preds(["2√3", r"x = \sqrt{12}", "12^{1/2}"], r"2\sqrt{3}") == [r"2\sqrt3"] * 3
+    assert preds(["5.0", "6", "x = 5"], ["5", "6"]) == ["5", "6", "5"]
+    near = preds(["100", "100.5", "99.5", "102"], 100, rtol=0.01)
+    assert near == ["100", "accepted: 201/2", "accepted: 199/2", "102"]
+
+
+def test_a_right_and_a_wrong_answer_never_share_a_spelling():
+    assert preds(["6", "2*3"], 6, match="exact") == ["6", "rejected: 6"]
+    lenient = preds(["0.5", "1/2", "accepted: 1/2"], 6, equivalent=lambda a, _: a == "0.5")
+    assert lenient == ["accepted: 1/2", "1/2", "rejected: accepted: 1/2"]
+
+
+def test_long_and_unprintable_answers_stay_short_and_apart():
+    answers = ["6", "6\0", "\ud800", "9" * 100_000, "9" * 100_001, "9^{9^9}", "2^{9999}"]
+    spellings = preds(answers, 6)
+    assert len(set(spellings)) == len(answers)
+    assert max(map(len, spellings)) < 100
