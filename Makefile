@@ -12,8 +12,8 @@ PIP := $(BIN)/pip install --quiet --no-compile
 BUILD := $(PIP) --no-build-isolation -Cbuild-dir=build/dev
 CPP := $(wildcard cpp/*/*.h cpp/*/*.cpp)
 
-.PHONY: demo test test-trainers lint format bench bench-files wheel test-wheel sanitize portability \
-	compatibility fuzz
+.PHONY: demo test test-trainers lint format bench bench-files bench-trainers trainer-changes wheel \
+	test-wheel sanitize portability compatibility fuzz
 
 demo: $(VENV)/.built
 	@$(BIN)/rlhf-kernels shape examples/sentiment.jsonl --beta 0.1 --kl-target 0.2
@@ -44,6 +44,14 @@ bench: $(VENV)/.dev $(VENV)/.trainers
 bench-files: $(VENV)/.dev
 	$(BIN)/python -m bench.files
 	$(BIN)/python -m bench.grading $(ANSWERS)
+
+bench-trainers: $(VENV)/.dev $(VENV)/.trainers
+	OMP_NUM_THREADS=1 $(BIN)/python -m bench.trainers
+
+# `make trainer-changes VERSION=0.9.0` shows how that release of verl differs from the tested one.
+TRAINER ?= verl
+trainer-changes: $(VENV)/.trainers
+	$(BIN)/python -m tools.trainer_changes $(TRAINER) $(VERSION)
 
 # The wheel takes the objects that are already compiled, so it is not built from the sdist.
 wheel: $(VENV)/.wheel-tools
@@ -86,10 +94,10 @@ $(VENV)/.test: $(VENV)/.built requirements/test.txt
 	$(BUILD) -r requirements/test.txt --editable ".[all]"
 	touch $@
 
-# verl's own pins would pull in GPU stacks.
+# Their own pins would pull in GPU stacks.
 $(VENV)/.trainers: $(VENV)/.test requirements/trainers.txt
 	$(PIP) -r requirements/trainers.txt
-	$(PIP) --no-deps verl==0.9.1
+	$(PIP) --no-deps verl==0.9.1 openrlhf==0.11.2
 	touch $@
 
 $(VENV)/.wheel-tools: $(VENV)/.venv

@@ -48,7 +48,7 @@ def _status(field: str) -> int:
     return 1024 * int(re.findall(field + r":\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def _rise(call: Callable[[], object]) -> tuple[int, object]:
+def rise(call: Callable[[], Any]) -> tuple[int, Any]:
     ctypes.CDLL(None).malloc_trim(0)  # or the call could hide in what the set-up has freed
     Path("/proc/self/clear_refs").write_text("5")  # forget the set-up's peak
     before = _status("VmHWM")
@@ -57,14 +57,14 @@ def _rise(call: Callable[[], object]) -> tuple[int, object]:
 
 
 def _peak(name: str) -> int:
-    return _rise(CASES[name]())[0]
+    return rise(CASES[name]())[0]
 
 
 def _scratch(layout: str, times: int) -> int:
     layouts.LAYOUTS[layout](rk.Ragged.from_lists([np.ones(10**5, np.float32)] * 2))()
-    rise, result = _rise(layouts.repeated_batch(layout, times))
+    extra, result = rise(layouts.repeated_batch(layout, times))
     parts: Any = result if isinstance(result, tuple) else [result]
-    return max(0, rise - sum((x.values if isinstance(x, rk.Ragged) else x).nbytes for x in parts))
+    return max(0, extra - sum((x.values if isinstance(x, rk.Ragged) else x).nbytes for x in parts))
 
 
 def _in_a_fresh_process(measure: Callable[[], int]) -> str:

@@ -111,7 +111,7 @@ def _plot(results: Results) -> None:
     figure.savefig(DOCS / "images" / "performance.png", dpi=100)
 
 
-def _machine() -> str:
+def machine() -> str:
     packages = ("numpy", "numba", "torch", "verl", "trl")
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
     cpu = cpuinfo.get_cpu_info()
@@ -129,7 +129,7 @@ def publish(results: Results) -> None:
     counts = results.thread_counts
     sweep = [[f"{size:,}", *(_sweep_cell(results, size, n) for n in counts)] for size in SWEEP]
     sections = [
-        _machine(),
+        machine(),
         *tables(results),
         "![Share of the memory limit, and speed by size](images/performance.png)",
         _table(sweep, ["`sequence_kl`, tokens", *map(_heading, counts)]),

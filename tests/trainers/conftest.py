@@ -1,15 +1,27 @@
-"""These tests need the packages of requirements/trainers.txt, and verl."""
+"""These tests need the packages of requirements/trainers.txt, verl and OpenRLHF."""
 
+import logging
 import os
 
 import pytest
 import torch
 
+from rlhf_kernels.integrations import openrlhf, verl
 from tests.trainers.batches import generated, real
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ.pop("VERL_USE_EXTERNAL_MODULES", None)
+
+
+@pytest.fixture
+def adapters(caplog):
+    """Logs each call that they hand back, and uninstalls them afterwards."""
+    for adapter in (verl, openrlhf):
+        caplog.set_level(logging.DEBUG, adapter.__name__)
+    yield
+    verl.uninstall()
+    openrlhf.uninstall()
 
 
 @pytest.fixture(params=["real", "float32", "float64"])

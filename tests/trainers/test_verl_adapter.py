@@ -1,7 +1,6 @@
 """Installing and removing the adapter, what it leaves to verl, and where it differs."""
 
 import inspect
-import logging
 
 import numpy as np
 import pytest
@@ -20,12 +19,7 @@ from tests.trainers.verl_run import proto, step
 
 LOGGER = "rlhf_kernels.integrations.verl"
 
-
-@pytest.fixture(autouse=True)
-def _uninstalled(caplog):
-    caplog.set_level(logging.DEBUG, LOGGER)
-    yield
-    adapter.uninstall()
+pytestmark = pytest.mark.usefixtures("adapters")
 
 
 def hooks():
@@ -146,8 +140,10 @@ def test_what_we_cannot_reproduce_is_left_to_verl(estimator, changes, caplog):
     ours, theirs = with_and_without(changed(0, **changes), estimator)
     assert "apply_kl_penalty is left to verl" in caplog.text
     valid = ours["response_mask"] != 0
+    # verl's vectorized GRPO takes the statistics in float32, whatever the rewards are.
+    close = {"rtol": 1e-4, "atol": 1e-4} if estimator == "grpo_vectorized" else {}
     for name in ("advantages", "returns"):
-        torch.testing.assert_close(ours[name][valid], theirs[name][valid], equal_nan=True)
+        torch.testing.assert_close(ours[name][valid], theirs[name][valid], equal_nan=True, **close)
     assert ours["beta"] == pytest.approx(theirs["beta"], nan_ok=True)
 
 

@@ -50,7 +50,9 @@ def test_step_agrees(runs, case):
     inputs, _ = BATCHES[CASES[case][0]]()
     valid = inputs["response_mask"].bool()
     # verl's masked mean divides by a count plus 1e-8, in float32.
-    tolerance = 2e-5 if ours["returns"].dtype == torch.float32 else 2e-7
+    # Its vectorized GRPO takes the statistics in float32, whatever the rewards are.
+    is_narrow = ours["returns"].dtype == torch.float32 or "grpo_vectorized" in case
+    tolerance = 2e-5 if is_narrow else 2e-7
 
     assert ours.keys() == verl.keys()
     assert ours["metrics"] == pytest.approx(verl["metrics"], rel=tolerance, abs=1e-8)
@@ -61,5 +63,5 @@ def test_step_agrees(runs, case):
     for name in ("advantages", "returns"):
         torch.testing.assert_close(ours[name], verl[name].where(valid, 0), **close)
         assert not ours[name][~valid].any()
-    for name, tensor in inputs.items():
-        assert torch.equal(ours[name], tensor)
+    for name in inputs.keys() & verl.keys():
+        assert torch.equal(ours[name], inputs[name])

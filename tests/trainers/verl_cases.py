@@ -14,6 +14,8 @@ ESTIMATORS = (
     "reinforce_plus_plus_baseline",
     "remax",
     "opo",
+    "grpo_vectorized",
+    "rloo_vectorized",
 )
 PENALTIES = ("kl", "k1", "abs", "mse", "k2", "low_var_kl", "k3", "k1+", "k3+", "low_var_kl+")
 

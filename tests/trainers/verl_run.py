@@ -33,6 +33,8 @@ def step(data, estimator, *, trainer="legacy", penalty="kl", beta=0.1, gamma=0.9
         "norm_adv_by_std_in_grpo": norm,
         "config": AlgoConfig(gamma=gamma),
     }
+    if estimator == "grpo_vectorized":  # verl passes them on, and this one takes none
+        data.batch.pop("reward_baselines", None)
     if trainer == "v1":
         uids = data.non_tensor_batch["uid"]
         keys = [f"{uid}_{row % 5}_{row}" for row, uid in enumerate(uids)]

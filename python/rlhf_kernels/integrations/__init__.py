@@ -1,1 +1,1 @@
-"""Adapters for trainers. Import the one you need: `integrations.verl` or `integrations.trl`."""
+"""Adapters for trainers. Import the one you need: `verl`, `openrlhf`, `slime` or `trl`."""

@@ -1,4 +1,4 @@
-"""Our kernels behind verl's `apply_kl_penalty` and `compute_advantage`, and a reward function.
+"""Our kernels behind the work of verl's driver, and a reward function.
 
 Importing this package imports neither verl nor torch, and changes nothing.
 """

@@ -1,10 +1,13 @@
 """verl's advantage estimators, under verl's names and signatures.
 
-Each returns (advantages, returns). Arguments that verl accepts and ignores are ignored here too.
+An estimator returns (advantages, returns). A response's score is the sum of its rewards, those on
+masked tokens included. Arguments that verl accepts and ignores are ignored here too.
 """
 
 from __future__ import annotations
 
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -12,21 +15,41 @@ import numpy as np
 from torch import Tensor
 
 import rlhf_kernels as rk
-from rlhf_kernels._arrays.masks import narrow
-from rlhf_kernels.integrations.verl._tensors import check_batch
+from rlhf_kernels.integrations._swapping import is_replacement
+from rlhf_kernels.integrations.verl._tensors import check_plain, flat, give, narrow, take
+from rlhf_kernels.integrations.verl._unpadded import padded
 
 Pair = tuple[Tensor, Tensor]
 
 
+def _estimator(function: Callable[..., Pair]) -> Callable[..., Pair]:
+    """Takes its per-token arguments, and gives its results in their layout."""
+    signature = inspect.signature(function)
+    per_token = ("token_level_rewards", "values", "response_mask")
+    names = [name for name in per_token if name in signature.parameters]
+
+    @functools.wraps(function)
+    def estimator(*args: Any, **kwargs: Any) -> Pair:
+        call = signature.bind(*args, **kwargs)
+        tensors = [call.arguments[name] for name in names]
+        call.arguments.update(zip(names, take(*tensors), strict=True))
+        advantages, returns = function(*call.args, **call.kwargs)
+        given = give(advantages, tensors[0])
+        return given, given if returns is advantages else give(returns, tensors[0])
+
+    return estimator
+
+
+@_estimator
 def compute_gae_advantage_return(
     token_level_rewards: Tensor, values: Tensor, response_mask: Tensor, gamma: float, lam: float
 ) -> Pair:
-    check_batch(token_level_rewards, values, response_mask)
     mask = narrow(response_mask)
     advantages, returns = rk.gae(token_level_rewards, values, gamma=gamma, lam=lam, mask=mask)
     return _whiten(advantages, mask), returns
 
 
+@_estimator
 def compute_grpo_outcome_advantage(
     token_level_rewards: Tensor,
     response_mask: Tensor,
@@ -35,16 +58,59 @@ def compute_grpo_outcome_advantage(
     norm_adv_by_std_in_grpo: bool = True,
     config: Any = None,
 ) -> Pair:
-    check_batch(token_level_rewards, response_mask)
-    if norm_adv_by_std_in_grpo:
-        # verl gives a group of one a mean of 0 and a standard deviation of 1.
-        outcomes = _outcomes(token_level_rewards, index, 1 + epsilon, eps=epsilon)
-    else:
-        outcomes = _outcomes(token_level_rewards, index, scale="none")
+    outcomes = _grpo(rk.sequence_sum(token_level_rewards), index, norm_adv_by_std_in_grpo, epsilon)
     advantages = rk.to_tokens(outcomes, token_level_rewards, mask=response_mask)
     return advantages, advantages
 
 
+def compute_grpo_vectorized_outcome_advantage(
+    token_level_rewards: Tensor,
+    response_mask: Tensor,
+    index: Any,
+    epsilon: float = 1e-6,
+    norm_adv_by_std_in_grpo: bool = True,
+    config: Any = None,
+) -> Pair:
+    from verl.utils.groupwise import as_torch_index
+
+    groups = as_torch_index(index, device="cpu").numpy()  # to it, "1" and "01" are one label
+    if groups.min() < 0:
+        raise ValueError("a group's label is negative")
+    return compute_grpo_outcome_advantage(
+        token_level_rewards, response_mask, groups, epsilon, norm_adv_by_std_in_grpo
+    )
+
+
+def compute_advantage_for_multi_trajectories(
+    data: Any,
+    batch_keys: list[str],
+    adv_estimator: Any,
+    gamma: float = 1.0,
+    lam: float = 1.0,
+    num_repeat: int = 1,
+    norm_adv_by_std_in_grpo: bool = True,
+    config: Any = None,
+) -> Any:
+    """GRPO on the last row of each rollout, whose other rows get the same advantage."""
+    from verl.trainer.ppo.core_algos import get_adv_estimator_fn
+
+    if adv_estimator != "grpo":
+        if not is_replacement(get_adv_estimator_fn(adv_estimator)):  # it may need real tensors
+            data.batch.update(padded(dict(data.batch.items())))
+        return NotImplemented
+    rewards, mask = take(data.batch["token_level_rewards"], data.batch["response_mask"])
+    mask = narrow(mask)
+    last, rollout = np.unique(_last_rows(batch_keys), return_inverse=True)
+    scores, groups = rk.sequence_sum(rewards)[last], data.non_tensor_batch["uid"][last]
+    outcomes = _grpo(scores, groups, norm_adv_by_std_in_grpo)
+    # verl reads the advantage from a token of that row, and so finds 0 if all are masked.
+    outcomes[rk.sequence_lengths(rewards, mask=mask)[last] == 0] = 0
+    advantages = rk.to_tokens(outcomes[rollout], rewards, mask=mask)
+    data.batch["advantages"] = data.batch["returns"] = give(advantages, data.batch["response_mask"])
+    return data
+
+
+@_estimator
 def compute_rloo_outcome_advantage(
     token_level_rewards: Tensor,
     response_mask: Tensor,
@@ -53,12 +119,29 @@ def compute_rloo_outcome_advantage(
     config: Any = None,
     **kwargs: Any,
 ) -> Pair:
-    check_batch(token_level_rewards, response_mask)
-    outcomes = _outcomes(token_level_rewards, index, baseline="leave_one_out")
+    scores = rk.sequence_sum(token_level_rewards)
+    outcomes = _outcomes(scores, index, baseline="leave_one_out")
     advantages = rk.to_tokens(outcomes, token_level_rewards, mask=response_mask)
     return advantages, advantages
 
 
+@_estimator
+def compute_rloo_vectorized_outcome_advantage(
+    token_level_rewards: Tensor,
+    response_mask: Tensor,
+    index: Any,
+    epsilon: float = 1e-6,
+    config: Any = None,
+    **kwargs: Any,
+) -> Pair:
+    """Unlike verl's other estimators, this one gives a group of one 0."""
+    scores = rk.sequence_sum(token_level_rewards)
+    outcomes = rk.group_advantages(scores, _labels(index), baseline="leave_one_out")
+    advantages = rk.to_tokens(outcomes, token_level_rewards, mask=response_mask)
+    return advantages, advantages
+
+
+@_estimator
 def compute_opo_outcome_advantage(
     token_level_rewards: Tensor,
     response_mask: Tensor,
@@ -67,14 +150,15 @@ def compute_opo_outcome_advantage(
     config: Any = None,
     **kwargs: Any,
 ) -> Pair:
-    check_batch(token_level_rewards, response_mask)
     mask = narrow(response_mask)
     lengths = rk.sequence_lengths(token_level_rewards, mask=mask)
-    outcomes = _outcomes(token_level_rewards, index, baseline="length_weighted", lengths=lengths)
+    scores = rk.sequence_sum(token_level_rewards)
+    outcomes = _outcomes(scores, index, baseline="length_weighted", lengths=lengths)
     advantages = rk.to_tokens(outcomes, token_level_rewards, mask=mask)
     return advantages, advantages
 
 
+@_estimator
 def compute_reinforce_plus_plus_baseline_outcome_advantage(
     token_level_rewards: Tensor,
     response_mask: Tensor,
@@ -83,17 +167,17 @@ def compute_reinforce_plus_plus_baseline_outcome_advantage(
     config: Any = None,
     **kwargs: Any,
 ) -> Pair:
-    check_batch(token_level_rewards, response_mask)
     mask = narrow(response_mask)
-    outcomes = _outcomes(token_level_rewards, index, scale="none")
+    scores = rk.sequence_sum(token_level_rewards)
+    outcomes = _outcomes(scores, index, scale="none")
     advantages = _whiten(rk.to_tokens(outcomes, token_level_rewards, mask=mask), mask)
     return advantages, advantages
 
 
+@_estimator
 def compute_reinforce_plus_plus_outcome_advantage(
     token_level_rewards: Tensor, response_mask: Tensor, config: Any = None, **kwargs: Any
 ) -> Pair:
-    check_batch(token_level_rewards, response_mask)
     if config is None:
         raise ValueError("config is None")
     mask = narrow(response_mask)
@@ -101,6 +185,7 @@ def compute_reinforce_plus_plus_outcome_advantage(
     return _whiten(returns, mask), returns
 
 
+@_estimator
 def compute_remax_outcome_advantage(
     token_level_rewards: Tensor,
     reward_baselines: Tensor,
@@ -108,7 +193,9 @@ def compute_remax_outcome_advantage(
     config: Any = None,
     **kwargs: Any,
 ) -> Pair:
-    check_batch(token_level_rewards, reward_baselines, response_mask)
+    check_plain(reward_baselines)
+    if reward_baselines.itemsize > flat(token_level_rewards).itemsize:
+        raise TypeError(f"the baselines are {reward_baselines.dtype}, and wider than the rewards")
     mask = narrow(response_mask)
     returns = rk.discounted_returns(token_level_rewards, mask=mask)
     advantages = rk.to_tokens(-reward_baselines, token_level_rewards, mask=mask)
@@ -116,12 +203,32 @@ def compute_remax_outcome_advantage(
     return advantages, returns
 
 
-def _outcomes(rewards: Tensor, index: Any, lone_divisor: float = 1.0, **options: Any) -> Tensor:
-    """Group advantages of the row sums, masked tokens included. A group of one keeps its sum."""
-    if not isinstance(index, (np.ndarray, list, tuple)):
+def _last_rows(keys: list[str]) -> list[int]:
+    """For each row, the last one of its rollout. A key is `uid_rollout_position`."""
+    last: dict[tuple[str, str], tuple[int, int]] = {}
+    parts = [key.rsplit("_", 2) for key in keys]
+    for row, (uid, rollout, position) in enumerate(parts):
+        if (uid, rollout) not in last or last[uid, rollout][0] < int(position):
+            last[uid, rollout] = int(position), row
+    return [last[uid, rollout][1] for uid, rollout, _ in parts]
+
+
+def _labels(index: Any) -> Any:
+    if not isinstance(index, (np.ndarray, list, tuple)):  # to us, a number is a group's size
         raise TypeError(f"index is a {type(index).__name__}")
-    scores = rk.sequence_sum(rewards)
-    stats = rk.group_stats(scores, index)
+    return index
+
+
+def _grpo(scores: Tensor, index: Any, divides: bool, epsilon: float = 1e-6) -> Tensor:
+    if not divides:
+        return _outcomes(scores, index, scale="none")
+    # verl gives a group of one a mean of 0 and a standard deviation of 1.
+    return _outcomes(scores, index, 1 + epsilon, eps=epsilon)
+
+
+def _outcomes(scores: Tensor, index: Any, lone_divisor: float = 1.0, **options: Any) -> Tensor:
+    """Group advantages, except that a group of one keeps its score."""
+    stats = rk.group_stats(scores, _labels(index))
     outcomes: Tensor = rk.group_advantages(scores, stats.group, **options)
     return outcomes.where(stats.size[stats.group] > 1, scores / lone_divisor)
 
@@ -134,12 +241,16 @@ def _whiten(x: Tensor, mask: Tensor) -> Tensor:
     return whitened
 
 
-ESTIMATORS: dict[str, Callable[..., Pair]] = {
-    "gae": compute_gae_advantage_return,
-    "grpo": compute_grpo_outcome_advantage,
-    "rloo": compute_rloo_outcome_advantage,
-    "reinforce_plus_plus": compute_reinforce_plus_plus_outcome_advantage,
-    "reinforce_plus_plus_baseline": compute_reinforce_plus_plus_baseline_outcome_advantage,
-    "remax": compute_remax_outcome_advantage,
-    "opo": compute_opo_outcome_advantage,
-}
+STANDARD: list[Callable[..., Pair]] = [
+    compute_gae_advantage_return,
+    compute_grpo_outcome_advantage,
+    compute_rloo_outcome_advantage,
+    compute_reinforce_plus_plus_outcome_advantage,
+    compute_reinforce_plus_plus_baseline_outcome_advantage,
+    compute_remax_outcome_advantage,
+    compute_opo_outcome_advantage,
+]
+VECTORIZED: list[Callable[..., Pair]] = [
+    compute_grpo_vectorized_outcome_advantage,
+    compute_rloo_vectorized_outcome_advantage,
+]

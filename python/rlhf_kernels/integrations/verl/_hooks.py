@@ -1,119 +1,77 @@
-"""Swapping verl's functions for ours, and back."""
+"""Which of verl's functions we replace."""
 
 from __future__ import annotations
 
-import functools
 import importlib
-import inspect
-import logging
-import sys
-from collections.abc import Callable
-from types import ModuleType
-from typing import Any, NamedTuple
+from pathlib import Path
 
-import rlhf_kernels as rk
-
-Function = Callable[..., Any]
-
-_TESTED_VERSION = "0.9.1"
-_ALGORITHMS = "verl.trainer.ppo.core_algos"
-_TRAINER = "verl.trainer.ppo.ray_trainer"
-
-_log = logging.getLogger("rlhf_kernels.integrations.verl")
+from rlhf_kernels.integrations._swapping import Adapter, Swap
 
 
-class _Swap(NamedTuple):
-    name: str
-    original: Function
-    replacement: Function
+def _swaps() -> list[Swap]:
+    # These import torch, as verl has by now.
+    from rlhf_kernels.integrations.verl import (
+        _correction,
+        _estimators,
+        _metrics,
+        _penalty,
+        _rows,
+        _unpadded,
+    )
+
+    algorithms, registry = "verl.trainer.ppo.core_algos", "ADV_ESTIMATOR_REGISTRY"
+    correction, padding = "verl.trainer.ppo.rollout_corr_helper", "verl.workers.utils.padding"
+    v1_trainer, selects = "verl.trainer.ppo.v1.trainer_base", ("DataProto.select_idxs",)
+    return [
+        *(Swap(algorithms, ours, registry=registry, strict=True) for ours in _estimators.STANDARD),
+        *(Swap(algorithms, ours, registry=registry) for ours in _estimators.VECTORIZED),
+        Swap("verl.trainer.ppo.ray_trainer", _penalty.apply_kl_penalty, strict=True),
+        Swap(
+            "verl.trainer.ppo.v1.utils",
+            _estimators.compute_advantage_for_multi_trajectories,
+            methods=selects,
+        ),
+        Swap(correction, _correction.compute_offpolicy_metrics),
+        Swap(correction, _correction.compute_rollout_correction_and_rejection_mask),
+        Swap(algorithms, _metrics.agg_loss, delegates=True),
+        Swap("verl.utils.debug.metrics", _metrics.calculate_debug_metrics),
+        Swap("verl.trainer.ppo.metric_utils", _metrics.compute_data_metrics, delegates=True),
+        Swap("verl.utils.seqlen_balancing", _rows.get_seqlen_balanced_partitions, delegates=True),
+        Swap(padding, _rows.response_from_nested),
+        Swap(padding, _rows.response_to_nested),
+        Swap(v1_trainer, _unpadded.to_padded_tensor, owner="TensorDict"),
+        *(
+            Swap(v1_trainer, _unpadded.run_stage, owner="PPOTrainer", around=stage, methods=selects)
+            for stage in ("_compute_old_log_prob", "_compute_advantage", "_compute_metrics")
+        ),
+    ]
 
 
-_active: list[_Swap] = []
+ADAPTER = Adapter("verl", _swaps, Path(__file__).with_name("tested.json"))
 
 
 def install() -> None:
-    """Put our kernels behind verl's KL penalty and advantage estimators, in this process.
+    """Put our kernels behind the work of verl's driver, in this process.
 
-    It may be called before or after verl is imported. A second call does nothing.
+    It imports no trainer: each of verl's modules is patched when it is loaded, or at once if it
+    already is. A function whose code we have not tested is left alone, with a line in the log. A
+    second call does nothing.
 
     Raises:
-        ImportError: verl, or something that its trainer needs, is missing.
-        RuntimeError: One of verl's functions is missing or has another signature. Nothing has
-            been replaced.
+        ImportError: verl, or something that it needs, is missing.
+        RuntimeError: verl's KL penalty or one of its seven standard estimators has another
+            signature. Nothing has been replaced.
     """
-    algorithms, trainer = _import(_ALGORITHMS), _import(_TRAINER)
-    if _active:  # checked only now, since importing verl may itself have called install()
-        return
-    from rlhf_kernels.integrations.verl import _estimators, _penalty
-
-    swaps = [_prepare(algorithms, ours) for ours in _estimators.ESTIMATORS.values()]
-    swaps.append(_prepare(trainer, _penalty.apply_kl_penalty))
-    for swap in swaps:
-        _rebind(swap.name, swap.original, swap.replacement)
-    _active.extend(swaps)
-    if _log.level == logging.NOTSET:
-        _log.setLevel(logging.INFO)  # verl leaves the root logger at WARNING
-    _log.info(
-        "rlhf-kernels %s is active in verl %s: KL penalty, %s",
-        rk.__version__,
-        sys.modules["verl"].__version__,
-        ", ".join(_estimators.ESTIMATORS),
-    )
+    try:
+        importlib.import_module("verl")  # which may itself call install()
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"the verl adapter needs verl and its dependencies, but {error.name} is missing: "
+            f"pip install verl=={ADAPTER.tested['version']}"
+        ) from error
+    ADAPTER.install()
 
 
 def uninstall() -> None:
     """Give verl its own functions back. It does nothing if the adapter is not installed."""
-    while _active:
-        swap = _active.pop()
-        _rebind(swap.name, swap.replacement, swap.original)
-
-
-def _import(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        raise ImportError(
-            f"the verl adapter needs verl and its dependencies, but {error.name} is missing: "
-            f"pip install verl=={_TESTED_VERSION}"
-        ) from error
-
-
-def _prepare(module: ModuleType, ours: Function) -> _Swap:
-    """Pair `ours` with verl's function of the same name, which must take the same arguments."""
-    name = ours.__name__
-    original: Any = getattr(module, name, None)
-    expected, found = _parameters(ours), _parameters(original) if callable(original) else "nothing"
-    if found != expected:
-        raise RuntimeError(
-            f"rlhf-kernels does not support verl {sys.modules['verl'].__version__}: expected "
-            f"{module.__name__}.{name}{expected}, found {found}. Use verl {_TESTED_VERSION}, or "
-            "run without the adapter"
-        )
-
-    @functools.wraps(original)
-    def replacement(*args: Any, **kwargs: Any) -> Any:
-        # Ours refuse what they cannot reproduce before they change anything.
-        try:
-            return ours(*args, **kwargs)
-        except (TypeError, ValueError) as reason:
-            _log.debug("%s is left to verl: %s", name, str(reason))
-        return original(*args, **kwargs)
-
-    return _Swap(name, original, replacement)
-
-
-def _parameters(function: Function) -> str:
-    """The names, kinds and defaults of a function's parameters."""
-    parameters = inspect.signature(function).parameters.values()
-    return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
-
-
-def _rebind(name: str, old: Function, new: Function) -> None:
-    """Replace a function in verl's registry, and in every module that imported it by name."""
-    registry = sys.modules[_ALGORITHMS].ADV_ESTIMATOR_REGISTRY
-    registry.update({key: new for key, function in registry.items() if function is old})
-    for module in list(sys.modules.values()):
-        if issubclass(type(module), ModuleType):
-            names = object.__getattribute__(module, "__dict__")  # vars() would load a lazy module
-            if names.get(name) is old:
-                names[name] = new
+    ADAPTER.uninstall()

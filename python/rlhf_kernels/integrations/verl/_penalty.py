@@ -8,8 +8,7 @@ import numpy as np
 import torch
 
 import rlhf_kernels as rk
-from rlhf_kernels._arrays.masks import narrow
-from rlhf_kernels.integrations.verl._tensors import check_batch
+from rlhf_kernels.integrations.verl._tensors import flat, give, narrow, take
 
 _ESTIMATORS: dict[str, Literal["k1", "k2", "k3", "abs"]] = {
     "kl": "k1",
@@ -24,9 +23,8 @@ _MAX_K3 = 10.0
 
 
 def apply_kl_penalty(data: Any, kl_ctrl: Any, kl_penalty: str = "kl") -> tuple[Any, dict[str, Any]]:
-    scores, mask = data.batch["token_level_scores"], data.batch["response_mask"]
-    log_probs, ref_log_probs = data.batch["old_log_probs"], data.batch["ref_log_prob"]
-    check_batch(scores, log_probs, ref_log_probs, mask)
+    names = "token_level_scores", "old_log_probs", "ref_log_prob", "response_mask"
+    scores, log_probs, ref_log_probs, mask = take(*(data.batch[name] for name in names))
     # A trailing plus only changes the gradient, and rewards have none.
     estimator = _ESTIMATORS.get(str(kl_penalty).removesuffix("+"))
     if estimator is None:
@@ -42,13 +40,13 @@ def apply_kl_penalty(data: Any, kl_ctrl: Any, kl_penalty: str = "kl") -> tuple[A
         estimator=estimator,
         max_kl=_MAX_K3 if estimator == "k3" else None,
     )
-    _restore_excluded_scores(rewards, scores, mask)
+    _restore_excluded_scores(flat(rewards), flat(scores), flat(mask))
     # Every row counts alike, and an empty one counts as 0.
     lengths = rk.sequence_lengths(scores, mask=mask)
     mean_kl = (kl.double() / lengths.clamp(min=1)).mean().item()
 
     kl_ctrl.update(current_kl=mean_kl, n_steps=len(lengths))
-    data.batch["token_level_rewards"] = rewards
+    data.batch["token_level_rewards"] = give(rewards, data.batch["token_level_scores"])
     return data, {"actor/reward_kl_penalty": mean_kl, "actor/reward_kl_penalty_coeff": beta}
 
 
@@ -56,7 +54,6 @@ def _restore_excluded_scores(
     rewards: torch.Tensor, scores: torch.Tensor, mask: torch.Tensor
 ) -> None:
     """A response that ends in a tool's output has its score on a masked token, and it counts."""
-    rows, columns = np.divmod(np.flatnonzero(scores.numpy() != 0), scores.shape[1])
-    excluded = (mask[rows, columns] == 0).numpy()
-    places = rows[excluded], columns[excluded]
+    scored = torch.from_numpy(np.flatnonzero(scores.numpy() != 0))
+    places = scored[mask[scored] == 0]
     rewards[places] = scores[places]

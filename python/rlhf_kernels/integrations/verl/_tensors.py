@@ -1,23 +1,97 @@
-"""Which of verl's batches we take. A TypeError or ValueError hands the call back to verl."""
+"""Which of verl's batches we take. A TypeError or ValueError hands the call back to verl.
+
+Our functions get per-token data as padded tensors, or as Ragged if those only pose as padded.
+"""
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
 import torch
+from torch import Tensor
+
+import rlhf_kernels as rk
+from rlhf_kernels._arrays import masks
+from rlhf_kernels.integrations.verl._unpadded import Unpadded, padded, rows_of
 
 
-def check_batch(rewards: torch.Tensor, *others: torch.Tensor) -> None:
-    """Refuse a batch for which verl's results would differ from ours in kind."""
-    for tensor in (rewards, *others):
-        if not isinstance(tensor, torch.Tensor) or tensor.is_nested:
-            raise TypeError(f"expected a padded tensor, got {type(tensor).__name__}")
+def check_plain(*tensors: Tensor, nested: bool = False) -> None:
+    """Refuse what is not on the CPU, is part of a graph, or has the other layout."""
+    for tensor in tensors:
+        if not isinstance(tensor, Tensor) or tensor.is_nested != nested:
+            kind = "jagged" if nested else "padded"
+            raise TypeError(f"expected a {kind} tensor, got {type(tensor).__name__}")
         if not tensor.is_cpu:
             raise TypeError(f"a tensor is on {tensor.device}")
         if tensor.requires_grad:
             raise TypeError("a tensor requires grad")
-        # verl's results have the widest type of its inputs, and ours that of the rewards.
-        widest = torch.promote_types(rewards.dtype, tensor.dtype)
-        if widest != rewards.dtype or widest not in (torch.float32, torch.float64):
-            raise TypeError(f"the rewards are {rewards.dtype} and the results would be {widest}")
-    # A single column would be read as one number a response.
-    if rewards.ndim != 2 or rewards.shape[0] < 1 or rewards.shape[1] < 2:
-        raise ValueError(f"the rewards have shape {list(rewards.shape)}")
+
+
+def take(first: Tensor, *others: Tensor) -> list[Any]:
+    """The tensors, in one layout. Refuses those for which verl's results would differ in kind."""
+    tensors = [first, *others]
+    check_plain(*tensors)
+    for tensor in tensors:
+        # verl's results have the widest type of its inputs, and ours that of the first.
+        widest = torch.promote_types(first.dtype, tensor.dtype)
+        if widest != first.dtype or widest not in (torch.float32, torch.float64):
+            raise TypeError(f"the first input is {first.dtype} and the results would be {widest}")
+        # A single column would be read as one number a response.
+        if tensor.shape != first.shape or first.ndim != 2 or first.shape[1] < 2:
+            raise ValueError(f"the shapes are {list(first.shape)} and {list(tensor.shape)}")
+    if not first.shape[0]:
+        raise ValueError("there are no rows")
+    rows: list[Any] = list(map(rows_of, tensors))
+    if all(x is not None and np.array_equal(x.offsets, rows[0].offsets) for x in rows):
+        return rows
+    return list(padded(tensors))
+
+
+def take_log_probs(trainer: Tensor, sampler: Tensor, mask: Tensor) -> list[Any]:
+    if sampler.dtype != trainer.dtype:  # verl would work on each in its own type
+        raise TypeError(f"the log-probs are {trainer.dtype} and {sampler.dtype}")
+    return take(trainer, sampler, mask)
+
+
+def give(result: Any, like: Tensor) -> Tensor:
+    """The inverse of `take`, for a per-token result."""
+    return Unpadded(result, like.shape[1]) if isinstance(result, rk.Ragged) else result
+
+
+def flat(x: Any) -> Tensor:
+    """All positions of either layout. It is a view, unless `x` is a slice of a wider tensor."""
+    values: Tensor = x.values if isinstance(x, rk.Ragged) else x.reshape(-1)
+    return values
+
+
+def narrow(mask: Any) -> Any:
+    if isinstance(mask, rk.Ragged):
+        return mask.with_values(masks.narrow(mask.values[None])[0])
+    return masks.narrow(mask)
+
+
+class ValidTokens:
+    """Takes the tokens that a mask keeps out of data in its layout, and puts them back."""
+
+    def __init__(self, mask: Any) -> None:
+        self._mask = narrow(mask)
+        self._lengths = rk.sequence_lengths(self._mask, mask=self._mask)
+        if self._lengths.sum() < 2:
+            raise ValueError("there are fewer than two valid tokens")  # verl has its own rules
+
+    def pack(self, x: Any) -> rk.Ragged:
+        if not isinstance(x, rk.Ragged):
+            return rk.Ragged.from_padded(x, self._mask)
+        if self._lengths.sum() == len(x.values):
+            return x
+        one_row = rk.Ragged.from_padded(x.values[None], self._mask.values[None])
+        return rk.Ragged.from_lengths(one_row.values, self._lengths)
+
+    def unpack(self, values: Tensor) -> Any:
+        kept, valid = values.numpy(), flat(self._mask).numpy() != 0
+        positions = np.zeros(valid.shape, kept.dtype)
+        positions[valid] = kept
+        if isinstance(self._mask, rk.Ragged):
+            return self._mask.with_values(torch.from_numpy(positions))
+        return torch.from_numpy(positions).view(self._mask.shape)

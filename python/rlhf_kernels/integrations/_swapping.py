@@ -1,0 +1,199 @@
+"""Putting our functions in the place of a trainer's, and back. Every adapter does it this way."""
+
+from __future__ import annotations
+
+import functools
+import importlib.metadata
+import json
+import logging
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import wrapt
+
+import rlhf_kernels as rk
+from rlhf_kernels.integrations import _bodies, _signatures
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Swap:
+    """Our function in the place of the trainer's function of the same name.
+
+    Ours hands a call back by raising TypeError or ValueError, whose message is logged as the
+    reason, or by returning NotImplemented. It must do so before it changes anything.
+    """
+
+    module: str  # whose import brings the swap about
+    ours: Function
+    owner: str | None = None  # a class in that module, if the function is a method
+    # Ours takes the trainer's function as its first argument, and leaves part of the work to it.
+    delegates: bool = False
+    # Other parameters than ours are an error, and not just a reason to leave the function alone.
+    strict: bool = False
+    registry: str | None = None  # a dict in that module which also holds the function
+    methods: tuple[str, ...] = ()  # those that it calls, as "Class.name" in that module
+    # The name of a function that ours only runs. An error is then its own, and is not retried.
+    around: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.around or self.ours.__name__
+
+    def theirs(self, module: ModuleType) -> Any:
+        return _look_up(module, f"{self.owner}.{self.name}" if self.owner else self.name)
+
+    def roots(self, module: ModuleType, function: object) -> dict[str, object]:
+        """Where the code that ours stands for begins."""
+        return {self.name: function, **{path: _look_up(module, path) for path in self.methods}}
+
+
+class Adapter:
+    """One trainer's swaps. `record` is the file of the fingerprints that we have tested."""
+
+    def __init__(self, trainer: str, swaps: Callable[[], Sequence[Swap]], record: Path) -> None:
+        self.trainer, self.swaps, self.record = trainer, functools.cache(swaps), record
+        self._log = logging.getLogger(f"rlhf_kernels.integrations.{trainer}")
+        self._is_active = False
+        self._seen: set[str] = set()  # modules
+        self._left_alone: set[str] = set()
+        self._undo: list[Callable[[], None]] = []
+
+    @functools.cached_property
+    def tested(self) -> dict[str, Any]:
+        """The trainer's `version`, and the `fingerprints` of each swap."""
+        record: dict[str, Any] = json.loads(self.record.read_text(encoding="utf-8"))
+        return record
+
+    def install(self) -> None:
+        """Swap in the modules that are loaded, and in each of the others once it is."""
+        if self._is_active:
+            return
+        for swap in self.swaps():
+            self._check_signature(swap, sys.modules.get(swap.module))
+        self._is_active = True
+        if self._log.level == logging.NOTSET:
+            self._log.setLevel(logging.INFO)  # trainers leave the root logger at WARNING
+        self._log.info("rlhf-kernels %s is active in %s", rk.__version__, self._installed())
+        for module in dict.fromkeys(swap.module for swap in self.swaps()):
+            wrapt.register_post_import_hook(self._swap_in, module)
+
+    def uninstall(self) -> None:
+        self._is_active = False
+        self._seen.clear()
+        self._left_alone.clear()
+        while self._undo:
+            self._undo.pop()()
+
+    def _installed(self) -> str:
+        version = getattr(sys.modules.get(self.trainer), "__version__", None)
+        return f"{self.trainer} {version or importlib.metadata.version(self.trainer)}"
+
+    def _check_signature(self, swap: Swap, module: ModuleType | None) -> None:
+        if not swap.strict:
+            return
+        expected = _signatures.of_function(swap.ours)
+        if module is None:
+            found = _signatures.in_source(swap.module, swap.name)
+        else:
+            found = _signatures.of_function(swap.theirs(module))
+        if found not in (expected, None):
+            raise RuntimeError(
+                f"rlhf-kernels does not support {self._installed()}: expected "
+                f"{swap.module}.{swap.name}{expected}, found {found}. Use {self.trainer} "
+                f"{self.tested['version']}, or run without the adapter"
+            )
+
+    def _swap_in(self, module: ModuleType) -> None:
+        # A hook cannot be withdrawn, so those of an earlier install() come here too.
+        if not self._is_active or module.__name__ in self._seen:
+            return
+        swaps = [swap for swap in self.swaps() if swap.module == module.__name__]
+        for swap in swaps:
+            self._check_signature(swap, module)
+        self._seen.add(module.__name__)
+        for swap in swaps:
+            original = swap.theirs(module)
+            if self._is_tested(swap, module, original):
+                replacement = self._replacement(swap, module, original)
+                self._undo.append(_put(swap, module, original, replacement))
+
+    def _is_tested(self, swap: Swap, module: ModuleType, original: object) -> bool:
+        found = _bodies.fingerprints(swap.roots(module, original))
+        tested = self.tested["fingerprints"].get(swap.name, {})
+        if found != tested and swap.name not in self._left_alone:
+            self._log.warning(
+                "%s is left alone: %s not what rlhf-kernels has tested with %s %s",
+                swap.name,
+                self._culprits(swap, {name for name in tested if found.get(name) != tested[name]}),
+                self.trainer,
+                self.tested["version"],
+            )
+            self._left_alone.add(swap.name)
+        return bool(found == tested)
+
+    def _culprits(self, swap: Swap, changed: set[str]) -> str:
+        if swap.name in changed:
+            return "its code is"
+        # One that we would swap has a line of its own.
+        helpers = sorted(changed - {other.name for other in self.swaps()})
+        return f"it uses {', '.join(helpers) or 'code'}, and that is"
+
+    def _replacement(self, swap: Swap, module: ModuleType, original: Function) -> Function:
+        is_passed = swap.delegates or swap.around
+        ours = functools.partial(swap.ours, original) if is_passed else swap.ours
+        refusals = () if swap.around else (TypeError, ValueError)
+
+        @functools.wraps(original)
+        def replacement(*args: Any, **kwargs: Any) -> Any:
+            # Checked at every call, since someone may have replaced a helper in the meantime.
+            if self._is_tested(swap, module, original):
+                try:
+                    if (result := ours(*args, **kwargs)) is not NotImplemented:
+                        return result
+                except refusals as reason:
+                    self._log.debug("%s is left to %s: %s", swap.name, self.trainer, str(reason))
+            return original(*args, **kwargs)
+
+        return replacement
+
+
+def is_replacement(function: object) -> bool:
+    return getattr(function, "__globals__", None) is globals()
+
+
+def _look_up(module: Any, path: str) -> Any:
+    return functools.reduce(lambda at, name: getattr(at, name, None), path.split("."), module)
+
+
+def _put(swap: Swap, module: ModuleType, old: Function, new: Function) -> Callable[[], None]:
+    """Returns the call that undoes it."""
+    if swap.owner is None:
+        _rebind(swap, module, old, new)
+        return lambda: _rebind(swap, module, new, old)
+    owner = getattr(module, swap.owner)
+    is_inherited = swap.name not in vars(owner)
+    setattr(owner, swap.name, new)
+
+    def undo() -> None:
+        if vars(owner).get(swap.name) is new:
+            delattr(owner, swap.name) if is_inherited else setattr(owner, swap.name, old)
+
+    return undo
+
+
+def _rebind(swap: Swap, home: ModuleType, old: Function, new: Function) -> None:
+    """Replace a function in its registry, and in every module that imported it by name."""
+    registry = getattr(home, swap.registry, {}) if swap.registry else {}
+    registry.update({key: new for key, function in registry.items() if function is old})
+    name = swap.name
+    for module in list(sys.modules.values()):
+        if issubclass(type(module), ModuleType):
+            names = object.__getattribute__(module, "__dict__")  # vars() would load a lazy module
+            if names.get(name) is old:
+                names[name] = new

@@ -1,0 +1,111 @@
+"""Shows how a trainer differs from the code that its adapter was tested with.
+
+It exits with 1 if the adapter would leave any function alone.
+"""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import importlib
+import importlib.metadata
+import json
+import multiprocessing
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bench.openrlhf_steps import without_gpu_packages
+from rlhf_kernels.integrations import _bodies
+from rlhf_kernels.integrations._swapping import Adapter
+
+
+class Code(NamedTuple):
+    """All that an adapter stands in for."""
+
+    version: str
+    fingerprints: dict[str, dict[str, str]]  # by swap, then by what it reaches
+    sources: dict[str, str]
+
+
+def adapter(trainer: str) -> Adapter:
+    found: Adapter = importlib.import_module(f"rlhf_kernels.integrations.{trainer}._hooks").ADAPTER
+    return found
+
+
+def read_installed(trainer: str) -> Code:
+    code = Code(importlib.metadata.version(trainer), {}, {})
+    for swap in adapter(trainer).swaps():
+        try:
+            with without_gpu_packages():
+                module = importlib.import_module(swap.module)
+        except ImportError as error:
+            print(
+                f"{trainer} {code.version}: cannot import {swap.module}: {error}", file=sys.stderr
+            )
+            continue
+        roots = swap.roots(module, swap.theirs(module))
+        code.fingerprints[swap.name] = _bodies.fingerprints(roots)
+        code.sources.update({name: _bodies.source(x) for name, x in _bodies.reach(roots).items()})
+    return code
+
+
+def _read_from(folder: str, trainer: str) -> Code:
+    sys.path.insert(0, folder)
+    return read_installed(trainer)
+
+
+def read_release(trainer: str, version: str) -> Code:
+    """Downloads it, and imports it in a process of its own, beside the installed dependencies."""
+    with tempfile.TemporaryDirectory() as folder:
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"]
+        subprocess.run([*pip, "--target", folder, f"{trainer}=={version}"], check=True)
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            return pool.apply(_read_from, (folder, trainer))
+
+
+def changes(tested: dict[str, dict[str, str]], code: Code) -> dict[str, list[str]]:
+    """For each swap that would be left alone, the names that are not as tested."""
+    found = {}
+    for swap, before in tested.items():
+        after = code.fingerprints.get(swap, {})
+        if before != after:
+            found[swap] = sorted({name for name, _ in before.items() ^ after.items()})
+    return found
+
+
+def diffs(names: set[str], before: Code, after: Code) -> Iterator[str]:
+    for name in sorted(names):
+        old, new = (code.sources.get(name, "").splitlines() for code in (before, after))
+        yield from difflib.unified_diff(
+            old, new, name, name, before.version, after.version, lineterm=""
+        )
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trainer", choices=["verl", "openrlhf"])
+    parser.add_argument("version", nargs="?", help="a release; by default, what is installed")
+    parser.add_argument("--record", action="store_true", help="take this code as the tested one")
+    args = parser.parse_args(arguments)
+    trainer, ours = args.trainer, adapter(args.trainer)
+    code = read_release(trainer, args.version) if args.version else read_installed(trainer)
+    if args.record:
+        record = {"version": code.version, "fingerprints": code.fingerprints}
+        ours.record.write_text(json.dumps(record, indent=1, sort_keys=True) + "\n", "utf-8")
+        return 0
+    tested = ours.tested["fingerprints"]
+    changed = changes(tested, code)
+    if changed:
+        before = read_release(trainer, ours.tested["version"])
+        print(*diffs(set().union(*changed.values()), before, code), sep="\n")
+    for swap, names in changed.items():
+        print(f"left alone: {swap}, for {', '.join(names)}")
+    print(f"{trainer} {code.version}: {len(tested) - len(changed)} of {len(tested)} are as tested")
+    return bool(changed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
