@@ -70,8 +70,9 @@ def changes(tested: dict[str, dict[str, str]], code: Code) -> dict[str, list[str
     """For each swap that would be left alone, the names that are not as tested."""
     found = {}
     for swap, before in tested.items():
-        after = code.fingerprints.get(swap, {})
-        if before != after:
+        if (after := code.fingerprints.get(swap)) is None:  # its module does not import
+            found[swap] = []
+        elif before != after:
             found[swap] = sorted({name for name, _ in before.items() ^ after.items()})
     return found
 
@@ -102,7 +103,7 @@ def main(arguments: list[str] | None = None) -> int:
         before = read_release(trainer, ours.tested["version"])
         print(*diffs(set().union(*changed.values()), before, code), sep="\n")
     for swap, names in changed.items():
-        print(f"left alone: {swap}, for {', '.join(names)}")
+        print(f"left alone: {swap}, for {', '.join(names) or 'its module'}")
     print(f"{trainer} {code.version}: {len(tested) - len(changed)} of {len(tested)} are as tested")
     return bool(changed)
 
