@@ -45,8 +45,9 @@ def exported(relative):
 def test_every_public_name_is_in_the_reference():
     reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     code = " ".join(re.findall(r"`([^`]+)`", reference))
-    names = [*rk.__all__, *exported("distributed.py"), *exported("integrations/trl.py")]
-    names += exported("integrations/verl/__init__.py")
+    names = [*rk.__all__, *exported("distributed.py")]
+    for adapter in ("trl.py", "slime.py", "verl/__init__.py", "openrlhf/__init__.py"):
+        names += exported(f"integrations/{adapter}")
     for public in (rk.Ragged, rk.ThresholdController):
         names += [name for name in dir(public) if name[0] != "_"]
     assert [name for name in names if not re.search(rf"\b{name}\b", code)] == []

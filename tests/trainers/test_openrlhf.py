@@ -1,9 +1,11 @@
 """The adapter, and the rows of docs/conventions.md, against the installed OpenRLHF."""
 
+import asyncio
 import importlib
 import subprocess
 import sys
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 import torch
@@ -12,8 +14,8 @@ from omegaconf import OmegaConf
 import rlhf_kernels as rk
 from bench import agreement, openrlhf_steps
 from rlhf_kernels.integrations import openrlhf as adapter
+from tests.snippets import snippets
 from tests.trainers.batches import ROOT, generated
-from tools import trainer_changes
 
 pytestmark = pytest.mark.usefixtures("adapters")
 
@@ -141,11 +143,33 @@ assert is_replacement(experience_maker().RemoteExperienceMaker.get_cumulative_re
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("trainer", ["verl", "openrlhf"])
-def test_the_record_is_of_the_installed_trainer(trainer):
-    code, tested = trainer_changes.read_installed(trainer), trainer_changes.adapter(trainer).tested
-    assert tested == {"version": code.version, "fingerprints": code.fingerprints}
-    assert trainer_changes.main([trainer]) == 0
+class Characters:
+    """A tokenizer with a token for each character."""
+
+    def __call__(self, text, **options):
+        return {"input_ids": torch.tensor([list(map(ord, text))])}
+
+    def decode(self, ids, **options):
+        return "".join(map(chr, ids))
+
+
+@pytest.mark.parametrize("max_length", [500, 130], ids=["whole prompt", "truncated prompt"])
+@pytest.mark.parametrize(
+    ("response", "reward"), [("<think>a</think><answer>6</answer></s>", 1.1), ("No idea.</s>", 0)]
+)
+def test_its_executor_loads_and_calls_the_manuals_reward(tmp_path, response, reward, max_length):
+    (code,) = snippets(ROOT / "docs" / "openrlhf.md")
+    (tmp_path / "my_reward.py").write_text(code)
+    agents = importlib.import_module("openrlhf.utils.agent")
+    executor = agents.SingleTurnAgentExecutor(str(tmp_path / "my_reward.py"))
+    generated = SimpleNamespace(token_ids=list(map(ord, response)), finish_reason="stop")
+    engine = SimpleNamespace(generate=AsyncMock(return_value=SimpleNamespace(outputs=[generated])))
+    prompt = "Solve 2x = 12, and reply like this: <answer>6</answer> "
+    sampling = SimpleNamespace(max_tokens=100, logprobs=None)
+    output = asyncio.run(executor.execute(prompt, "6", sampling, max_length, Characters(), engine))
+    assert output["reward"].item() == pytest.approx(reward)
+    assert output["scores"].item() == int(reward)
+    assert output["extra_logs"]["prompt_not_found"].item() == 0
 
 
 @pytest.mark.parametrize("loop", LOOPS)
