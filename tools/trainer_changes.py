@@ -68,7 +68,7 @@ def read_release(trainer: str, version: str) -> Code:
 
 def changes(tested: dict[str, dict[str, str]], code: Code) -> dict[str, list[str]]:
     """For each swap that would be left alone, the names that are not as tested."""
-    found = {}
+    found: dict[str, list[str]] = {}
     for swap, before in tested.items():
         if (after := code.fingerprints.get(swap)) is None:  # its module does not import
             found[swap] = []

@@ -142,7 +142,7 @@ class Adapter:
             return "its code is"
         # One that we would swap has a line of its own.
         helpers = sorted(changed - {other.name for other in self.swaps()})
-        return f"it uses {', '.join(helpers) or 'code'}, and that is"
+        return f"it uses {', '.join(helpers)}, and that is" if helpers else "it uses code that is"
 
     def _replacement(self, swap: Swap, module: ModuleType, original: Function) -> Function:
         is_passed = swap.delegates or swap.around
