@@ -9,7 +9,7 @@ import torch
 
 from bench.verl_trainer import Outcome
 
-# verl leaves the leftovers of its scans on their masked tokens, which nothing reads.
+# verl leaves the leftovers of its scans on their masked tokens, where we have 0.
 _ONLY_VALID = ("advantages", "returns")
 
 

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from bench.openrlhf_steps import without_gpu_packages
 from rlhf_kernels.integrations import _bodies
-from rlhf_kernels.integrations._swapping import Adapter
+from rlhf_kernels.integrations._swapping import adapter_for
 
 
 class Code(NamedTuple):
@@ -30,14 +30,9 @@ class Code(NamedTuple):
     sources: dict[str, str]
 
 
-def adapter(trainer: str) -> Adapter:
-    found: Adapter = importlib.import_module(f"rlhf_kernels.integrations.{trainer}._hooks").ADAPTER
-    return found
-
-
 def read_installed(trainer: str) -> Code:
     code = Code(importlib.metadata.version(trainer), {}, {})
-    for swap in adapter(trainer).swaps():
+    for swap in adapter_for(trainer).swaps():
         try:
             with without_gpu_packages():
                 module = importlib.import_module(swap.module)
@@ -91,7 +86,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("version", nargs="?", help="a release; by default, what is installed")
     parser.add_argument("--record", action="store_true", help="take this code as the tested one")
     args = parser.parse_args(arguments)
-    trainer, ours = args.trainer, adapter(args.trainer)
+    trainer, ours = args.trainer, adapter_for(args.trainer)
     code = read_release(trainer, args.version) if args.version else read_installed(trainer)
     if args.record:
         record = {"version": code.version, "fingerprints": code.fingerprints}

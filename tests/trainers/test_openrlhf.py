@@ -1,7 +1,7 @@
 """The adapter, and the rows of docs/conventions.md, against the installed OpenRLHF."""
 
 import asyncio
-import importlib
+import importlib.metadata
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -120,6 +120,14 @@ def test_install_is_undone():
     assert {name for name in before if vars(Maker)[name] is not before[name]} == set(LOOPS)
     adapter.uninstall()
     assert vars(Maker) == before
+
+
+def test_a_checkout_without_package_metadata_is_patched(monkeypatch, caplog):
+    monkeypatch.setattr(importlib.metadata.Distribution, "discover", lambda **query: iter(()))
+    before = Maker.get_cumulative_returns
+    adapter.install()
+    assert Maker.get_cumulative_returns is not before
+    assert caplog.messages[0].endswith("is active in openrlhf")
 
 
 def test_an_edited_loop_is_left_alone(monkeypatch, caplog):

@@ -1,8 +1,11 @@
 """verl's metrics, corrections and loops over rows, each on awkward padded batches."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
+from ray import cloudpickle
 from verl import DataProto
 from verl.trainer.ppo import core_algos, metric_utils, rollout_corr_helper
 from verl.utils import seqlen_balancing
@@ -132,6 +135,13 @@ def test_offpolicy_and_debug_metrics(both):
     check_metrics(*both(debug, "calculate_debug_metrics", data, handed_back=True), 0)
 
 
+def test_debug_metrics_of_logits_in_place_of_log_probs_are_verls(both):
+    trainer, sampler, mask = sampled()
+    names = "old_log_probs", "rollout_log_probs", "response_mask", "responses"
+    data = DataProto.from_dict(dict(zip(names, (trainer, sampler + 30, mask, mask), strict=True)))
+    check_metrics(*both(debug, "calculate_debug_metrics", data, handed_back=True), 0)
+
+
 @pytest.mark.parametrize("options", [{}, {"dp_size": 2, "loss_scale_factor": 7}])
 @pytest.mark.parametrize(
     "mode",
@@ -147,6 +157,19 @@ def test_agg_loss(both, batch, mode, options):
     counts = {"batch_num_tokens": 1000, "global_batch_size": 50} if options else {}
     arguments = batch["old_log_probs"], batch["response_mask"], mode
     torch.testing.assert_close(*both(core_algos, "agg_loss", *arguments, **options, **counts))
+
+
+def test_a_loss_still_compiles_to_one_graph(sides):
+    agg_loss = sides[1][core_algos]["agg_loss"]
+    compiled = torch.compile(agg_loss, backend="eager", fullgraph=True)
+    assert compiled(torch.tensor([[1.0, 5.0]]), torch.tensor([[1, 0]]), "token-mean") == 1
+
+
+def test_ray_can_pickle_a_replacement_that_its_module_no_longer_holds(sides):
+    name = "compute_grpo_outcome_advantage"
+    copy = pickle.loads(cloudpickle.dumps(sides[1][core_algos][name]))
+    arguments = torch.tensor([[0, 1.0], [0, 0]]), torch.ones(2, 2), np.array(["a", "a"])
+    torch.testing.assert_close(copy(*arguments), sides[0][core_algos][name](*arguments))
 
 
 def test_a_loss_keeps_its_gradient(both, batch):

@@ -7,7 +7,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from tensordict import TensorDict
+from tensordict import TensorDict, TensorDictBase
 from verl.trainer.ppo import core_algos, rollout_corr_helper
 from verl.trainer.ppo.v1 import trainer_base
 
@@ -27,6 +27,7 @@ REJECTION = (
     f"{CORRECTION}rollout_rs='token_k3,seq_mean_k1'",
     f"{CORRECTION}rollout_rs_threshold='0.0005,1.004'",
 )
+PF_PPO = "algorithm.use_pf_ppo=true"
 CASES = {
     **{name: (name,) for name in ESTIMATORS if name != "remax"},  # which the v1 trainer lacks
     "dr_grpo": ("grpo", "algorithm.norm_adv_by_std_in_grpo=false"),
@@ -88,7 +89,10 @@ def test_a_call_that_is_handed_back_gets_padded_columns(estimator, column, caplo
     assert "is left to verl" in caplog.text
 
 
-@pytest.mark.parametrize("settings", [("grpo_passk",), ("gae", "algorithm.use_pf_ppo=true")])
+@pytest.mark.parametrize(
+    "settings",
+    [("grpo_passk",), ("gae", PF_PPO), ("gae", PF_PPO, f"{CORRECTION}bypass_mode=true")],
+)
 def test_verls_other_estimators_work(settings):
     torch.manual_seed(0)
     compare(rollouts(LENGTHS, turn=5), configuration(*settings), lambda: torch.manual_seed(0))
@@ -142,6 +146,20 @@ def test_an_edit_made_while_the_adapter_is_active_holds(monkeypatch, caplog):
         "compute_offpolicy_metrics",
         "_compute_metrics",
     ]
+
+
+def test_an_edit_to_a_helpers_default_holds(monkeypatch, caplog):
+    monkeypatch.setattr(core_algos.verl_F.masked_whiten, "__defaults__", (False,))
+    ours, _ = compare(rollouts(LENGTHS), configuration("gae"))
+    assert abs(ours.metrics["critic/advantages/mean"]) > 0.01
+    assert "compute_gae_advantage_return is left alone: it uses masked_whiten" in caplog.text
+
+
+def test_a_later_patch_of_an_inherited_method_holds(monkeypatch):
+    adapter.install()
+    with monkeypatch.context() as patch:
+        patch.setattr(TensorDictBase, "to_padded_tensor", lambda self: "mine")
+        assert TensorDict({}, 2).to_padded_tensor() == "mine"
 
 
 def test_the_comparison_can_fail():

@@ -64,6 +64,10 @@ class Adapter:
         self._left_alone: set[str] = set()
         self._undo: list[Callable[[], None]] = []
 
+    def __reduce__(self) -> tuple[Function, tuple[str]]:
+        """Ray pickles a replacement by value when its module no longer holds it."""
+        return adapter_for, (self.trainer,)
+
     @functools.cached_property
     def tested(self) -> dict[str, Any]:
         """The trainer's `version`, and the `fingerprints` of each swap."""
@@ -92,7 +96,10 @@ class Adapter:
 
     def _installed(self) -> str:
         version = getattr(sys.modules.get(self.trainer), "__version__", None)
-        return f"{self.trainer} {version or importlib.metadata.version(self.trainer)}"
+        try:
+            return f"{self.trainer} {version or importlib.metadata.version(self.trainer)}"
+        except importlib.metadata.PackageNotFoundError:  # a checkout, as in Ray's working_dir
+            return self.trainer
 
     def _check_signature(self, swap: Swap, module: ModuleType | None) -> None:
         if not swap.strict:
@@ -152,7 +159,7 @@ class Adapter:
         @functools.wraps(original)
         def replacement(*args: Any, **kwargs: Any) -> Any:
             # Checked at every call, since someone may have replaced a helper in the meantime.
-            if self._is_tested(swap, module, original):
+            if not _is_compiling() and self._is_tested(swap, module, original):
                 try:
                     if (result := ours(*args, **kwargs)) is not NotImplemented:
                         return result
@@ -163,8 +170,20 @@ class Adapter:
         return replacement
 
 
+def adapter_for(trainer: str) -> Adapter:
+    found: Adapter = importlib.import_module(f"{__package__}.{trainer}._hooks").ADAPTER
+    return found
+
+
 def is_replacement(function: object) -> bool:
     return getattr(function, "__globals__", None) is globals()
+
+
+def _is_compiling() -> bool:
+    """torch.compile gets the trainer's function, which it can trace."""
+    import torch
+
+    return torch.compiler.is_compiling()
 
 
 def _look_up(module: Any, path: str) -> Any:
@@ -176,13 +195,13 @@ def _put(swap: Swap, module: ModuleType, old: Function, new: Function) -> Callab
     if swap.owner is None:
         _rebind(swap, module, old, new)
         return lambda: _rebind(swap, module, new, old)
-    owner = getattr(module, swap.owner)
-    is_inherited = swap.name not in vars(owner)
+    # In the class that defines it, so that a later patch there holds.
+    owner = next(each for each in getattr(module, swap.owner).__mro__ if swap.name in vars(each))
     setattr(owner, swap.name, new)
 
     def undo() -> None:
         if vars(owner).get(swap.name) is new:
-            delattr(owner, swap.name) if is_inherited else setattr(owner, swap.name, old)
+            setattr(owner, swap.name, old)
 
     return undo
 

@@ -17,7 +17,7 @@ from torch import Tensor
 import rlhf_kernels as rk
 from rlhf_kernels.integrations._swapping import is_replacement
 from rlhf_kernels.integrations.verl._tensors import check_plain, flat, give, narrow, take
-from rlhf_kernels.integrations.verl._unpadded import padded
+from rlhf_kernels.integrations.verl._unpadded import padded, stage_moves_rows
 
 Pair = tuple[Tensor, Tensor]
 
@@ -44,6 +44,8 @@ def _estimator(function: Callable[..., Pair]) -> Callable[..., Pair]:
 def compute_gae_advantage_return(
     token_level_rewards: Tensor, values: Tensor, response_mask: Tensor, gamma: float, lam: float
 ) -> Pair:
+    if stage_moves_rows():
+        raise ValueError("PF-PPO reads the masked positions")
     mask = narrow(response_mask)
     advantages, returns = rk.gae(token_level_rewards, values, gamma=gamma, lam=lam, mask=mask)
     return _whiten(advantages, mask), returns

@@ -43,6 +43,8 @@ def calculate_debug_metrics(data: Any) -> dict[str, float]:
     *columns, mask = take_log_probs(*(batch[name] for name in names))
     trainer, sampler = map(ValidTokens(mask).pack, columns)
     found = rk.mismatch(trainer, sampler)
+    if found["max_prob_gap"] > 1:
+        raise ValueError("a log-prob is above 0")  # `mismatch` caps what it exponentiates
     gaps = rk.moments(abs(np.exp(trainer.values.numpy()) - np.exp(sampler.values.numpy())))
     return {
         "training/rollout_probs_diff_valid": 1,

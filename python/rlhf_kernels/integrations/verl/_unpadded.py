@@ -12,12 +12,13 @@ from contextvars import ContextVar
 from typing import Any
 
 import torch
+from tensordict import TensorDict
 from tensordict.utils import is_non_tensor
 from torch import Tensor
 
 import rlhf_kernels as rk
 
-_in_stage = ContextVar("in_stage", default=False)
+_trainer: ContextVar[Any] = ContextVar("trainer", default=None)  # whose stage is running
 
 _PROPERTIES = ("shape", "ndim", "dtype", "device", "layout", "is_cpu", "is_nested", "requires_grad")
 _NEEDS_NO_VALUES = {Tensor.size, Tensor.dim, *(getattr(Tensor, x).__get__ for x in _PROPERTIES)}
@@ -73,20 +74,27 @@ def padded(value: Any) -> Any:
     return value.padded() if isinstance(value, Unpadded) else value
 
 
-def run_stage(stage: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def run_stage(stage: Callable[..., Any], trainer: Any, *args: Any, **kwargs: Any) -> Any:
     """The stages that we have tested change no column after padding it, so nothing is copied."""
-    token = _in_stage.set(True)
+    token = _trainer.set(trainer)
     try:
-        return stage(*args, **kwargs)
+        return stage(trainer, *args, **kwargs)
     finally:
-        _in_stage.reset(token)
+        _trainer.reset(token)
+
+
+def stage_moves_rows() -> bool:
+    """With PF-PPO a stage stores one row's results under another's mask, masked positions too."""
+    trainer = _trainer.get()
+    return trainer is not None and bool(trainer.config.algorithm.get("use_pf_ppo"))
 
 
 def to_padded_tensor(self: Any, padding: float = 0.0, mask_key: Any = None) -> Any:
-    if not _in_stage.get() or padding != 0 or mask_key is not None or self.batch_dims != 1:
+    is_batch = type(self) is TensorDict and self.batch_dims == 1
+    if _trainer.get() is None or not is_batch or padding != 0 or mask_key is not None:
         return NotImplemented
     columns = {name: _as_if_padded(name, column) for name, column in self.items()}
-    return type(self)(columns, batch_size=self.batch_size, device=self.device)
+    return TensorDict(columns, batch_size=self.batch_size, device=self.device)
 
 
 def _as_if_padded(name: str, column: Any) -> Any:
