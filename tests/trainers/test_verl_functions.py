@@ -67,6 +67,11 @@ def sampled(dtype=torch.float32, outlier=-25.0):
     return trainer, sampler, mask
 
 
+def debug_batch(trainer, sampler, mask):
+    names = "old_log_probs", "rollout_log_probs", "response_mask", "responses"
+    return DataProto.from_dict(dict(zip(names, (trainer, sampler, mask, mask), strict=True)))
+
+
 def check_correction(ours, verl):
     assert (ours[0] is None) == (verl[0] is None)
     if ours[0] is not None:
@@ -128,8 +133,7 @@ def test_offpolicy_and_debug_metrics(both):
     trainer, sampler, mask = sampled()
     found = both(rollout_corr_helper, "compute_offpolicy_metrics", trainer, sampler, mask)
     check_metrics(*found, 1e-4)
-    names = "old_log_probs", "rollout_log_probs", "response_mask", "responses"
-    data = DataProto.from_dict(dict(zip(names, (trainer, sampler, mask, mask), strict=True)))
+    data = debug_batch(trainer, sampler, mask)
     check_metrics(*both(debug, "calculate_debug_metrics", data), 1e-4)
     data.batch["response_mask"] = 0 * mask
     check_metrics(*both(debug, "calculate_debug_metrics", data, handed_back=True), 0)
@@ -137,8 +141,7 @@ def test_offpolicy_and_debug_metrics(both):
 
 def test_debug_metrics_of_logits_in_place_of_log_probs_are_verls(both):
     trainer, sampler, mask = sampled()
-    names = "old_log_probs", "rollout_log_probs", "response_mask", "responses"
-    data = DataProto.from_dict(dict(zip(names, (trainer, sampler + 30, mask, mask), strict=True)))
+    data = debug_batch(trainer, sampler + 30, mask)
     check_metrics(*both(debug, "calculate_debug_metrics", data, handed_back=True), 0)
 
 

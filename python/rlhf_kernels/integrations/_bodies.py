@@ -42,7 +42,7 @@ def reach(roots: Mapping[str, object]) -> dict[str, object]:
 
 def fingerprints(roots: Mapping[str, object]) -> dict[str, str]:
     """Comments, docstrings, annotations and layout do not count."""
-    return {name: _digest(_identity(value)) for name, value in reach(roots).items()}
+    return {name: _fingerprint(value) for name, value in reach(roots).items()}
 
 
 def source(value: object) -> str:
@@ -54,9 +54,9 @@ def source(value: object) -> str:
     return repr(value) if isinstance(value, _CONSTANTS) else ""
 
 
-def _identity(value: object) -> str:
+def _fingerprint(value: object) -> str:
     if not isinstance(value, FunctionType):
-        return source(value)
+        return _digest(source(value))
     # The function holds its defaults, so they can change while its code stays the same.
     defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
     return ",".join([_body(value.__code__).digest, *map(source, defaults)])
