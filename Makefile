@@ -43,6 +43,7 @@ bench: $(VENV)/.dev $(VENV)/.trainers
 # `make bench-files ANSWERS=folder` also grades the labelled answers there, beside math-verify.
 bench-files: $(VENV)/.dev
 	$(BIN)/python -m bench.files
+	$(BIN)/python -m bench.runs
 	$(BIN)/python -m bench.grading $(ANSWERS)
 
 bench-trainers: $(VENV)/.dev $(VENV)/.trainers
@@ -64,8 +65,8 @@ test-wheel: wheel $(VENV)/.test
 	tools/test-wheel dist/*.whl dist/*.tar.gz
 
 # Leaves out the tests that reach no C++ of the extension that the others do not.
-UNSANITIZED := trainers native grading test_examples.py test_docs.py test_distributed.py test_report.py \
-	tensors/test_compilers.py
+UNSANITIZED := trainers native grading files test_alarms.py test_examples.py test_docs.py \
+	test_distributed.py tensors/test_compilers.py
 sanitize: $(VENV)/.test
 	tools/sanitized -m pytest -q $(UNSANITIZED:%=--ignore=tests/%)
 

@@ -38,7 +38,6 @@ class Run(NamedTuple):
 
 def write_files(lines: Path, parquet: Path, megabytes: float) -> int:
     """Write the same float32 log-probs both ways, with log-normal lengths; return the row count."""
-    import msgspec
     import numpy as np
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -58,7 +57,7 @@ def write_files(lines: Path, parquet: Path, megabytes: float) -> int:
                 reference = policy * random.uniform(0.9, 1.1, length).astype(np.float32)
                 cells = random.normal(), policy.tolist(), reference.tolist()
                 rows.append(dict(zip(schema.names, cells, strict=True)))
-                file.write(msgspec.json.encode(rows[-1]) + b"\n")
+                file.write(json.dumps(rows[-1]).encode() + b"\n")
             writer.write_table(pa.Table.from_pylist(rows, schema))
             count += len(rows)
     return count

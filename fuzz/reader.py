@@ -14,12 +14,13 @@ import atheris
 
 with atheris.instrument_imports(include=["rlhf_kernels"]):
     import rlhf_kernels as rk
-    from rlhf_kernels._rollouts import json_rows, json_text, stream  # noqa: F401
+    from rlhf_kernels._rollouts import groups, json_file, rows, stream  # noqa: F401
 
 ROW = '{"reward":1,"log_probs_policy":[-1,-2],"log_probs_reference":[-2,-0.5]'
 JOB = '{"rewards":[1,0],"log_probs_policy":[[-1],[]],"log_probs_reference":[[-2],[]]'
 KEYS = ["reward", "Reward", "step", "prompt_id", "prompt", "response", "ground_truth", "values"]
 KEYS += ["mask", "log_probs_policy", "uid", "gts", "beta", "rewards", "x"]
+KEYS += ["completion", "id", "answer", "responses", "loss_mask", "data_source"]
 # Random bytes would almost never spell a rollout, so the bytes past ASCII stand for fragments.
 FRAGMENTS = [
     *[ROW, JOB, ROW + "}\n", '{"input":"a","output":"b","score":1', "}\n", "},", "\r\n"],
@@ -27,6 +28,8 @@ FRAGMENTS = [
     '[{"role":"assistant","content":',
     *[f',"{key}":' for key in KEYS],
     *["null", "true", "NaN", "1e999", "9" * 25, "9" * 400, "[1,0]", "[[1],[]]", '"1.5"', '"[1]"'],
+    *["prompt,response,reward\n", "id;completion;values;step\n", "[{'role':'user'}]", '{"0":1}'],
+    *['{"responses_create_params":{"input":"a"},"response":{"output":', '[{"type":"reasoning"'],
     *[',"reasoning_content":"a"', '"p_0_1"'],
     *['""', "}]", '"\\ud800"', "\\\\", '\\"', "\ufeff", "\N{SNOWMAN}", "\udcff"],
 ]
@@ -52,11 +55,8 @@ def check(data: bytes) -> None:
     outcome(data)
     content = "".join(ALPHABET[byte] for byte in data).encode(errors="surrogateescape")
     expected = outcome(content)
-    # Neither the parser, nor where blocks and chunks end, nor compression may change the result.
-    with (
-        mock.patch.dict(vars(json_text), optional=lambda module: None, _BLOCK=3),
-        mock.patch.object(json_rows, "CHUNK_CHARACTERS", 1),
-    ):
+    # Neither where blocks and chunks end nor compression may change the result.
+    with mock.patch.object(json_file, "BLOCK", 3), mock.patch.object(rows, "CHUNK_BYTES", 1):
         assert outcome(gzip.compress(content, 1)) == expected
 
 

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import rlhf_kernels as rk
-from rlhf_kernels._rollouts import json_rows
+from rlhf_kernels._rollouts import rows as gathering
 from rlhf_kernels.cli import main
 
 
@@ -52,7 +52,7 @@ def test_verl_v1_sessions_count_once_and_padding_not_at_all(tmp_path, capsys, mo
     from verl.trainer.ppo.v1.trainer_base import PPOTrainer
     from verl.trainer.ppo.v1.utils import compute_advantage_for_multi_trajectories
 
-    monkeypatch.setattr(json_rows, "CHUNK_CHARACTERS", 1)
+    monkeypatch.setattr(gathering, "CHUNK_BYTES", 1)
     padding = "pad" + "0f" * 16
     keys = ["p_0_2", "p_0_10", "p_1_0", "p_2_0", f"{padding}_0_0", f"{padding}_1_0"]
     scores = [0.5, 1.0, 0.0, 0.0, 0.0, 0.0]

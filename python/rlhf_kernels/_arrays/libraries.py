@@ -8,19 +8,15 @@ from typing import Any
 
 def require(module: str, *, extra: str, purpose: str) -> Any:
     """Import `module`, or say what to install."""
+    package = module.partition(".")[0]
     try:
         return importlib.import_module(module)
-    except ImportError as error:
-        package = module.partition(".")[0]
-        raise ImportError(
-            f"{purpose} needs {package}: run `pip install {package}`, "
-            f"or install rlhf-kernels with its [{extra}] extra"
-        ) from error
-
-
-def optional(module: str) -> Any:
-    """Import a module that only adds speed or comfort; None if it is not installed."""
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        return None
+    except MemoryError:
+        raise
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name in (package, module):
+            raise ImportError(
+                f"{purpose} needs {package}: run `pip install {package}`, "
+                f"or install rlhf-kernels with its [{extra}] extra"
+            ) from error
+        raise ImportError(f"{purpose} needs {package}, which fails to import: {error}") from error

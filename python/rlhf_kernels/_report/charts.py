@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,10 @@ import numpy as np
 from rlhf_kernels._arrays.libraries import require
 
 _BLUE, _ORANGE, _GREY = "#2563a8", "#c2570c", "#5b6570"
+# For the data sets, largest first. Any further ones are not drawn.
+COLORS = (_BLUE, _ORANGE, "#2f7d4f", "#8a4fb0", "#b8294b", "#0e8f9b", "#8a7414", "#33383f")
 _MAX_MARKERS = 30
+_POINTS_SMOOTHED = 40
 _STYLE = {
     "font.size": 10,
     "axes.spines.top": False,
@@ -29,27 +32,41 @@ def matplotlib(module: str) -> Any:
     return require(f"matplotlib.{module}", extra="report", purpose="the report")
 
 
-def to_data_uri(draw: Callable[[Any], None]) -> str:
+def to_data_uri(draw: Callable[[Any], None], onsets: Iterable[int]) -> str:
     with matplotlib("style").context(["default", _STYLE]):
         figure = matplotlib("figure").Figure(figsize=(4.6, 2.7), layout="constrained")
-        draw(figure.subplots())
+        draw(axes := figure.subplots())
+        for step in onsets:
+            axes.axvline(step, color=_GREY, linestyle=":", linewidth=1.5)
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
-def by_step(axes: Any, step: Any, values: Any, label: str, target: float | None) -> None:
-    steps, parts = _split_by_step(step, values)
-    low, high = np.transpose([np.percentile(part, [10, 90]) for part in parts])
-    axes.fill_between(steps, low, high, color=_BLUE, alpha=0.15, linewidth=0)
-    _mean_line(axes, steps, parts, _BLUE, None)
+def by_step(axes: Any, step: Any, values: Any, sets: Any, label: str, target: float | None) -> None:
+    if not sets.any():
+        steps, parts = _split_by_step(step, values)
+        low, high = np.transpose([np.percentile(part, [10, 90]) for part in parts])
+        axes.fill_between(steps, low, high, color=_BLUE, alpha=0.12, linewidth=0)
+    _line_for_each_set(axes, step, values, sets)
     axes.set_ylabel(label)
     _mark_target(axes.axhline, axes, target)
 
 
+def shares(axes: Any, step: Any, values: Any, sets: Any, label: str, reward: Any) -> None:
+    _line_for_each_set(axes, step, 100 * values, sets)
+    axes.set_ylabel(label)
+    axes.set_ylim(bottom=0)
+    if reward is not None:
+        right = axes.twinx()
+        _line_for_each_set(right, step, reward, sets, linestyle="--", linewidth=1.1)
+        right.spines["right"].set_visible(True)
+        right.set_ylabel("reward")
+
+
 def lines_by_step(axes: Any, step: Any, series: Mapping[str, Any], label: str) -> None:
     for (name, values), color in zip(series.items(), (_BLUE, _ORANGE), strict=False):
-        _mean_line(axes, *_split_by_step(step, values), color, name)
+        _mean_line(axes, step, values, color, label=name)
     axes.set_ylabel(label)
     axes.set_ylim(bottom=0)
     if len(series) > 1:
@@ -90,15 +107,28 @@ def ratios(axes: Any, counts: Any, edges: Any, band: tuple[float, float]) -> Non
 
 
 def _split_by_step(step: Any, values: Any) -> tuple[Any, list[Any]]:
-    known = np.flatnonzero(~np.isnan(step))
+    known = np.flatnonzero(~np.isnan(step + values))
     order = known[np.argsort(step[known])]
     steps, starts = np.unique(step[order], return_index=True)
     return steps, np.split(values[order], starts[1:])
 
 
-def _mean_line(axes: Any, steps: Any, parts: list[Any], color: str, name: str | None) -> None:
-    marker = "o" if len(steps) <= _MAX_MARKERS else None
-    axes.plot(steps, [part.mean() for part in parts], color=color, label=name, marker=marker, ms=3)
+def _line_for_each_set(axes: Any, step: Any, values: Any, sets: Any, **style: Any) -> None:
+    for number, color in enumerate(COLORS):
+        _mean_line(axes, step[sets == number], values[sets == number], color, **style)
+
+
+def _mean_line(axes: Any, step: Any, values: Any, color: str, **style: Any) -> None:
+    """On a long run the line is a running mean, with each step's own faint behind it."""
+    steps, parts = _split_by_step(step, values)
+    if not len(steps):
+        return
+    means = np.array([part.mean() for part in parts])
+    window = np.ones(2 * (len(steps) // (2 * _POINTS_SMOOTHED)) + 1)
+    if len(window) > 1 and "linestyle" not in style:
+        axes.plot(steps, means, color=color, alpha=0.25, linewidth=0.7)
+    smooth = np.convolve(means, window, "same") / np.convolve(np.ones(len(steps)), window, "same")
+    axes.plot(steps, smooth, color=color, marker="o" * (len(steps) <= _MAX_MARKERS), ms=3, **style)
     axes.set_xlabel("step")
     axes.xaxis.get_major_locator().set_params(integer=True)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,36 +11,25 @@ from numpy.typing import NDArray
 
 import rlhf_kernels as rk
 from rlhf_kernels._grading.formats import TAGS, first_fault
-from rlhf_kernels._rollouts import scores
-from rlhf_kernels._rollouts.chunk import Chunk
-from rlhf_kernels._rollouts.grader import Grader, grade_is_reward, is_gradable
+from rlhf_kernels._report.samples import Samples
+from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
+from rlhf_kernels._rollouts.groups import Groups
+from rlhf_kernels._scoring.grader import MAX_UNANSWERED, Grader, grade_is_reward, is_gradable
+from rlhf_kernels._scoring.kl import response_kl
 
 CLIP = rk.PPOClip()
 RATIO_EDGES = np.linspace(0.5, 1.5, 51)
-EXTREMES_KEPT = 3
-# A title, the quantity, and the sign that puts the most extreme last.
-EXTREMES = (
-    ("Highest reward", "reward", 1),
-    ("Lowest reward", "reward", -1),
-    ("Highest KL", "kl", 1),
-)
-
-_TEXT_SHOWN = 2000
-
-
-@dataclass(frozen=True)
-class Sample:
-    place: str
-    reward: float
-    kl: float
-    prompt: str | None
-    response: str | None
+MAX_SETS = 100
 
 
 class Survey:
-    def __init__(self, grader: Grader) -> None:
+    """`metrics` has the key of each extra column. Logged verdicts that are `trusted` beat ours."""
+
+    def __init__(
+        self, grader: Grader, groups: Groups, metrics: Mapping[str, str], trusted: bool
+    ) -> None:
+        self.grader, self.groups, self.metrics, self._trusted = grader, groups, metrics, trusted
         self.count = 0
-        self.padding = 0
         self.settings: dict[str, float] = {}
         self.was_graded = False
         self.ratio_counts = np.zeros(len(RATIO_EDGES) - 1, np.int64)
@@ -48,78 +37,83 @@ class Survey:
         self.formats: Counter[str] = Counter()
         self.statuses: Counter[str] = Counter()
         self.uses_tags = False
-        self.extremes: dict[str, list[Sample]] = {title: [] for title, _, _ in EXTREMES}
-        self.grader = grader
-        self.groups = scores.Groups()
+        self.samples = Samples()
+        # The number of each value of --by, as `samples` knows it.
+        self.sets: dict[str | None, int] = {}
+        # From `finish`: every response's figures, NaN where unknown. Its "set" is a place in
+        # `largest_sets`.
+        self.columns: dict[str, NDArray[Any]] = {}
+        self.largest_sets: list[str | None] = []
+        self.length_unit = "tokens"
         self._parts: list[dict[str, NDArray[Any]]] = []
 
-    def column(self, name: str) -> NDArray[Any]:
-        """The step, reward or kl of every response, NaN where unknown, or its group."""
-        return np.concatenate([part[name] for part in self._parts])
+    def finish(self) -> None:
+        columns = {name: np.concatenate([p[name] for p in self._parts]) for name in self._parts[0]}
+        self._parts.clear()
+        if np.isnan(columns["tokens"]).sum() > np.isnan(columns["characters"]).sum():
+            self.length_unit = "characters"
+        largest_first = np.argsort(-np.bincount(columns["set"]), kind="stable")
+        self.largest_sets = [list(self.sets)[number] for number in largest_first]
+        columns["set"] = largest_first.argsort()[columns["set"]]
+        columns |= {"length": columns[self.length_unit], "group": self.groups.or_alone()}
+        # A run with rewards of its own may write its answers in a way that `grade` does not read.
+        # One that has only stopped answering did answer in its first steps.
+        answered = columns["answered"][np.argsort(columns["step"], kind="stable")]
+        answered = answered[~np.isnan(answered)]
+        parts = (answered, answered[: max(len(answered) // 10, 20)])
+        is_read = any(len(part) and 1 - part.mean() <= MAX_UNANSWERED for part in parts)
+        if len(answered) and (is_read or self.was_graded or self.uses_tags):
+            self.columns = columns | {"accuracy": columns["graded"]}
+        else:
+            verdicts = np.clip(columns["logged"], 0, 1)
+            self.columns = columns | {"accuracy": verdicts, "answered": np.isin(verdicts, (0, 1))}
 
-    def add(self, rows: Chunk, file: str) -> None:
-        chunk = scores.without_padding(rows)
-        self.padding += rows.size - chunk.size
+    def add(self, chunk: Chunk) -> None:
         columns, unknown = chunk.columns, np.full(chunk.size, np.nan)
-        has_policy = "log_probs_policy" in columns
+        logged = {"tokens": "length", "logged": "correct"}
+        names = ("step", "reward", "kl", "entropy", "characters", "graded", "answered", *logged)
         part = {
-            "step": columns.get("step", unknown),
-            "reward": columns.get("reward", unknown),
-            "kl": scores.response_kl(chunk)
-            if has_policy and "log_probs_reference" in columns
-            else unknown,
-            "group": self.groups.of(chunk, file),
+            name: columns.get(logged.get(name, name), unknown) for name in (*names, *self.metrics)
         }
+        part["set"] = np.array([self.sets.setdefault(by, len(self.sets)) for by in chunk.get("by")])
+        for row in np.flatnonzero(part["set"] >= MAX_SETS)[:1]:
+            raise RolloutError(f"{chunk.place(row)}: --by has over the limit of {MAX_SETS} values")
         if "response" in columns:
-            correct = self._grade(chunk)
-            if grade_is_reward(chunk):
-                part["reward"], self.was_graded = correct, True
-        if has_policy and "log_probs_updated" in columns:
-            self._count_ratios(columns["log_probs_updated"], columns["log_probs_policy"])
-        self._keep_extremes(chunk, part)
+            part |= self._grade(chunk)
+        if "log_probs_policy" in columns:
+            part |= self._measure_tokens(chunk, part)
+        self.samples.add(chunk, part)
         self._parts.append(part)
         self.count += chunk.size
         self.settings.update(chunk.settings)
 
-    def _grade(self, chunk: Chunk) -> NDArray[np.float64]:
-        texts = self.grader.responses(chunk)
+    def _grade(self, chunk: Chunk) -> dict[str, NDArray[Any]]:
+        texts, format = self.grader.responses(chunk), self.grader.format
         grades = self.grader.grade(chunk, texts)
-        if is_gradable(chunk):
-            self.statuses.update(grades.status)
-        format = self.grader.format
         for text, well_formed in zip(texts, grades.well_formed, strict=True):
             self.uses_tags = self.uses_tags or any(tag in text for tag in TAGS[format])
             self.formats["well formed" if well_formed else first_fault(text, format)] += 1
-        return grades.correct
+        lengths = [np.nan if text is None else len(text) for text in chunk.columns["response"]]
+        part = {"characters": np.array(lengths, np.float64)}
+        if is_gradable(chunk):
+            self.statuses.update(grades.status)
+        if is_gradable(chunk) and not self._trusted:
+            answered = np.array(grades.status) != "no_answer"
+            part["graded"] = grades.correct
+            part["answered"] = np.where(np.isnan(grades.correct), np.nan, answered)
+        if grade_is_reward(chunk):
+            part["reward"], self.was_graded = grades.correct, True
+        return part
 
-    def _count_ratios(self, updated: rk.Ragged, policy: rk.Ragged) -> None:
-        ratios = rk.importance_weights(updated, policy).values
-        self.ratios_outside += int(((ratios < 1 - CLIP.low) | (ratios > 1 + CLIP.high)).sum())
-        self.ratio_counts += np.histogram(ratios.clip(*RATIO_EDGES[[0, -1]]), RATIO_EDGES)[0]
-
-    def _keep_extremes(self, chunk: Chunk, part: dict[str, NDArray[Any]]) -> None:
-        def text(name: str, row: int) -> str | None:
-            return _shorten(chunk.columns[name][row]) if name in chunk.columns else None
-
-        for title, name, sign in EXTREMES:
-            rows = np.argsort(-sign * part[name], kind="stable")[:EXTREMES_KEPT]
-            samples = self.extremes[title] + [
-                Sample(
-                    chunk.place(row),
-                    float(part["reward"][row]),
-                    float(part["kl"][row]),
-                    text("prompt", row),
-                    text("response", row),
-                )
-                for row in rows[~np.isnan(part[name][rows])]
-            ]
-            order = np.argsort([-sign * getattr(one, name) for one in samples], kind="stable")
-            self.extremes[title] = [samples[index] for index in order[:EXTREMES_KEPT]]
-
-
-def _shorten(text: str | None) -> str | None:
-    """Keep both ends: the answer is at the end."""
-    if text is None or len(text) <= _TEXT_SHOWN:
-        return text
-    half, cut = _TEXT_SHOWN // 2, len(text) - _TEXT_SHOWN
-    return f"{text[:half]}\n[{cut:,} characters left out]\n{text[-half:]}"
+    def _measure_tokens(self, chunk: Chunk, logged: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+        policy = chunk.columns["log_probs_policy"]
+        lengths, sums = policy.lengths, rk.sequence_sum(policy)
+        own = {"tokens": lengths, "entropy": -sums / np.where(lengths, lengths, np.nan)}
+        part = {name: np.where(np.isnan(logged[name]), own[name], logged[name]) for name in own}
+        if "log_probs_reference" in chunk.columns:
+            part["kl"] = response_kl(chunk)
+        if "log_probs_updated" in chunk.columns:
+            ratios = rk.importance_weights(chunk.columns["log_probs_updated"], policy).values
+            self.ratios_outside += int(((ratios < 1 - CLIP.low) | (ratios > 1 + CLIP.high)).sum())
+            self.ratio_counts += np.histogram(ratios.clip(*RATIO_EDGES[[0, -1]]), RATIO_EDGES)[0]
+        return part

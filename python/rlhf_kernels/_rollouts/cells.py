@@ -1,13 +1,13 @@
-"""Python values, as a parser gives them, to the arrays and strings of a column."""
+"""Python values, as a parser gives them, to the checked arrays and strings of a chunk's columns."""
 
 from __future__ import annotations
 
 import contextlib
-import json
+import itertools
 import math
 import reprlib
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -15,43 +15,76 @@ import numpy as np
 
 from rlhf_kernels._rollouts import texts
 from rlhf_kernels._rollouts.chunk import Place, RolloutError
-from rlhf_kernels._rollouts.names import PER_TOKEN, UID, Plan
+from rlhf_kernels._rollouts.json_file import try_loads
+from rlhf_kernels._rollouts.layouts import PER_TOKEN, name_of
 from rlhf_kernels.ragged import Ragged
 
 
-def build_column(name: str, plan: Plan, cells: Callable[[str], list[Any]], place: Place) -> Any:
-    """Convert the column `name`, where `cells(key)` gives the values under one of its keys."""
+def build_columns(
+    cells: dict[str, list[Any]], keys: dict[str, str], place: Place
+) -> dict[str, Any]:
+    def converted(name: str, convert: Callable[[Any], Any]) -> dict[str, list[Any]]:
+        terms: dict[str, list[Any]] = {term: [] for term in cells if name_of(term) == name}
+        for term, done in terms.items():
+            try:
+                done.extend(map(convert, cells[term]))
+            except ValueError as error:
+                raise RolloutError(f"{place(len(done))}: {name} {error}") from None
+        return terms
 
-    def converted(convert: Callable[[Any], Any], key: str) -> list[Any]:
-        result: list[Any] = []
-        try:
-            for cell in cells(key):
-                result.append(convert(cell))
-        except (ValueError, RecursionError) as error:
-            cause = "is nested too deeply" if isinstance(error, RecursionError) else error
-            raise RolloutError(f"{place(len(result))}: {name} {cause}") from None
-        return result
-
-    keys = plan[name]
-    if name == "reward":
-        parts = np.array([converted(_reward, key) for key in keys], np.float64)
-        if len(keys) == 1:
-            return parts[0]
-        # A reward function may pass on a response; the reward is missing only if all do.
-        return np.where(np.isnan(parts).all(0), np.nan, np.nansum(parts, 0))
-    if name == "step":
-        return np.array(converted(_step, keys[0]), np.int64)
-    if name in PER_TOKEN:
-        rows = converted(_packed, keys[0])
-        values = np.frombuffer(bytearray().join(rows), np.float64)
-        return Ragged.from_lengths(values, [len(row) // values.itemsize for row in rows])
-    if name == "prompt_id":
-        return converted(texts.verl_prompt if UID in plan else texts.label, keys[0])
-    readers = {"prompt": texts.prompt, "response": texts.response}
-    return converted(readers.get(name, texts.text), keys[0])
+    columns: dict[str, Any] = {}
+    for name in dict.fromkeys(name for name in map(name_of, cells) if name != "mask"):
+        convert = _tokens if name in PER_TOKEN else _CONVERTERS.get(name, _figure)
+        terms = list(converted(name, convert).values())
+        if convert in (_reward, _figure):
+            # A reward function may pass on a response; the reward is missing only if all do.
+            parts = np.array(terms)
+            columns[name] = np.where(np.isnan(parts).all(0), np.nan, np.nansum(parts, 0))
+        elif len(terms) > 1:
+            columns[name] = ["/".join(map(str, labels)) for labels in zip(*terms, strict=True)]
+        else:
+            finish = _ragged if name in PER_TOKEN else np.array if name == "step" else list
+            columns[name] = finish(terms[0])
+    if not (tokens := {name: columns[name] for name in columns if name in PER_TOKEN}):
+        return columns
+    lengths, masks = next(iter(tokens.values())).lengths, {}
+    for term, rows in converted(
+        "mask", lambda cell: cell if cell is None else _tokens(cell)
+    ).items():
+        pairs = zip(rows, lengths, strict=True)
+        masks[keys[term]] = _ragged([np.ones(n) if row is None else row for row, n in pairs])
+    return columns | _masked(tokens, masks, place)
 
 
-def to_number(cell: Any) -> float:
+def _masked(
+    columns: dict[str, Ragged], masks: dict[str, Ragged], place: Place
+) -> dict[str, Ragged]:
+    for (name, rows), (other, others) in itertools.pairwise([*columns.items(), *masks.items()]):
+        for row in np.flatnonzero(rows.lengths != others.lengths)[:1]:
+            raise RolloutError(
+                f"{place(row)}: {name} has {rows.lengths[row]} tokens but {other} has "
+                f"{others.lengths[row]}" + "; --column mask= reads no mask" * (other in masks)
+            )
+
+    def check(name: str, rows: Ragged, good: Any, expected: str) -> None:
+        for at in np.flatnonzero(~good)[:1]:
+            row = int(np.searchsorted(rows.offsets, at, side="right")) - 1
+            came = "null or NaN" if np.isnan(rows.values[at]) else rows.values[at]
+            token = at - rows.offsets[row]
+            raise RolloutError(f"{place(row)}: {name}[{token}] must be {expected}, got {came}")
+
+    for name, mask in masks.items():
+        check(name, mask, (mask.values == 0) | (mask.values == 1), "0 or 1")
+    if masks:
+        keep = np.all([mask.values for mask in masks.values()], axis=0)
+        offsets = np.concatenate([[0], np.cumsum(keep)])[mask.offsets]
+        columns = {name: Ragged(rows.values[keep], offsets) for name, rows in columns.items()}
+    for name, rows in columns.items():
+        check(name, rows, np.isfinite(rows.values), "finite")
+    return columns
+
+
+def to_number(cell: Any, subject: str = "") -> float:
     """A number, also one written as a string. Null and the empty string are NaN."""
     if cell is None or (isinstance(cell, str) and not cell.strip()):
         return math.nan
@@ -59,7 +92,8 @@ def to_number(cell: Any) -> float:
     if isinstance(cell, (int, float, Decimal)) or (isinstance(cell, str) and "_" not in cell):
         with contextlib.suppress(ValueError, OverflowError):
             return float(cell)
-    raise ValueError(f"must be a number, got {reprlib.repr(cell)}")
+    hint = "; name a dotted path, or save a table of columns by records" * isinstance(cell, dict)
+    raise ValueError(f"{subject}must be a number, got {reprlib.repr(cell)}{hint}")
 
 
 def _reward(cell: Any) -> float:
@@ -69,6 +103,13 @@ def _reward(cell: Any) -> float:
     return reward
 
 
+def _figure(cell: Any) -> float:
+    """What was only logged never stops a run from being read."""
+    with contextlib.suppress(ValueError):
+        return _reward(cell)
+    return math.nan
+
+
 def _step(cell: Any) -> int:
     step = to_number(cell)
     if not (step.is_integer() and abs(step) < 2**53):
@@ -76,23 +117,28 @@ def _step(cell: Any) -> int:
     return int(step)
 
 
-def _packed(cell: Any) -> bytes:
-    """One row as float64 bytes; struct does that several times as fast as NumPy."""
+def _tokens(cell: Any) -> Any:
     if isinstance(cell, str):  # a list that went through a spreadsheet
-        with contextlib.suppress(ValueError):
-            cell = json.loads(cell)
+        cell = cell if (parsed := try_loads(cell.encode())) is None else parsed
+    if isinstance(cell, np.ndarray):
+        return cell
     if not isinstance(cell, list):
         raise ValueError(f"must be a list of numbers, got {reprlib.repr(cell)}")
-    layout = f"{len(cell)}d"
     try:
-        return struct.pack(layout, *cell)
+        return np.frombuffer(struct.pack(f"{len(cell)}d", *cell))  # several times NumPy's speed
     except (struct.error, OverflowError):
-        return struct.pack(layout, *_token_numbers(cell))
+        return np.array([to_number(token, f"at token {at} ") for at, token in enumerate(cell)])
 
 
-def _token_numbers(cell: Sequence[Any]) -> Iterable[float]:
-    for index, token in enumerate(cell):
-        try:
-            yield to_number(token)
-        except ValueError as error:
-            raise ValueError(f"at token {index} {error}") from None
+def _ragged(rows: list[Any]) -> Ragged:
+    return Ragged.from_lengths(np.concatenate(rows), list(map(len, rows)))
+
+
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "step": _step,
+    "reward": _reward,
+    "prompt": texts.prompt,
+    "response": texts.response,
+    "ground_truth": texts.text,
+    **dict.fromkeys(("prompt_id", "data_source", "by", "row"), texts.label),
+}

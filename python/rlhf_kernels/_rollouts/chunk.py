@@ -1,18 +1,16 @@
-"""A run of consecutive responses, and the checks that hold for every file format."""
+"""What passes between the stages of the reader: records of a file, then chunks of responses."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+MAX_RECORD = 256 * 2**20
 
-from rlhf_kernels._rollouts.names import COLUMNS
-from rlhf_kernels.ragged import Ragged
-
-# Turns an index in a chunk into words such as "run.jsonl: line 12".
+# A place such as "run.jsonl: line 12", a size in bytes, and the row's cells by key.
+Record = tuple[str, int, dict[str, Any]]
+# Turns an index in a chunk into a place.
 Place = Callable[[int], str]
 
 
@@ -20,73 +18,30 @@ class RolloutError(ValueError):
     """A broken or ambiguous file. The message starts with the place."""
 
 
+def check_size(size: int, place: str) -> None:
+    if size > MAX_RECORD:
+        raise RolloutError(f"{place}: over the limit of {MAX_RECORD >> 20} MB a record")
+
+
+def to_utf8(text: str, name: str, line: int) -> bytes:
+    """`text` starts on `line`, and has the bytes that could not be decoded as surrogates."""
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        line, byte = line + text.count("\n", 0, error.start), ord(text[error.start]) & 0xFF
+        cause = f"byte {byte:#x} is not UTF-8; save the file as UTF-8"
+        raise RolloutError(f"{name}: line {line}: {cause}") from None
+
+
 @dataclass
 class Chunk:
     size: int
     columns: dict[str, Any]
     place: Place
+    # The file's key for each column.
+    keys: dict[str, str]
     # The scalar arguments of KL shaping, where the file holds them.
-    settings: dict[str, float] = field(default_factory=dict)
+    settings: dict[str, float]
 
-    def __post_init__(self) -> None:
-        self._check_lengths()
-        if "mask" in self.columns:
-            self._drop_masked(self.columns.pop("mask"))
-        for name, rows in self._per_token().items():
-            self._check_tokens(name, rows, np.isfinite(rows.values), "finite")
-
-    def select(self, rows: list[int]) -> Chunk:
-        columns = {name: _select(column, rows) for name, column in self.columns.items()}
-        return Chunk(len(rows), columns, lambda index: self.place(rows[index]), self.settings)
-
-    def _per_token(self) -> dict[str, Ragged]:
-        return {name: rows for name, rows in self.columns.items() if isinstance(rows, Ragged)}
-
-    def _check_lengths(self) -> None:
-        for (name, rows), (other, other_rows) in itertools.pairwise(self._per_token().items()):
-            for row in np.flatnonzero(rows.lengths != other_rows.lengths)[:1]:
-                raise RolloutError(
-                    f"{self.place(row)}: {name} has {rows.lengths[row]} tokens "
-                    f"but {other} has {other_rows.lengths[row]}"
-                )
-
-    def _check_tokens(self, name: str, rows: Ragged, good: Any, expected: str) -> None:
-        if good.all():
-            return
-        at = int(good.argmin())
-        row = int(np.searchsorted(rows.offsets, at, side="right")) - 1
-        came = "null or NaN" if np.isnan(rows.values[at]) else rows.values[at]
-        raise RolloutError(
-            f"{self.place(row)}: {name}[{at - rows.offsets[row]}] must be {expected}, got {came}"
-        )
-
-    def _drop_masked(self, mask: Ragged) -> None:
-        keep = mask.values == 1
-        self._check_tokens("mask", mask, keep | (mask.values == 0), "0 or 1")
-        offsets = np.concatenate([[0], np.cumsum(keep)])[mask.offsets]
-        for name, rows in self._per_token().items():
-            self.columns[name] = Ragged(rows.values[keep], offsets)
-
-
-def join(chunks: Sequence[Chunk]) -> dict[str, Any]:
-    """The columns of one file's chunks, end to end. A single chunk is not copied."""
-    names = [name for name in chunks[0].columns if name in COLUMNS]
-    return {name: _join([chunk.columns[name] for chunk in chunks]) for name in names}
-
-
-def _select(column: Any, rows: list[int]) -> Any:
-    if isinstance(column, np.ndarray):
-        return column[rows]
-    items = [column[row] for row in rows]
-    return Ragged.from_lists(items) if isinstance(column, Ragged) else items
-
-
-def _join(parts: list[Any]) -> Any:
-    if len(parts) == 1:
-        return parts[0]
-    if isinstance(parts[0], Ragged):
-        values = np.concatenate([part.values for part in parts])
-        return Ragged.from_lengths(values, np.concatenate([part.lengths for part in parts]))
-    if isinstance(parts[0], np.ndarray):
-        return np.concatenate(parts)
-    return list(itertools.chain.from_iterable(parts))
+    def get(self, name: str) -> Any:
+        return self.columns.get(name, [None] * self.size)

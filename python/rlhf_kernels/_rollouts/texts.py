@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import json
 import math
-import re
 from typing import Any
 
 from rlhf_kernels._grading.conversations import Turn, last_turn, said
-
-VERL_UID = re.compile(r"(?P<prompt>.*)_(?P<session>\d{1,9})_(?P<output>\d{1,9})", re.ASCII)
 
 
 class Structured(str):
@@ -43,12 +40,6 @@ def label(cell: Any) -> str | None:
     return text(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
-def verl_prompt(cell: Any) -> str | None:
-    uid = label(cell)
-    parts = VERL_UID.fullmatch(uid or "")
-    return parts["prompt"] if parts else uid
-
-
 def prompt(cell: Any) -> str | None:
     turns = conversation(cell)
     if turns is None:
@@ -66,19 +57,25 @@ def response(cell: Any) -> str | None:
     return joined
 
 
-def reference(cell: str) -> str | list[str | None] | None:
-    """A ground truth as `grade` takes it: text, or a list of alternatives. None for an object."""
-    if not isinstance(cell, Structured):
-        return cell
-    options = json.loads(cell)
-    is_flat = isinstance(options, list) and not any(isinstance(x, (list, dict)) for x in options)
-    return list(map(text, options)) if is_flat else None
-
-
 def conversation(cell: Any) -> list[dict[str, Any]] | None:
     """The cell's messages, if it is one message or a list of them."""
-    turns = cell if isinstance(cell, list) else [cell]
-    return turns if all(isinstance(turn, dict) and "role" in turn for turn in turns) else None
+    if not isinstance(cell, list | dict):
+        return None
+    turns = [_message(item) for item in (cell if isinstance(cell, list) else [cell])]
+    return None if None in turns else [turn for turn in turns if turn]
+
+
+def _message(item: Any) -> dict[str, Any] | None:
+    """OpenAI's Responses API has items without a role: thinking, tool calls and their output."""
+    if not isinstance(item, dict):
+        return None
+    kind = str(item.get("type"))
+    if kind == "reasoning":
+        thinking = _text_of({"content": item.get("content") or item.get("summary")})
+        return {"role": "assistant", "reasoning_content": thinking} if thinking else {}
+    if kind.endswith(("_call", "_call_output")):
+        return {"role": "tool", "content": item}
+    return item if "role" in item else None
 
 
 def _content(turn: dict[str, Any]) -> str:

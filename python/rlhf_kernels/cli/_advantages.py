@@ -8,47 +8,53 @@ import math
 from collections import defaultdict
 from typing import Any
 
-import numpy as np
-
 import rlhf_kernels as rk
-from rlhf_kernels._rollouts import scores
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
-from rlhf_kernels._rollouts.grader import Grader, is_gradable
-from rlhf_kernels.cli import _files, _grading
-
-_WANTED = ("step", "prompt_id", "prompt", "response", "ground_truth", "reward")
-
-
-def run(arguments: argparse.Namespace) -> None:
-    grader = _grading.grader(arguments)
-    with _files.output(arguments.output, [arguments.file]) as file:
-        groups = scores.Groups()
-        table: defaultdict[str, list[Any]] = defaultdict(list)
-        for chunk in _files.read(arguments.file, arguments.column, _WANTED):
-            for name, cells in _fields(chunk, groups, grader).items():
-                table[name].extend(cells)
-        advantages = rk.group_advantages(groups.counted(table["reward"]), table["group"])
-        table["advantage"] = advantages[groups.last_outputs()].tolist()
-        table["reward"] = [None if math.isnan(reward) else reward for reward in table["reward"]]
-        for index, row in enumerate(zip(*table.values(), strict=True)):
-            record = {"index": index, **dict(zip(table, row, strict=True))}
-            file.write(json.dumps(record, allow_nan=False) + "\n")
+from rlhf_kernels._rollouts.groups import GROUPING
+from rlhf_kernels._scoring.grader import Grader, is_gradable
+from rlhf_kernels.cli import _grading
+from rlhf_kernels.cli._output import Output
+from rlhf_kernels.cli._reading import Reading
 
 
-def _fields(chunk: Chunk, groups: scores.Groups, grader: Grader) -> dict[str, list[Any]]:
-    columns = chunk.columns
-    group = groups.of(chunk, "")
-    for row in np.flatnonzero(group == scores.NO_GROUP)[:1]:
-        raise RolloutError(
-            f"{chunk.place(row)}: no prompt_id or prompt to group by; "
-            "name one with --column prompt_id=KEY"
-        )
-    fields = {"step": columns["step"].tolist()} if "step" in columns else {}
-    if "prompt_id" in columns:
-        fields["prompt_id"] = columns["prompt_id"]
-    fields["group"] = group.tolist()
-    if "reward" in columns:
-        return {**fields, "reward": columns["reward"].tolist()}
+def run(arguments: argparse.Namespace) -> str:
+    grader, files = _grading.grader(arguments), [arguments.file]
+    output = Output(arguments.output, files)
+    reading = Reading(arguments, files, (*GROUPING, "response", "reward"), keep_padding=True)
+    table: dict[str, list[Any]] = {}
+    scores: defaultdict[str, list[Any]] = defaultdict(list)
+    for _, chunk in reading:
+        _check_labelled(chunk)
+        if "step" in chunk.columns:
+            table.setdefault("step", []).extend(chunk.columns["step"].tolist())
+        for name, cells in _scores(chunk, grader).items():
+            scores[name].extend(cells)
+    groups, rewards = reading.groups, scores.pop("reward")
+    if "prompt_id" in chunk.columns:
+        table["prompt_id"] = groups.labels
+    advantages = rk.group_advantages(groups.counted(rewards), groups.numbers)
+    table |= {"group": groups.numbers.tolist(), **scores}
+    table["reward"] = [None if math.isnan(reward) else reward for reward in rewards]
+    table["advantage"] = advantages[groups.stand_ins].tolist()
+    output.write(
+        json.dumps({"index": index, **dict(zip(table, row, strict=True))}, allow_nan=False) + "\n"
+        for index, row in enumerate(zip(*table.values(), strict=True))
+    )
+    return reading.account()
+
+
+def _check_labelled(chunk: Chunk) -> None:
+    for row, labels in enumerate(zip(*map(chunk.get, ("prompt_id", "row", "prompt")), strict=True)):
+        if labels == (None, None, None):
+            raise RolloutError(
+                f"{chunk.place(row)}: no prompt_id or prompt to group by; "
+                "name one with --column prompt_id=KEY"
+            )
+
+
+def _scores(chunk: Chunk, grader: Grader) -> dict[str, list[Any]]:
+    if "reward" in chunk.columns:
+        return {"reward": chunk.columns["reward"].tolist()}
     if not is_gradable(chunk):
         raise RolloutError(
             f"{chunk.place(0)}: no reward, nor a response and a ground_truth to grade; "
@@ -56,7 +62,6 @@ def _fields(chunk: Chunk, groups: scores.Groups, grader: Grader) -> dict[str, li
         )
     grades = grader.grade(chunk, grader.responses(chunk))
     return {
-        **fields,
         "extracted": grades.extracted,
         "status": list(grades.status),
         "well_formed": grades.well_formed.astype(bool).tolist(),

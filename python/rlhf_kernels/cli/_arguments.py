@@ -7,9 +7,9 @@ import json
 from collections.abc import Sequence
 
 import rlhf_kernels as rk
-from rlhf_kernels.cli import _advantages, _grading, _report, _shape
+from rlhf_kernels.cli import _advantages, _eval, _grading, _report, _shape
 
-_FILE_HELP = "JSON Lines (also gzipped), JSON or Parquet; - is standard input"
+_FILE_HELP = "JSON Lines, JSON, CSV, TSV or Parquet, also gzipped; - is standard input"
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -36,11 +36,26 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     _add_column_flag(advantages)
     advantages.set_defaults(run=_advantages.run)
 
+    evaluate = command("eval", "Print pass@k and majority accuracy, with their intervals.")
+    evaluate.add_argument("files", metavar="FILE", nargs="+", help=f"a folder, or {_FILE_HELP}")
+    evaluate.add_argument(
+        "--k", type=_counts, metavar="1,8", help="default: 1, 8 and the responses a prompt has"
+    )
+    evaluate.add_argument("--by", metavar="KEY", help="a row for each value, such as a data set")
+    evaluate.add_argument("--json", action="store_true", help="print JSON, not a table")
+    _grading.add_flags(evaluate)
+    _add_column_flag(evaluate)
+    evaluate.set_defaults(run=_eval.run)
+
     report = command("report", "Show on one HTML page whether a run is healthy.")
     report.add_argument("files", metavar="FILE", nargs="+", help=f"a folder, or {_FILE_HELP}")
     report.add_argument(
         "-o", "--output", metavar="OUT", default="report.html", help="default: report.html"
     )
+    report.add_argument(
+        "--metric", action="append", default=[], metavar="KEY", help="also plot it; may be repeated"
+    )
+    report.add_argument("--by", metavar="KEY", help="a line for each value, such as a data set")
     _add_kl_flags(report)
     _grading.add_flags(report)
     _add_column_flag(report)
@@ -70,12 +85,19 @@ def _add_column_flag(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=KEY",
-        help="read our column NAME from the file's KEY, as in reward=score; may be repeated",
+        help="read our column NAME from the file's KEY, as in reward=info.score; may be repeated",
     )
 
 
 def _rename(text: str) -> tuple[str, str]:
-    name, _, key = text.partition("=")
-    if not key:
+    name, equals, key = text.partition("=")
+    if not equals:
         raise argparse.ArgumentTypeError(f"expected NAME=KEY, as in reward=score, got {text!r}")
     return name, key
+
+
+def _counts(text: str) -> list[int]:
+    counts = [int(part) if part.strip().isdecimal() else 0 for part in text.split(",")]
+    if min(counts) < 1:
+        raise argparse.ArgumentTypeError(f"expected whole numbers from 1, as in 1,8, got {text!r}")
+    return counts

@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 _SUFFIXES = (".jsonl", ".jsonl.gz", ".ndjson", ".parquet")
-# In a trainer's folder these are mostly settings and state.
-_DOUBTFUL = (".json", ".json.gz")
+# In a trainer's folder these are mostly settings, state and logs, so they are read only if
+# there is nothing else.
+_DOUBTFUL = (".json", ".json.gz", ".csv", ".csv.gz", ".tsv", ".tsv.gz")
 _ADVANTAGES = re.compile(rb'{"index": 0, .*"reward": [^,]+, "advantage": [^,]+}\s*')
 _NAMES_SHOWN = 5
 
@@ -28,11 +29,11 @@ def expand(paths: Sequence[str]) -> list[str]:
 
 def _inside(folder: str) -> list[str]:
     data = [file for file in sorted(Path(folder).iterdir()) if _is_data(file)]
-    chosen = {file: str(file) for file in data if _is_rollouts(file)}
+    candidates = [file for file in data if _is_rollouts(file)]
+    sure = [file for file in candidates if file.name.lower().endswith(_SUFFIXES)]
+    chosen = {file: str(file) for file in sure or candidates}
     if not chosen:
-        raise ValueError(
-            f"{folder}: the folder has no {', '.join(_SUFFIXES)} file of rollouts; name the files"
-        )
+        raise ValueError(f"{folder}: the folder has no file of rollouts; name the files")
     if others := [repr(file.name) for file in data if file not in chosen]:
         shown = ", ".join(others[:_NAMES_SHOWN]) + ", ..." * (len(others) > _NAMES_SHOWN)
         warnings.warn(f"{folder}: left out {shown}; name a file to read it", stacklevel=1)
@@ -47,7 +48,7 @@ def _is_data(file: Path) -> bool:
 def _is_rollouts(file: Path) -> bool:
     """A log of metrics, and what `advantages` wrote, have a step and a reward too."""
     name = file.name.lower()
-    if name.endswith(_DOUBTFUL) or name.startswith("metrics"):
+    if name.startswith("metrics"):
         return False
     opener = gzip.open if name.endswith(".gz") else open
     try:

@@ -6,7 +6,7 @@ import argparse
 
 from rlhf_kernels._grading.formats import TAGS
 from rlhf_kernels._grading.judging import EXTRACTS, MATCHES
-from rlhf_kernels._rollouts.grader import Grader
+from rlhf_kernels._scoring.grader import Grader
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

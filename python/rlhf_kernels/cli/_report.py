@@ -7,28 +7,37 @@ import sys
 
 from rlhf_kernels._report.page import load_template, render
 from rlhf_kernels._report.survey import Survey
-from rlhf_kernels._rollouts.names import COLUMNS
+from rlhf_kernels._rollouts.groups import GROUPING
+from rlhf_kernels._rollouts.layouts import COLUMNS
 from rlhf_kernels._rollouts.stream import display_name
-from rlhf_kernels.cli import _files, _folders, _grading
+from rlhf_kernels.cli import _folders, _grading
+from rlhf_kernels.cli._output import Output
+from rlhf_kernels.cli._reading import FIGURES, Reading
 from rlhf_kernels.cli._shape import kl_settings
 
-_WANTED = tuple(name for name in COLUMNS if name != "values")
+_WANTED = (*GROUPING, *(name for name in COLUMNS if name != "values"), *FIGURES)
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> str:
     # A missing library or a bad flag is refused before the files are read.
     template = load_template()
     kl_settings(arguments, {})
-    grader = _grading.grader(arguments)
-    files = _folders.expand(arguments.files)
-    with _files.output(arguments.output, files) as page:
-        survey = Survey(grader)
-        for file in files:
-            for chunk in _files.read(file, arguments.column, _WANTED):
-                survey.add(chunk, file)
-        report = render(template, survey, files, kl_settings(arguments, survey.settings))
-        page.write(report.html)
-    if arguments.output == "-":
+    grader, files = _grading.grader(arguments), _folders.expand(arguments.files)
+    output = Output(arguments.output, files)
+    metrics = {f"metric {at}": key for at, key in enumerate(dict.fromkeys(arguments.metric))}
+    asked = metrics | ({"by": arguments.by} if arguments.by else {})
+    reading = Reading(arguments, files, _WANTED, asked=asked)
+    survey = Survey(grader, reading.groups, metrics, bool(reading.renames.get("correct")))
+    for _, chunk in reading:
+        survey.add(chunk)
+    if not survey.count:
+        raise ValueError(f"{display_name(files[0])}: holds only verl's padding")
+    survey.finish()
+    settings = kl_settings(arguments, survey.settings)
+    report = render(template, survey, files, reading.padding, settings)
+    output.write([report.html])
+    if output.is_standard:
         print(report.summary, file=sys.stderr)
     else:
         print(f"{report.summary}\nWrote {display_name(arguments.output)}")
+    return reading.account()

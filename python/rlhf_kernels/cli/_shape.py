@@ -9,18 +9,19 @@ from collections.abc import Mapping
 import numpy as np
 
 import rlhf_kernels as rk
-from rlhf_kernels._rollouts import scores
 from rlhf_kernels._rollouts.chunk import RolloutError
-from rlhf_kernels.cli import _files
+from rlhf_kernels._scoring.kl import response_kl
+from rlhf_kernels.cli._reading import Reading
 
 _NEEDED = ("reward", "log_probs_policy", "log_probs_reference")
 _FLAGS = {"beta": "--beta", "kl_target": "--kl-target", "beta_update_factor": "--factor"}
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> str:
     rewards, kls = [], []
     settings: dict[str, float] = {}
-    for chunk in _files.read(arguments.file, arguments.column, (*_NEEDED, "mask"), _NEEDED):
+    reading = Reading(arguments, [arguments.file], (*_NEEDED, "mask"), needed=_NEEDED)
+    for _, chunk in reading:
         settings = kl_settings(arguments, chunk.settings)
         for name in ("beta", "kl_target"):
             if name not in settings:
@@ -28,7 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
         for row in np.flatnonzero(np.isnan(chunk.columns["reward"]))[:1]:
             raise RolloutError(f"{chunk.place(row)}: reward must be a number, got null or NaN")
         rewards.append(chunk.columns["reward"])
-        kls.append(scores.response_kl(chunk))
+        kls.append(response_kl(chunk))
     # Each response becomes one token that carries its whole KL, so that the public function
     # takes the mean, moves beta and rounds.
     kl = np.concatenate(kls)[:, None]
@@ -39,6 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(json.dumps(result, allow_nan=False))
     except ValueError:
         raise ValueError("a result overflows float64: beta or a KL is too large") from None
+    return reading.account()
 
 
 def kl_settings(arguments: argparse.Namespace, in_file: Mapping[str, float]) -> dict[str, float]:

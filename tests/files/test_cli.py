@@ -3,9 +3,12 @@
 import io
 import json
 import os
+import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pyarrow as pa
@@ -13,47 +16,14 @@ import pyarrow.parquet as pq
 import pytest
 
 import rlhf_kernels as rk
-from rlhf_kernels._rollouts import json_rows, parquet
-from rlhf_kernels.cli import _files, main
+from rlhf_kernels._rollouts import rows as gathering
+from rlhf_kernels.cli import _reading, main
+from tests.files.commands import records, write
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 SENTIMENT, MATH = EXAMPLES / "sentiment.jsonl", EXAMPLES / "math.jsonl"
 KL_FLAGS = ["--beta", "0.1", "--kl-target", "0.2"]
 ROW = {"reward": 1, "log_probs_policy": [-1.0], "log_probs_reference": [-1.5]}
-
-
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*arguments):
-        assert main(list(map(str, arguments))) == 0
-        return capsys.readouterr().out
-
-    return run
-
-
-@pytest.fixture
-def refusal(capsys):
-    def refusal(*arguments):
-        assert main(list(map(str, arguments))) == 1
-        out, err = capsys.readouterr()
-        assert (out, err.count("\n")) == ("", 1)
-        return err
-
-    return refusal
-
-
-def write(rows):
-    Path("in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return "in.jsonl"
-
-
-def records(text):
-    return [json.loads(line) for line in text.splitlines()]
 
 
 def test_info(run):
@@ -68,8 +38,7 @@ def test_shape_on_the_real_rollouts(run):
 
 @pytest.mark.parametrize("chunk", [1, 5000, 10**9])
 def test_shape_equals_the_dictionary_however_the_file_is_cut(run, monkeypatch, chunk):
-    monkeypatch.setattr(json_rows, "CHUNK_CHARACTERS", chunk)
-    monkeypatch.setattr(parquet, "CHUNK_BYTES", chunk)
+    monkeypatch.setattr(gathering, "CHUNK_BYTES", chunk)
     random = np.random.default_rng(0)
     lengths = random.integers(0, 80, 300)
     # With five decimals a tenth of the sums are rounding ties, which the order of adding decides.
@@ -99,7 +68,7 @@ def test_a_file_may_hold_the_arguments_and_flags_win(run):
     ("row", "flags", "cause"),
     [
         ({**ROW, "reward": None}, KL_FLAGS, "in.jsonl: line 2: reward must be a number"),
-        ({"reward": 1}, KL_FLAGS, "in.jsonl: line 2: no log_probs_policy column"),
+        ({"reward": 1}, KL_FLAGS, "in.jsonl: line 2: no log_probs_policy, though"),
         (
             {**ROW, "log_probs_policy": [1e308], "log_probs_reference": [-1e308]},
             KL_FLAGS,
@@ -133,7 +102,7 @@ def test_advantages_grades_where_there_is_no_reward(run):
 
 
 def test_groups_span_chunks_but_not_steps(run, monkeypatch):
-    monkeypatch.setattr(json_rows, "CHUNK_CHARACTERS", 1)
+    monkeypatch.setattr(gathering, "CHUNK_BYTES", 1)
     cells = [(1, 1), (2, 5), (1, None), (1, 0)]
     file = write({"prompt": "p", "step": step, "points": points} for step, points in cells)
     rows = records(run("advantages", file, "--column", "reward=points"))
@@ -180,7 +149,7 @@ def test_progress_shows_only_on_a_terminal(run, monkeypatch, is_terminal):
         def isatty(self):
             return is_terminal
 
-    monkeypatch.setattr(_files, "_BAR_DELAY", 0)
+    monkeypatch.setattr(_reading, "_BAR_DELAY", 0)
     monkeypatch.setattr(sys, "stderr", screen := Screen())
     run("shape", write([ROW]), *KL_FLAGS)
     assert ("%|" in screen.getvalue()) == is_terminal
@@ -191,7 +160,7 @@ def test_numpy_alone_is_enough_for_json():
     script = f"""
 import sys
 import rlhf_kernels
-extras = {{"torch", "pyarrow", "msgspec", "tqdm", "matplotlib", "jinja2"}}
+extras = {{"torch", "pyarrow", "matplotlib", "jinja2"}}
 assert not extras & set(sys.modules)
 sys.modules.update(dict.fromkeys(extras))
 from rlhf_kernels.cli import main
@@ -221,13 +190,85 @@ def test_an_object_is_not_graded_as_if_it_were_text(refusal, name):
     assert f"line 2: {name} must be text" in message
 
 
-def test_responses_without_a_prompt_id_are_grouped_by_their_prompt(run):
-    labels = [(None, "a"), (None, "b"), (None, "a"), ("a", "b")]
-    rows = [{"prompt_id": label, "prompt": prompt, "reward": 1} for label, prompt in labels]
-    assert [row["group"] for row in records(run("advantages", write(rows)))] == [0, 1, 0, 2]
+def in_a_shell(line):
+    command = f"{shlex.quote(sys.executable)} -m rlhf_kernels.cli"
+    line = line.format(rk=command, math=shlex.quote(str(MATH)))
+    return subprocess.run(["bash", "-c", line], capture_output=True, text=True)
 
 
-def test_a_repeated_verl_uid_is_not_taken_for_a_session(run):
-    rows = [{"input": "", "output": "", "score": score, "uid": "p_0_0"} for score in (0, 1)]
-    advantages = [row["advantage"] for row in records(run("advantages", write(rows)))]
-    assert advantages == pytest.approx([-0.7071, 0.7071], abs=1e-4)
+def test_the_shells_own_file_is_added_to():
+    Path("log").write_text("old\n")
+    in_a_shell(
+        "{rk} advantages {math} -o /dev/stdout >>log; {rk} advantages {math} -o /dev/fd/3 3>>log"
+    )
+    assert Path("log").read_text().splitlines()[::96] == ["old", ANY, ANY]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("{rk} advantages {math} >&-", "standard output is closed"),
+        ("{rk} eval {math} >/dev/full", "No space left"),
+    ],
+)
+def test_an_unusable_standard_output_gets_one_line(line, cause):
+    done = in_a_shell(line)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert cause in done.stderr
+
+
+def test_running_out_of_memory_gets_one_line():
+    Path("in.jsonl").write_text('{"prompt": "a", "reward": 1, "x": [' + "0.5," * 8_000_000 + "1]}")
+    script = """
+import resource, sys
+from rlhf_kernels.cli import main
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**27, used + 2**27))
+sys.exit(main(["advantages", "in.jsonl", "-o", "out"]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, "rlhf-kernels: out of memory: in.jsonl\n")
+    assert os.listdir() == ["in.jsonl"]
+
+
+def test_sigterm_leaves_no_draft(monkeypatch, capsys):
+    before = signal.getsignal(signal.SIGTERM)
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(signal.SIGTERM))
+    assert main(["advantages", str(MATH), "-o", "out"]) == 143
+    assert (capsys.readouterr().err, os.listdir()) == ("rlhf-kernels: terminated\n", [])
+    assert signal.getsignal(signal.SIGTERM) == before
+
+
+@pytest.mark.parametrize("path", ["new/", "."])
+def test_a_folder_is_no_output(refusal, path):
+    assert "is a folder" in refusal("advantages", MATH, "-o", path)
+    assert os.listdir() == []
+
+
+def test_a_broken_library_gives_its_own_error(refusal, monkeypatch):
+    Path("pyarrow.py").write_text("import libarrow_of_another_version")
+    Path("in").write_bytes(b"PAR1")
+    monkeypatch.syspath_prepend(".")
+    monkeypatch.delitem(sys.modules, "pyarrow")
+    message = refusal("advantages", "in")
+    assert "pyarrow, which fails to import: No module named 'libarrow_of" in message
+
+
+@pytest.mark.parametrize(
+    ("arguments", "account"),
+    [
+        (["advantages", MATH], "96 responses in 24 groups of 4 by prompt_id; columns: prompt_id, "),
+        (["eval", MATH], "96 responses in 24 groups of 4 by prompt_id; columns: prompt_id, "),
+        (["report", MATH], "96 responses in 24 groups of 4 by prompt_id; columns: prompt_id, "),
+        (["shape", SENTIMENT, *KL_FLAGS], "256 responses in no groups; columns: reward, log_"),
+    ],
+)
+def test_each_command_says_what_it_read(capsys, arguments, account):
+    assert main(list(map(str, arguments))) == 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith(f"rlhf-kernels: read {account}")
+
+
+@pytest.mark.parametrize("flag", ["--by", "--metric"])
+def test_a_misspelt_key_is_refused(refusal, flag):
+    assert "no row has the key 'sorce'" in refusal("report", MATH, flag, "sorce")

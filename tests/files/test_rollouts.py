@@ -1,9 +1,11 @@
 """The reader: every form of a file gives the same columns, and a broken one says where."""
 
+import csv
 import gzip
 import io
 import json
 import math
+import pickle
 import re
 import sys
 from pathlib import Path
@@ -14,9 +16,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import rlhf_kernels as rk
-from rlhf_kernels._rollouts import json_rows, json_text, parquet
+from rlhf_kernels._rollouts import chunk, json_file, stream
+from rlhf_kernels._rollouts import rows as gathering
+from rlhf_kernels._rollouts.layouts import Resolver
 
-SENTIMENT = Path(__file__).parents[1] / "examples" / "sentiment.jsonl"
+SENTIMENT = Path(__file__).parents[2] / "examples" / "sentiment.jsonl"
 COLUMNS = {
     "step": [1, 1, 2],
     "prompt_id": ["7", "7", "8"],
@@ -51,16 +55,22 @@ def as_lists(columns):
     return {k: cells if isinstance(cells, list) else cells.tolist() for k, cells in columns.items()}
 
 
-CLEAN = lines(ROWS)
+def to_csv(rows, **dialect):
+    writer = csv.DictWriter(file := io.StringIO(), list(rows[0]), **dialect)
+    writer.writeheader()
+    writer.writerows(rows)
+    return file.getvalue()
 
 
-@pytest.fixture(params=["fast", "standard parser, tiny chunks"])
+CLEAN, CSV = lines(ROWS), to_csv(ROWS)
+COMMAS = [{**row, "reward": str(row["reward"]).replace(".", ",")} for row in ROWS]
+
+
+@pytest.fixture(params=["fast", "tiny chunks"])
 def read(request, tmp_path, monkeypatch):
     if request.param != "fast":
-        monkeypatch.setitem(sys.modules, "msgspec", None)
-        monkeypatch.setattr(json_text, "_BLOCK", 1)
-        monkeypatch.setattr(json_rows, "CHUNK_CHARACTERS", 1)
-        monkeypatch.setattr(parquet, "CHUNK_BYTES", 1)
+        monkeypatch.setattr(json_file, "BLOCK", 1)
+        monkeypatch.setattr(gathering, "CHUNK_BYTES", 1)
     monkeypatch.chdir(tmp_path)
 
     def read(content, **options):
@@ -81,6 +91,28 @@ FORMS = {
         name: CLEAN.encode(name)
         for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
     },
+    "a record over two lines": '{"meta": {"a": 1}\n, ' + CLEAN[1:],
+    "objects on one line": CLEAN.replace("\n", ""),
+    "a key twice in an unread object": CLEAN.replace('{"step"', '{"m": {"a": 1, "a": 2}, "step"'),
+    "table of lists": json.dumps(COLUMNS),
+    "table by index": json.dumps({k: dict(enumerate(cells)) for k, cells in COLUMNS.items()}),
+    "split table": json.dumps({"columns": [*COLUMNS], "data": [[*row.values()] for row in ROWS]}),
+    "csv": CSV,
+    "tsv in utf-16": to_csv(ROWS, delimiter="\t").encode("utf-16"),
+    "gzipped csv with a mark": gzip.compress(CSV.encode("utf-8-sig")),
+    "csv with bars and quotes": to_csv(ROWS, delimiter="|", quoting=csv.QUOTE_ALL),
+    "csv with decimal commas": "sep=;\n" + to_csv(COMMAS, delimiter=";"),
+    "csv with a title and empty rows": 'Reward, "run 3\n\n' + CSV.replace("\r\n", "\r,,,,,\r\r"),
+    "csv with an index and capitals": to_csv(
+        [
+            {"": at} | {k.upper().replace("_", " "): v for k, v in r.items()}
+            for at, r in enumerate(ROWS)
+        ]
+    ),
+    "csv of arrays": to_csv(
+        [{**r, "log_probs_policy": np.array(r["log_probs_policy"])} for r in ROWS]
+    ),
+    "joined csv files": "".join(to_csv([row]) for row in ROWS),
     "gzip": gzip.compress(CLEAN.encode()),
     "gzipped utf-16": gzip.compress(CLEAN.encode("utf-16")),
     "array": json.dumps(ROWS),
@@ -111,11 +143,12 @@ def test_every_form_gives_the_same_columns(read, form):
     assert read(FORMS[form]) == COLUMNS
 
 
-@pytest.mark.parametrize("form", ["clean", "gzip", "utf-16", "array", "parquet"])
+@pytest.mark.parametrize("form", ["clean", "gzip", "utf-16", "array", "csv", "parquet"])
 def test_standard_input(monkeypatch, form):
     content = FORMS[form].encode() if isinstance(FORMS[form], str) else FORMS[form]
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
     assert as_lists(rk.read_rollouts("-")) == COLUMNS
+    assert not sys.stdin.closed
 
 
 BROKEN = [
@@ -128,8 +161,27 @@ BROKEN = [
     (json.dumps(ROWS) + "\n[]", "line 2: unexpected '['"),
     ('[\n{"reward": 1},\n{\n"reward": x}]', "line 4, element 2: invalid JSON"),
     ("[1, 2]", "line 1: expected a JSON object"),
-    (CLEAN + "3\n", "line 4: expected a JSON object, got 3"),
-    ("reward,step\n1,2\n", "line 1: expected a JSON object, got 'reward,step'"),
+    (CLEAN + "3\n", "line 4: expected a JSON object, got '3'"),
+    ('[{"reward":1} {"reward":2},]', "line 1: expected ',' or ']'"),
+    ('[{"reward":1},]', "line 1: expected a JSON object, got ']'"),
+    ('{"reward": 1,\n{"reward": 2}\n', "in the record from line 1"),
+    ('{"response": "a\n{"reward": 2}\n', "line 1: the record is cut off"),
+    ("# run 3\n" + CLEAN, "line 1: expected JSON or a header with a rollout column, got '# run 3'"),
+    (CLEAN + '{"mean": 1}', "If line 4, with the keys 'mean', is a summary"),
+    ('{"prompt": "a", "error": "timeout"}\n' + CLEAN, "If line 1, with the keys 'prompt', 'error'"),
+    ('{"reward": {"a": 1, "b": 0}}', "or save a table of columns by records"),
+    ('{"prompt": "q", "completion": "A", "rewards": [1.0, 0.5]}', "if the row is one response"),
+    ("reward,step\n1,2\n1,2,3\n", "line 3: 3 cells, but the header has 2"),
+    ('response,reward\n"a\nb",1\nc\n', "line 4: 1 cells, but the header has 2"),
+    ('response,reward\n"a,1\n', "line 2: a quote is unclosed"),
+    ("reward,reward\n1,2\n", "line 1: the column 'reward' appears twice"),
+    ('reward\n"1,234"\n', "line 2: reward must be a number, got '1,234'"),
+    ("prompt,response,reward\na,b,1\nTotal,,1\n", "line 3: the row 'Total' is a summary"),
+    ("values\n[1. 2. ... 9.]\n", "line 2: values at token 2 must be a number, got '...'"),
+    (CSV.encode().replace("\u00e9".encode(), b"\xe9"), "line 3: byte 0xe9 is not UTF-8"),
+    ('{"values": [1], "loss_mask": [1, 0]}', "loss_mask has 2; --column mask= reads no mask"),
+    (pickle.dumps(ROWS), "is a pickle"),
+    (b"\xff\xff\xff\xff\x78\x00\x00\x00", "is an Arrow file"),
     (CLEAN.encode().replace("\u00e9".encode(), b"\xe9"), "line 2: byte 0xe9 is not UTF-8"),
     (CLEAN.encode("utf-16")[:-1], "the text is broken or cut off"),
     (gzip.compress(CLEAN.encode())[:-9], "the gzip stream is broken or cut off"),
@@ -155,10 +207,10 @@ BROKEN = [
     (lines([{**JOB, "beta": 1}, {**JOB, "beta": 2}]), "line 2: beta is 2.0, but was 1.0"),
     ('{"rewards": [1, 0], "response": "a"}', "line 1: 'response' must have one entry a response"),
     ('{"reward": ' + "[" * 200_000 + "}", "line 1: the JSON is nested too deeply"),
-    ("[" + '{"a":' * 200_000, "line 1: the JSON is nested too deeply"),
+    ("[" + '{"a":' * 200_000, "line 1, element 1: the JSON is nested too deeply"),
     ('{"reward": ' + "9" * 5000 + "}", "line 1: an integer has too many digits"),
     (to_parquet(COLUMNS)[:-9], "the Parquet file is broken or cut off"),
-    (to_parquet({"values": [[1.0], None]}), "row 2: values must be a list of numbers, got None"),
+    (to_parquet({"values": [[1.0], None]}), "row 2: no values, though the first"),
     (to_parquet({"reward": [1, 2], "step": [None, 3]}), "row 2: has step, though the first"),
     (second_row(step=None), "line 2: no step, though the first response has it"),
     (to_parquet({"values": [[1.0], [2.0, None]]}), "row 2: values[1] must be finite"),
@@ -171,15 +223,18 @@ def test_a_broken_file_gets_one_line_with_the_place(read, content, cause):
         read(content)
 
 
-@pytest.mark.parametrize("start", ['{"response": "', '[{"response": "', CLEAN + '{"response": "'])
+@pytest.mark.parametrize(
+    "start", ['{"response": "', '[{"response": "', CLEAN + '{"response": "', "response\n"]
+)
 def test_a_long_record_is_refused(read, monkeypatch, start):
-    monkeypatch.setattr(json_text, "MAX_RECORD", 2**20)
-    with pytest.raises(ValueError, match=r"line \d: over the limit of 1 MB"):
+    monkeypatch.setattr(chunk, "MAX_RECORD", 2**20)
+    monkeypatch.setattr(json_file, "BLOCK", 2**12)
+    with pytest.raises(ValueError, match=r"line \d.*: over the limit of 1 MB"):
         read(start + "x" * 2**21 + '"}')
 
 
 def test_the_limit_is_on_a_record_not_on_an_array(read, monkeypatch):
-    monkeypatch.setattr(json_text, "MAX_RECORD", 300)
+    monkeypatch.setattr(chunk, "MAX_RECORD", 300)
     assert read(json.dumps(ROWS * 5))["reward"] == COLUMNS["reward"] * 5
 
 
@@ -232,13 +287,68 @@ def test_a_chat_response_is_the_assistants_text(read):
     }
 
 
-def test_parquet_lists_are_views_of_what_pyarrow_decoded(tmp_path, monkeypatch):
-    column = pa.array([[1.0, 2.0], [], [3.0]], pa.list_(pa.float32()))
+def test_parquet_lists_keep_their_type(tmp_path):
+    column = pa.array([[1.0, 2.0], [], [3.0]] * 30, pa.list_(pa.float32()))
     (tmp_path / "run").write_bytes(to_parquet({"values": column}))
-    monkeypatch.setattr(parquet, "_batches", lambda *_: iter([pa.record_batch({"values": column})]))
     rows = rk.read_rollouts(tmp_path / "run")["values"]
-    assert rows.tolist() == column.to_pylist()
-    assert np.shares_memory(rows.values, column.values.to_numpy())
+    assert (rows.tolist(), rows.values.dtype) == (column.to_pylist(), np.float32)
+
+
+def test_parquet_is_decoded_in_small_pieces_whatever_its_first_rows_are(tmp_path):
+    offsets = np.cumsum([0] + [1] * 16 + [8000] * 1000)
+    column = pa.ListArray.from_arrays(offsets, np.zeros(offsets[-1]))
+    (tmp_path / "run").write_bytes(to_parquet({"values": column}))
+    before, held = pa.total_allocated_bytes(), []
+    for part in stream.read_chunks(str(tmp_path / "run"), Resolver({}, ["values"])):
+        held.append(pa.total_allocated_bytes() - before + part.columns["values"].values.nbytes)
+    assert 0 < max(held) < column.nbytes / 6
+
+
+def test_a_long_parquet_row_is_refused(read, monkeypatch):
+    monkeypatch.setattr(chunk, "MAX_RECORD", 2**20)
+    with pytest.raises(ValueError, match="row group 1: over the limit of 1 MB"):
+        read(to_parquet({"values": [np.zeros(2**18)]}))
+
+
+def test_half_a_surrogate_pair_is_replaced(read):
+    content = r'{"response": "\ud800 \\ud800 \ud83d\ude00 \uDC00"}'
+    assert read(content) == {"response": ["\ufffd \\ud800 \U0001f600 \ufffd"]}
+
+
+@pytest.mark.parametrize("key", ["mask", "response_mask", "loss_mask", "action_mask"])
+def test_a_trainers_mask_is_used(read, key):
+    rows = [{"values": [1, 2], key: None}, {"values": [3, 4], key: [False, True]}]
+    for content in (lines(rows), to_csv(rows), to_parquet(pa.Table.from_pylist(rows))):
+        assert read(content) == {"values": [[1, 2], [4]]}
+        assert read(content, columns={"mask": ""}) == {"values": [[1, 2], [3, 4]]}
+
+
+def test_a_token_counts_if_every_mask_keeps_it(read):
+    row = {"values": [1, 2, 3], "response_mask": [1, 1, 0], "loss_mask": [0, 1, 1]}
+    assert read(lines([row])) == {"values": [[2]]}
+    assert read(lines([{"reward": 1, "loss_mask": "unused"}])) == {"reward": [1]}
+
+
+def test_dotted_paths(read):
+    rows = [{"info": {"scores": [1, 2], "id": "a"}, "out": [{"text": "x"}, {"text": "y"}]}]
+    paths = {"reward": "info.scores.0+info.scores.1", "response": "out.-1.text"}
+    for content in (lines(rows), to_csv(rows), to_parquet(pa.Table.from_pylist(rows))):
+        assert read(content, columns=paths) == {"response": ["y"], "reward": [3]}
+        many = {"reward": "info.scores", "response": "out[].text", "prompt_id": "info.id"}
+        expected = {"prompt_id": ["a", "a"], "response": ["x", "y"], "reward": [1, 2]}
+        assert read(content, columns=many) == expected
+        with pytest.raises(ValueError, match="no key 'rm', for reward, among the keys 'scores'"):
+            read(content, columns={"reward": "info.rm"})
+    flat = to_parquet({"info.rm": [4], "info": [5]})
+    assert read(flat, columns={"reward": "info.rm"}) == {"reward": [4]}
+
+
+@pytest.mark.parametrize("text", ["007", "1.50", "[0, 1]", '{"a": 1}', "None", " a\r\n\nb ", "[]"])
+def test_text_in_a_csv_stays_as_written(read, text):
+    assert read(to_csv([{"response": text, "reward": "TRUE"}])) == {
+        "response": [text],
+        "reward": [1],
+    }
 
 
 def test_the_real_rollouts(read):

@@ -1,49 +1,15 @@
 """The report: its figures, its warnings, and a page that holds only what we wrote."""
 
 import gzip
-import json
-import re
-from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
 
-from rlhf_kernels._rollouts import json_rows
+from rlhf_kernels._rollouts import rows as gathering
 from rlhf_kernels.cli import main
+from tests.files.commands import write
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
-
-
-class Page(HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(source)
-        self.text = " ".join(self.text.split())
-        self.charts = [tag["alt"].removeprefix("Chart: ") for tag in self.tags if "alt" in tag]
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append({"tag": tag, **dict(attributes)})
-
-    def handle_data(self, data):
-        self.text += data
-
-
-@pytest.fixture
-def report(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def report(*arguments):
-        assert main(["report", *map(str, arguments), "-o", "out.html"]) == 0
-        summary = re.sub(" +", " ", capsys.readouterr().out)
-        return summary, Page(Path("out.html").read_text(encoding="utf-8"))
-
-    return report
-
-
-def write(rows, name="in.jsonl"):
-    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return name
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def rollout(step, reward, kl):
@@ -55,11 +21,11 @@ def test_the_sentiment_rollouts(report):
     summary, page = report(EXAMPLES / "sentiment.jsonl", "--beta", 0.1, "--kl-target", 0.2)
     for line in ("256 responses", "Mean KL 0.5342", "Next beta 0.15", "2.7 times the target"):
         assert line in summary
-    assert len(page.charts) == 6
+    assert len(page.charts) == 8
     assert "of 3,231 tokens moved outside 0.8 to 1.2" in page.text
     assert "Format failures: needs a response column with <think>" in page.text
     links = [tag[key] for tag in page.tags for key in ("src", "href") if key in tag]
-    assert [link[:19] for link in links] == ["data:image/svg+xml;"] * 6
+    assert [link[:19] for link in links] == ["data:image/svg+xml;"] * 8
 
 
 def test_the_math_rollouts_are_graded(report):
@@ -71,7 +37,7 @@ def test_the_math_rollouts_are_graded(report):
 
 
 def test_a_folder_of_steps(report, monkeypatch):
-    monkeypatch.setattr(json_rows, "CHUNK_CHARACTERS", 1)
+    monkeypatch.setattr(gathering, "CHUNK_BYTES", 1)
     write([rollout(9, 1, 0.0), rollout(9, 0, 0.25)], "9.jsonl")
     write([rollout(10, 2, 1.0), rollout(10, 2, 3.0), rollout(10, None, 2.0)], "10.jsonl")
     write([{"step": 9, "reward": 100}], "metrics.jsonl")
@@ -80,10 +46,10 @@ def test_a_folder_of_steps(report, monkeypatch):
         assert line in summary
     assert "Warning: The KL penalty is 85% of the reward" in summary
     assert "Warning: 1 of 5 responses have no reward" in summary
-    assert page.charts[:2] == ["Reward by step", "KL by step"]
+    assert {"Reward by step", "KL by step"} < set(page.charts)
     assert "1 of 2 groups have equal rewards" in page.text
-    assert "Highest KL Reward 2 KL 3 10.jsonl: line 2" in page.text
-    assert "Lowest reward Reward 0 KL 0.25 9.jsonl: line 2" in page.text
+    assert "Highest KL Step 10 Reward 2 KL 3 Tokens 1 Entropy 1 10.jsonl: line 2" in page.text
+    assert "Lowest reward Step 9 Reward 0 KL 0.25 Tokens 1 Entropy 1 9.jsonl: line 2" in page.text
 
 
 def test_ratios_outside_the_band(report):
@@ -141,6 +107,30 @@ def test_users_text_stays_text(report):
     assert "xthe end" in page.text
 
 
+def test_data_sets_and_metrics(report):
+    name = "<b>$x^$ \u6570"
+    rows = [
+        {"step": step, "reward": step, "info": {"set": one, "<i>calls": calls}}
+        for step in (1, 2)
+        for one, calls in ((name, 3), (name, None), ("b", 6))
+    ]
+    summary, page = report(write(rows), "--by", "info.set", "--metric", "info.<i>calls")
+    assert "Mean info.<i>calls 4.5\n" in summary
+    assert page.charts == ["Reward by step", "info.<i>calls by step"]
+    assert f"{name}41.53 b21.56" in page.text
+
+
+def test_length_and_entropy_are_of_the_unmasked_tokens(report):
+    summary, _ = report(write([{"log_probs_policy": [-1, -9, -2], "loss_mask": [1, 0, 1]}]))
+    assert "Mean length in tokens 2\n Mean entropy 1.5\n" in summary
+
+
+def test_logged_figures_stand_in_for_tokens_and_grades(report):
+    row = {"response": "Answer: 6", "ground_truth": "6", "reward": 1, "acc": True}
+    summary, _ = report(write([{**row, "response_length": 7, "entropy": 0.25}]))
+    assert "Correct 100%\n Mean length in tokens 7\n Mean entropy 0.25\n" in summary
+
+
 def test_files_with_different_columns(report):
     write([rollout(1, 1, 0.5), rollout(2, 1, 0.5)])
     summary, _ = report("in.jsonl", write([{"reward": 4}], "other.jsonl"), "--beta", 0.1)
@@ -162,8 +152,7 @@ def test_grading_that_finds_no_answers_says_so(report):
     assert "Correct 100%" in report("in.jsonl", "--extract", "line")[0]
 
 
-def test_a_folder_leaves_out_our_own_output_and_says_so(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def test_a_folder_leaves_out_our_own_output_and_says_so(capsys):
     assert main(["advantages", write([rollout(1, 1, 0), rollout(1, 0, 0)]), "-o", "a.jsonl"]) == 0
     Path("b.jsonl.gz").write_bytes(gzip.compress(Path("a.jsonl").read_bytes()))
     write([{"index": 0, "group": 0, "reward": 1}] * 2)

@@ -10,8 +10,12 @@ import rlhf_kernels as rk
 from rlhf_kernels._grading.conversations import last_turn
 from rlhf_kernels._grading.judging import Extract, Format, Match
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
-from rlhf_kernels._rollouts.texts import Rebuilt, Structured, reference
+from rlhf_kernels._rollouts.json_file import try_loads
+from rlhf_kernels._rollouts.texts import Rebuilt, Structured, text
 from rlhf_kernels.grading import Grades
+
+# Above this share of responses without an answer, a run may write its answers in another way.
+MAX_UNANSWERED = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,19 @@ class Grader:
     def grade(self, chunk: Chunk, responses: list[str]) -> Grades:
         """A missing ground truth is a bad reference. So is an object, unless this is the reward."""
         answers: list[object] = []
-        for row, cell in enumerate(chunk.columns.get("ground_truth", [None] * chunk.size)):
-            answers.append(cell and reference(cell))
+        for row, cell in enumerate(chunk.get("ground_truth")):
+            answers.append(cell and _reference(cell))
             if cell and answers[-1] is None and grade_is_reward(chunk):
                 _refuse(chunk, row, "ground_truth", "text, a number or a list of those")
         return self._grade(responses, answers)
+
+    def what_is_lacking(self) -> str:
+        if self.extract == "line":
+            return r"no <answer> block, \boxed{} or answer line to grade"
+        return (
+            r"no <answer> block or \boxed{} to grade; "
+            "--extract line also reads a line like '#### 18'"
+        )
 
     def _grade(self, responses: list[str], answers: list[object]) -> Grades:
         return rk.grade(
@@ -62,6 +74,15 @@ def is_gradable(chunk: Chunk) -> bool:
 
 def grade_is_reward(chunk: Chunk) -> bool:
     return "reward" not in chunk.columns and is_gradable(chunk)
+
+
+def _reference(cell: str) -> str | list[str | None] | None:
+    """A ground truth as `grade` takes it: text, or a list of alternatives. None for an object."""
+    if not isinstance(cell, Structured):
+        return cell
+    options = try_loads(cell.encode())
+    is_flat = isinstance(options, list) and not any(isinstance(x, (list, dict)) for x in options)
+    return list(map(text, options)) if is_flat else None
 
 
 def _refuse(chunk: Chunk, row: int, name: str, expected: str) -> NoReturn:

@@ -1,0 +1,110 @@
+"""CSV and TSV as the records of their JSON twin: each cell is typed by what its column is for."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import csv
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, TextIO
+
+from rlhf_kernels._rollouts import chunk, texts
+from rlhf_kernels._rollouts.chunk import Record, RolloutError, check_size, to_utf8
+from rlhf_kernels._rollouts.json_file import try_loads
+from rlhf_kernels._rollouts.layouts import COLUMNS, Resolver, plain
+
+_MAX_TITLE_LINES = 50
+_WORDS = {"true": True, "false": False} | dict.fromkeys(["", "na", "n/a", "#n/a", "null", "none"])
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf)")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_SUMMARIES = ("total", "sum", "mean", "average")
+_LABELS = ("prompt_id", "ground_truth", "data_source", "by")
+
+
+def csv_records(text: TextIO, name: str, resolver: Resolver) -> Iterator[Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), chunk.MAX_RECORD))
+    lines = _lines(text, name)
+    top = list(itertools.islice(lines, _MAX_TITLE_LINES))
+    start, delimiter = _find_header(top, resolver, name)
+    rows = csv.reader(
+        itertools.chain(top[start:], lines),
+        delimiter=delimiter,
+        skipinitialspace=top[start].count(delimiter) == top[start].count(f"{delimiter} "),
+        strict=True,
+    )
+    place = f"{name}: line {start + 1}"
+    try:
+        header = [key.strip() for key in next(rows)]
+        readers = _readers(header, resolver, delimiter)
+        for cells in itertools.chain([header], rows):
+            if any(bare := [cell.strip() for cell in cells]) and bare != header:
+                if len(cells) < len(header) or any(bare[len(header) :]):
+                    raise ValueError(f"{len(cells)} cells, but the header has {len(header)}")
+                if bare[0].casefold() in _SUMMARIES and not all(bare):
+                    raise ValueError(f"the row {bare[0]!r} is a summary; remove it")
+                typed = zip(header, readers, cells, strict=False)
+                yield place, sum(map(len, cells)), {key: read(cell) for key, read, cell in typed}
+            place = f"{name}: line {start + rows.line_num + 1}"
+    except RolloutError:
+        raise
+    except (csv.Error, ValueError) as error:
+        cause = "a quote is unclosed or stray: " * isinstance(error, csv.Error)
+        raise RolloutError(f"{place}: {cause}{error}") from None
+
+
+def _lines(text: TextIO, name: str) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: text.readline(chunk.MAX_RECORD + 1), ""), 1):
+        check_size(len(line), f"{name}: line {number}")
+        to_utf8(line, name, number)
+        yield line.removeprefix("\ufeff")
+
+
+def _find_header(top: list[str], resolver: Resolver, name: str) -> tuple[int, str]:
+    """The first line and separator that give the most of our columns, and then the most cells."""
+
+    def merit(choice: tuple[int, str]) -> tuple[int, int, int]:
+        keys = {plain(key).strip('"') for key in top[choice[0]][: 2**16].split(choice[1])}
+        found = Resolver(resolver.renames, COLUMNS).plan(dict.fromkeys(keys), True)
+        return len(found), len(keys), -choice[0]
+
+    if merit(best := max(itertools.product(range(len(top)), ",\t;|"), key=merit))[0]:
+        return best
+    raise RolloutError(
+        f"{name}: line 1: expected JSON or a header with a rollout column, got "
+        f"{top[0].strip()[:200]!r}; a column is named with --column reward=KEY"
+    )
+
+
+def _readers(header: list[str], resolver: Resolver, delimiter: str) -> list[Callable[[str], Any]]:
+    def number(cell: str) -> Any:
+        word = cell.strip().casefold().replace("\N{MINUS SIGN}", "-")
+        # Where cells are not parted by semicolons, 1,234 may be a thousand.
+        if _NUMBER.fullmatch(word) and (delimiter == ";" or not _THOUSANDS.fullmatch(word)):
+            return float(word.replace(",", "."))
+        return _WORDS[word] if word in _WORDS else _structure(cell.strip())
+
+    roles = resolver.roles(header)
+    readers = dict.fromkeys(_LABELS, lambda cell: _text(cell.strip()) or None)
+    readers |= {"prompt": lambda cell: _text(cell) or None, "response": _text, "?": lambda _: None}
+    return [readers.get(roles.get(key, "?"), number) for key in header]
+
+
+def _text(cell: str) -> Any:
+    """Messages, and Python's lists of strings, are unpacked. The interval [0, 1] stays text."""
+    value = _structure(cell) if cell.startswith(("[{", "{", "['", '["', "[[{")) else cell
+    is_list = isinstance(value, list) and repr(value) == cell
+    return value if is_list or texts.conversation(value) else cell
+
+
+def _structure(cell: str) -> Any:
+    """pandas writes a list or a dict as Python does, and an array without commas."""
+    if cell.startswith(("[", "{")):
+        if (parsed := try_loads(cell.encode())) is not None:
+            return parsed
+        if not set(cell[1:-1]) & set("[{,'\""):
+            return cell[1:-1].split()
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return ast.literal_eval(cell)
+    return cell

@@ -1,0 +1,103 @@
+"""Which of a file's keys holds each of our columns, and the table of known dumps."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+PER_TOKEN = ("log_probs_policy", "log_probs_reference", "log_probs_updated", "values")
+COLUMNS = ("step", "prompt_id", "prompt", "response", "ground_truth", "reward", *PER_TOKEN, "mask")
+# The keys that lead to each column. The terms of one that is joined from several are "name+term".
+Plan = dict[str, tuple[str, ...]]
+
+_VERIFIERS = "prompt_id=example_id|id response=completion ground_truth=answer data_source=task"
+# By the keys that a dump is known by; the first that fits is taken. `a|b` is the first of these
+# that the row has, `a+b` joins them, and `*` is all other numbers.
+LAYOUTS = {
+    "input output score": """
+        prompt_id=uid prompt=input response=output ground_truth=gts reward=score""",  # verl
+    "responses_create_params response": """
+        prompt_id=_ng_task_index prompt=responses_create_params.input response=response.output
+        ground_truth=expected_answer length=response.usage.output_tokens""",  # NeMo Gym
+    "code pred": "prompt_id=idx response=code ground_truth=gt",  # Qwen2.5-Math, ToRA
+    "tokens masks scores": "response=messages",  # Atropos
+    "example_id completion": _VERIFIERS,
+    "prompt completion advantage": "response=completion ground_truth=solution reward=*",  # TRL
+    "completion": _VERIFIERS,
+}
+_IN_ANY_ROW = """mask=loss_mask+action_mask+response_mask data_source=dataset correct=acc
+    length=response_length|completion_length"""
+_IN_A_ROW_OF_LISTS = """prompt=question|problem response=responses|completions ground_truth=answer
+    reward=score|rewards|scores"""
+# The first two are pandas' index.
+_NOT_REWARDS = {"", "unnamed:0", "advantage", "solution", "answer", "goldparsed", "answerparsed"}
+
+
+@functools.lru_cache(4096)
+def plain(key: str) -> str:
+    """A key without case or separators, so that logProbsPolicy is log_probs_policy."""
+    return re.sub(r"[\s_.-]", "", key).casefold()
+
+
+def name_of(term: str) -> str:
+    return term.partition("+")[0]
+
+
+def check_renames(renames: Mapping[str, str], names: Collection[str]) -> None:
+    if not isinstance(renames, Mapping):
+        raise TypeError(f"columns must be a mapping, got {type(renames).__name__}")
+    for name, key in renames.items():
+        if name not in names:
+            raise ValueError(f"a column must be one of {', '.join(names)}, got {name!r}")
+        if not isinstance(key, str):
+            raise TypeError(f"columns[{name!r}] must be a string, got {type(key).__name__}")
+
+
+class Resolver(NamedTuple):
+    """Finds the `wanted` columns in a row. `renames` has the keys that the user named."""
+
+    renames: Mapping[str, str]
+    wanted: Collection[str]
+
+    def plan(self, row: Mapping[str, Any], of_lists: bool) -> Plan:
+        present = set(map(plain, row))
+        fitting = [one for keys, one in LAYOUTS.items() if present >= {*map(plain, keys.split())}]
+        entries = " ".join([*fitting[:1], _IN_ANY_ROW, _IN_A_ROW_OF_LISTS * of_lists]).split()
+        guesses = [entry.split("=") for entry in entries]
+        plan: Plan = {}
+        for name in self.wanted:
+            keys = [name, *(key for n, keys in guesses if n == name for key in keys.split("|"))]
+            # Our own name wins, unless the layout says that the column lies inside it.
+            keys.sort(key=lambda key: not key.startswith(f"{name}."))
+            keys = [self.renames[name]] if name in self.renames else keys
+            plan |= next(filter(None, (self._find(name, key, row) for key in keys if key)), {})
+        return plan
+
+    def roles(self, header: list[str]) -> dict[str, str]:
+        """What each column of a table may be read as; empty if something inside it is."""
+        row = dict.fromkeys(header)
+        paths = [*self.plan(row, True).items(), *self.plan(row, False).items()]
+        for key in (key for _, (key, *_) in paths if header.count(key) > 1):
+            raise ValueError(f"the column {key!r} appears twice")
+        return {key: "" if inside else name_of(term) for term, (key, *inside) in paths}
+
+    def _find(self, name: str, key: str, row: Mapping[str, Any]) -> Plan:
+        if key == "*":
+            others = {*_NOT_REWARDS, *map(plain, COLUMNS)}
+            numbers = [k for k, cell in row.items() if isinstance(cell, int | float | None)]
+            return {f"{name}+{plain(k)}": (k,) for k in numbers if plain(k) not in others}
+        if "+" in key and key not in row and name in ("reward", "prompt_id", "mask"):
+            paths = [p for part in key.split("+") for p in self._find(name, part, row).values()]
+            is_whole = len(paths) > key.count("+") or name not in self.renames
+            return {f"{name}+{plain(''.join(path))}": path for path in paths if is_whole}
+        for start, *inside in ([key], key.replace("[]", "").split(".")):
+            is_exact = name in self.renames and start in row
+            matches = [start] if is_exact else [k for k in row if plain(k) == plain(start)]
+            if len(matches) > 1:
+                both = f"both {matches[0]!r} and {matches[1]!r}"
+                raise ValueError(f"{both} could be {name}; pick one with --column {name}=KEY")
+            if matches:
+                return {name: (matches[0], *inside)}
+        return {}

@@ -1,0 +1,71 @@
+"""Writing a result without losing anything."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TextIO
+
+
+class Output:
+    """A path, or standard output. It is checked at once, before any work is done in vain."""
+
+    def __init__(self, path: str | None, inputs: Sequence[str]) -> None:
+        self._path = path = "-" if path is None else path
+        if os.path.basename(path) in ("", ".", "..") or os.path.isdir(path):
+            raise ValueError(f"{path}: is a folder; name a file to write")
+        if os.path.isfile(path) and any(_is_same_file(path, one, sys.stdin) for one in inputs):
+            raise ValueError(f"{path}: is also an input; choose another output")
+        self.is_standard = path == "-" or _is_same_file(path, "-", sys.stdout)
+        # A pipe, a device or a file that the shell has opened must not be replaced.
+        self._is_open = os.path.exists(path) and (
+            not os.path.isfile(path)
+            or os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+        )
+        if not (self.is_standard or self._is_open):
+            with self._draft():
+                pass
+
+    def write(self, pieces: Iterable[str]) -> None:
+        """The old file stays until the new one is complete."""
+        if self.is_standard:
+            sys.stdout.writelines(pieces)
+        elif self._is_open:
+            with open(self._path, "a", encoding="utf-8") as stream:
+                stream.writelines(pieces)
+        else:
+            with self._draft() as file:
+                target = os.path.realpath(self._path)
+                if os.path.exists(target):
+                    shutil.copymode(target, file.name)
+                file.writelines(pieces)
+                file.flush()
+                os.fsync(file.fileno())
+                os.replace(file.name, target)
+
+    @contextlib.contextmanager
+    def _draft(self) -> Iterator[TextIO]:
+        folder = os.path.dirname(os.path.realpath(self._path))
+        draft = os.path.join(folder, f".rlhf-kernels-{secrets.token_hex(8)}.tmp")
+        try:
+            with open(draft, "x", encoding="utf-8", errors="replace") as file:
+                yield file
+        except OSError as error:
+            if error.filename in (draft, None):
+                error.filename = self._path
+            raise
+        finally:
+            with contextlib.suppress(OSError):
+                os.remove(draft)
+
+
+def _is_same_file(path: str, other: str, standard: TextIO) -> bool:
+    try:
+        status = os.fstat(standard.fileno()) if other == "-" else os.stat(other)
+        return os.path.samestat(os.stat(path), status)
+    except OSError:  # the reader reports a missing input
+        return False
