@@ -53,6 +53,7 @@ def test_commands_and_adapters_reach_the_extension_through_the_public_api():
         "distributed",
         "_report",
         "_rollouts",
+        "_scoring",
     }
 
 

@@ -106,5 +106,5 @@ def test_one_note_stands_for_a_folder(run):
     for step in range(3):
         write(verl(input="aaaa", gts="0011"), f"{step}.jsonl")
     run("eval", ".")
-    assert "12 responses in 6 groups of 2 by input and those within each file" in run.said
+    assert "12 responses in 6 groups of 2 by input and reference within each file" in run.said
     assert run.said.count("has several") == run.said.count("(and in 2 more)") == 1

@@ -42,7 +42,7 @@ def alarms(columns: Columns, length_unit: str) -> Iterator[Alarm]:
     accuracy, reward, progress = series("accuracy"), series("reward"), _progress(columns)
     if drift := _drift(series("length"), 1, _RUNAWAY, progress):
         step, before, after = drift
-        change = f"from {before:,.0f} to {after:,.0f} {length_unit}"
+        change = f"to {after:,.0f} {length_unit} from {before:,.0f} at the start"
         yield Alarm(
             f"Response length has run away since step {step}, {change}", "length", step, "longest"
         )
@@ -50,7 +50,7 @@ def alarms(columns: Columns, length_unit: str) -> Iterator[Alarm]:
     is_solved = any(accuracy.mean(ending) >= _SOLVED for ending in accuracy.endings()[-1:])
     if not is_solved and (drift := _drift(series("entropy"), -1, _COLLAPSE, progress)):
         step, before, after = drift
-        change = f"from {before:.3g} to {after:.3g} nats a token"
+        change = f"to {after:.3g} nats a token from {before:.3g} at the start"
         yield Alarm(
             f"The entropy has collapsed since step {step}, {change}", "entropy", step, "surest"
         )

@@ -55,8 +55,7 @@ def by_step(axes: Any, step: Any, values: Any, sets: Any, label: str, target: fl
 
 def shares(axes: Any, step: Any, values: Any, sets: Any, label: str, reward: Any) -> None:
     _line_for_each_set(axes, step, 100 * values, sets)
-    axes.set_ylabel(label)
-    axes.set_ylim(bottom=0)
+    axes.set(ylabel=label, ylim=(-3, 103))
     if reward is not None:
         right = axes.twinx()
         _line_for_each_set(right, step, reward, sets, linestyle="--", linewidth=1.1)

@@ -111,20 +111,21 @@ class Groups:
             if is_a_guess and (is_even or len(set(prompts)) > 1):
                 return take(asked, "prompt and reference", cause)
             return take(stated, key, cause)
-        cause = f"one {key} has several prompts, references or data sets"
+        parts = zip(("prompt", "reference", "data set"), (prompts, *others), strict=True)
+        differing = [part for part, cells in parts if _varies(_codes(cells), within=stated).any()]
+        cause = f"one {key} has several {'s and '.join(differing)}s"
         if self._trusted:
             return take(stated, key, cause)
         cuts_across = any(labels) and crossed[mixed].mean() > 0.5
         if cuts_across and is_even:
             return take(asked, "prompt and reference", f"{key} cuts across the prompts")
         # Prompts that differ each time, under one reference, may be the turns of one rollout.
-        only_prompts = not _varies(_codes(zip(*others, strict=True)), within=stated).any()
-        if cuts_across or (only_prompts and np.mean(sizes(both)[mixed] == 1) > 0.5):
+        if cuts_across or (differing == ["prompt"] and np.mean(sizes(both)[mixed] == 1) > 0.5):
             raise RolloutError(
                 f"{name}: {cause}, and the groups are unclear; say what they are by with "
                 f"--column prompt_id={key}, prompt_id=prompt or, to join keys, prompt_id=A+B"
             )
-        return take(both, f"{key} and those", cause)
+        return take(both, " and ".join([key, *differing]), cause)
 
 
 def _codes(items: Iterable[Hashable]) -> Codes:
