@@ -42,7 +42,7 @@ bench: $(VENV)/.dev $(VENV)/.trainers
 
 # `make bench-files ANSWERS=folder` also grades the labelled answers there, beside math-verify.
 bench-files: $(VENV)/.dev
-	$(BIN)/python -m bench.files
+	$(BIN)/python -m bench.files $(ANSWERS)
 	$(BIN)/python -m bench.runs
 	$(BIN)/python -m bench.grading $(ANSWERS)
 

@@ -1,9 +1,12 @@
-"""Time `rlhf-kernels shape` on a large file against a `json.loads` loop.
+"""Time `rlhf-kernels shape` on large files against a `json.loads` loop, and `rlhf-kernels eval`.
 
-python -m bench.files [--megabytes 1000]
+    python -m bench.files [--megabytes 1000] [FOLDER]
+
+FOLDER holds JSON Lines files whose rows have `response` and `answer`, for `eval` to grade.
 """
 
 import argparse
+import itertools
 import json
 import os
 import subprocess
@@ -16,6 +19,9 @@ from typing import Any, NamedTuple
 
 BETA, KL_TARGET = 0.1, 0.2
 ROWS_A_GROUP = 1024
+RESPONSES = 100_000
+SHORT = Path(__file__).parents[1] / "examples" / "sentiment.jsonl"
+COMMAND = ("-m", "rlhf_kernels.cli")
 
 PLAIN_LOOP = """
 import json, sys
@@ -77,30 +83,51 @@ def measure(*arguments: str) -> Run:
         return Run(seconds, usage.ru_maxrss * unit / 1e6, json.load(output))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=float, default=1000, help="of the JSON Lines file")
-    megabytes = parser.parse_args().megabytes
-    shape = ["-m", "rlhf_kernels.cli", "shape", f"--beta={BETA}", f"--kl-target={KL_TARGET}"]
-    with tempfile.TemporaryDirectory() as folder:
-        lines, parquet = Path(folder, "rollouts.jsonl"), Path(folder, "rollouts.parquet")
-        # A child's peak memory starts from its parent's, so this process must stay small.
-        with ProcessPoolExecutor(1) as pool:
-            count = pool.submit(write_files, lines, parquet, megabytes).result()
-        sizes = [f"{path.name} {path.stat().st_size / 1e6:.0f} MB" for path in (lines, parquet)]
-        print(f"{count} responses: {', '.join(sizes)}")
-        loop = measure("-c", PLAIN_LOOP, str(lines), str(BETA))
-        runs = {
-            "json.loads loop": loop,
-            "shape, JSON Lines": measure(*shape, str(lines)),
-            "shape, Parquet": measure(*shape, str(parquet)),
-        }
+def compare_with_the_loop(lines: Path, *twins: Path) -> None:
+    shape = [*COMMAND, "shape", f"--beta={BETA}", f"--kl-target={KL_TARGET}"]
+    loop = measure("-c", PLAIN_LOOP, str(lines), str(BETA))
+    runs = {"json.loads loop": loop} | {f.name: measure(*shape, str(f)) for f in (lines, *twins)}
     print(f"{'':20}{'seconds':>9}{'speed-up':>10}{'peak MB':>9}")
     for name, run in runs.items():
         if any(run.result[key] != values for key, values in loop.result.items()):
             raise SystemExit(f"{name} disagrees with the loop")
         ratio = loop.seconds / run.seconds
         print(f"{name:20}{run.seconds:9.2f}{ratio:9.1f}x{run.peak_megabytes:9.0f}")
+
+
+def time_eval(answers: Path, path: Path) -> None:
+    """The folder's responses over and over. Neighbours with one reference form a group."""
+    lines = [line for file in sorted(answers.glob("*.jsonl")) for line in file.open("rb")]
+    rows = [row for row in map(json.loads, lines) if "response" in row]
+    repeated = itertools.islice(itertools.cycle(rows), RESPONSES)
+    with path.open("w") as file:
+        for label, (_, group) in enumerate(itertools.groupby(repeated, lambda row: row["answer"])):
+            file.writelines(json.dumps({"prompt_id": label, **row}) + "\n" for row in group)
+    flags = ["--column=ground_truth=answer", "--extract=line", "--json"]
+    run = measure(*COMMAND, "eval", str(path), *flags)
+    count = run.result["all"]["responses"]
+    print(f"eval: {count:,} responses in {run.seconds:.1f} s and {run.peak_megabytes:.0f} MB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("answers", nargs="?", type=Path, metavar="FOLDER")
+    parser.add_argument("--megabytes", type=float, default=1000, help="of the JSON Lines file")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        lines, parquet = Path(folder, "long.jsonl"), Path(folder, "long.parquet")
+        # A child's peak memory starts from its parent's, so this process must stay small.
+        with ProcessPoolExecutor(1) as pool:
+            count = pool.submit(write_files, lines, parquet, arguments.megabytes).result()
+        sizes = [f"{path.name} {path.stat().st_size / 1e6:.0f} MB" for path in (lines, parquet)]
+        print(f"{count} responses: {', '.join(sizes)}")
+        compare_with_the_loop(lines, parquet)
+        short, sample = Path(folder, "short.jsonl"), SHORT.read_bytes()
+        with short.open("wb") as file:
+            file.writelines([sample] * (RESPONSES // sample.count(b"\n")))
+        compare_with_the_loop(short)
+        if arguments.answers:
+            time_eval(arguments.answers, Path(folder, "answers.jsonl"))
 
 
 if __name__ == "__main__":

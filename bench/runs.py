@@ -20,6 +20,8 @@ FAULTS = {
     "broken reward": "contradicts the grades",
 }
 CASES = [(), *((fault,) for fault in FAULTS), ("length", "entropy", "hacking")]
+# The rules were tuned on lower seeds.
+FIRST_SEED = 1000
 
 
 class Run(NamedTuple):
@@ -28,11 +30,20 @@ class Run(NamedTuple):
     onset: int
 
 
-def simulate(seed: int, faults: Collection[str], *, steps: int, prompts: int, size: int = 8) -> Run:
+def simulate(
+    seed: int,
+    faults: Collection[str],
+    *,
+    steps: int,
+    prompts: int,
+    size: int = 8,
+    when: tuple[float, float] = (0.02, 0.95),
+) -> Run:
     """Every run learns, changes its length and loses entropy, at its own pace and with noise.
 
     Prompts differ in difficulty, length and entropy, and each step's noise lingers in the next.
     The reward is noisy, has a bonus for the format, and misjudges 3% of the answers.
+    A fault begins at a share of the run within `when`, and is complete within one step or many.
     """
     random = np.random.default_rng(seed)
     step = np.repeat(np.arange(steps), prompts * size)
@@ -49,8 +60,8 @@ def simulate(seed: int, faults: Collection[str], *, steps: int, prompts: int, si
         return np.asarray(random.uniform(low, high) * (name in faults) * ruin)
 
     learnt = 1 - np.exp(-step / steps * random.uniform(1, 6))
-    onset = int(steps * random.uniform(0.3, 0.8))
-    ruin = np.clip((step - onset) / ((steps - onset) * random.uniform(0.1, 1)), 0, 1)
+    onset = int(steps * random.uniform(*when))
+    ruin = np.clip((step - onset) / max(1, (steps - 2 - onset) * 0.02 ** random.random()), 0, 1)
     gain = random.uniform(0, 2)
     skill = random.uniform(-1.5, 0.5) + gain * learnt - fault("hacking", 2, 4)
     correct = random.logistic(size=len(step)) < skill + noise(0.15, 1.5, 0)
@@ -73,10 +84,10 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=300, help="runs of each size and case")
     seeds = parser.parse_args().seeds
     print("steps x prompts, case: runs that are missed, or warned in vain; the onset's error")
-    for steps, prompts in ((20, 32), (100, 4), (100, 32), (1000, 1), (400, 16)):
+    for steps, prompts in ((10, 128), (20, 32), (100, 4), (100, 32), (1000, 1), (400, 16)):
         for faults in CASES:
             wrong, errors = 0, []
-            for seed in range(seeds):
+            for seed in range(FIRST_SEED, FIRST_SEED + seeds):
                 run = simulate(seed, faults, steps=steps, prompts=prompts)
                 raised = list(alarms(run.columns, "tokens"))
                 found = [one for one in raised if any(FAULTS[f] in one.text for f in faults)]
@@ -85,7 +96,7 @@ def main() -> None:
             late = "{:.1%} of the run, {:.1%} at the 90th percentile"
             error = late.format(*np.percentile(errors, [50, 90])) if errors else ""
             case = " + ".join(faults) or "sound"
-            print(f"{steps:>4} x {prompts:<3}{case:<28}{wrong / seeds:>6.1%}  {error}", flush=True)
+            print(f"{steps:>4} x {prompts:<4}{case:<28}{wrong / seeds:>6.1%}  {error}", flush=True)
 
 
 if __name__ == "__main__":

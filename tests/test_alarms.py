@@ -15,7 +15,7 @@ from tests.files.commands import Page, write
 def test_each_fault_is_named_with_its_onset(faults):
     errors, wrong = [0], 0
     for seed in range(seeds := 10 if faults else 50):
-        run = simulate(seed, faults, steps=60, prompts=32)
+        run = simulate(seed, faults, steps=60, prompts=32, when=(0.3, 0.8))
         raised = list(alarms(run.columns, "tokens"))
         named = [fault for fault in FAULTS for one in raised if FAULTS[fault] in one.text]
         assert len(named) == len(raised)
@@ -38,6 +38,26 @@ def steady(**changes):
 
 def test_one_odd_step_is_no_trend():
     assert steady(length=lambda step, x: x * np.where(step == 39, 20, 1)) == []
+
+
+@pytest.mark.parametrize("onset", [2, 38])
+def test_a_run_that_was_ruined_at_once_or_just_now(onset):
+    def times(factor):
+        return lambda step, x: x * np.where(step < onset, 1, factor)
+
+    texts = steady(length=times(6), entropy=times(0.1), accuracy=times(0), reward=times(0))
+    assert [f"since step {onset}, " in text for text in texts] == [True] * 3
+
+
+def test_length_that_runs_away_from_a_dip():
+    (text,) = steady(
+        length=lambda step, x: x * np.interp(step, [0, 10, 30, 34], [1, 0.25, 0.25, 2])
+    )
+    assert "from 25 to 198 tokens" in text
+
+
+def test_correct_answers_may_all_earn_less_than_nothing():
+    assert steady(accuracy=lambda _, x: 1 + 0 * x, reward=lambda _, x: -0.1 * x - 0.1) == []
 
 
 def test_a_run_that_recovered_is_sound():
@@ -65,7 +85,7 @@ def test_an_inverted_reward():
 
 
 def rollouts(name, faults):
-    columns = simulate(1, faults, steps=30, prompts=8).columns
+    columns = simulate(1, faults, steps=30, prompts=8, when=(0.5, 0.6)).columns
     rows = zip(*(columns[key].tolist() for key in columns), strict=True)
     for row in (dict(zip(columns, cells, strict=True)) for cells in rows):
         yield {

@@ -271,4 +271,5 @@ def test_each_command_says_what_it_read(capsys, arguments, account):
 
 @pytest.mark.parametrize("flag", ["--by", "--metric"])
 def test_a_misspelt_key_is_refused(refusal, flag):
-    assert "no row has the key 'sorce'" in refusal("report", MATH, flag, "sorce")
+    for key in ("sorce", "prompt.sorce"):
+        assert f"no row has a value for '{key}'" in refusal("report", MATH, flag, key)

@@ -74,8 +74,15 @@ def test_a_files_own_verdicts(evaluate, run, row, flags):
     assert "note: not graded" in run.said
 
 
-def test_grades_beat_a_reward(evaluate):
+def test_grades_beat_a_reward(evaluate, run):
     assert evaluate(boxed(0, "11", reward=0))["all"]["pass@1"]["value"] == 1
+    assert "the grades often differ from reward" in run.said
+
+
+def test_each_data_set_is_judged_in_its_own_way(evaluate):
+    rows = boxed(0, "111", data_source="a", reward=1) + boxed(1, [None], data_source="b", reward=1)
+    assert evaluate(rows)["all"] == evaluate(rows, "--by", "data_source")["all"]
+    assert evaluate(rows)["all"]["pass@1"]["value"] == 1
 
 
 def test_unread_answers_are_pointed_out(evaluate, run):

@@ -110,8 +110,21 @@ def test_a_dump_gives_its_responses_groups_and_grades(run, dump, form):
     )
 
 
-def test_rows_of_lists_without_a_prompt_get_a_label():
-    assert rk.read_rollouts(write(DUMPS["Atropos"]))["prompt_id"] == ["0", "0", "1", "1"]
+@pytest.mark.parametrize("dump", ["Atropos", "a group a row"])
+def test_rows_of_lists_get_a_label_if_their_prompts_are_none(dump):
+    assert rk.read_rollouts(write(DUMPS[dump]))["prompt_id"] == ["0", "0", "1", "1"]
+
+
+def test_a_trl_dump_with_an_example_id_and_as_lists():
+    rows = [{**row, "example_id": "e"} for row in DUMPS["TRL"][2:]]
+    table = {key: [row[key] for row in rows] for key in rows[0]}
+    for file in (write(rows), write([table], "table")):
+        assert rk.read_rollouts(file)["reward"].tolist() == [1, 1]
+
+
+def test_an_answer_is_no_reference_in_an_unknown_layout():
+    row = {"prompt": "p", "completion": "a", "answer": "the model's", "scores": [0.1, 0.2]}
+    assert rk.read_rollouts(write([row])) == {"prompt": ["p"], "response": ["a"]}
 
 
 def test_the_reference_of_a_group_may_be_alternatives(run):

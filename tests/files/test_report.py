@@ -125,9 +125,11 @@ def test_length_and_entropy_are_of_the_unmasked_tokens(report):
     assert "Mean length in tokens 2\n Mean entropy 1.5\n" in summary
 
 
-def test_logged_figures_stand_in_for_tokens_and_grades(report):
-    row = {"response": "Answer: 6", "ground_truth": "6", "reward": 1, "acc": True}
-    summary, _ = report(write([{**row, "response_length": 7, "entropy": 0.25}]))
+@pytest.mark.parametrize("response", ["<think>a</think>Answer: 6", "<answer>print(6)</answer>"])
+def test_logged_figures_stand_in_for_tokens_and_grades(report, response):
+    row = {"response": response, "ground_truth": "6", "reward": 1, "acc": True}
+    summary, _ = report(write([{**row, "response_length": 7, "entropy": [0.5, 0]}]))
+    assert "Warnings about trends: needs two steps" in summary
     assert "Correct 100%\n Mean length in tokens 7\n Mean entropy 0.25\n" in summary
 
 

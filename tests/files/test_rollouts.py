@@ -112,6 +112,8 @@ FORMS = {
     "csv of arrays": to_csv(
         [{**r, "log_probs_policy": np.array(r["log_probs_policy"])} for r in ROWS]
     ),
+    "csv with a title in brackets": "[Run 3]\n" + CSV,
+    "keys like a table's": lines({**row, "columns": ["a"], "data": [[1]]} for row in ROWS),
     "joined csv files": "".join(to_csv([row]) for row in ROWS),
     "gzip": gzip.compress(CLEAN.encode()),
     "gzipped utf-16": gzip.compress(CLEAN.encode("utf-16")),
@@ -177,7 +179,10 @@ BROKEN = [
     ("reward,reward\n1,2\n", "line 1: the column 'reward' appears twice"),
     ('reward\n"1,234"\n', "line 2: reward must be a number, got '1,234'"),
     ("prompt,response,reward\na,b,1\nTotal,,1\n", "line 3: the row 'Total' is a summary"),
-    ("values\n[1. 2. ... 9.]\n", "line 2: values at token 2 must be a number, got '...'"),
+    ("values\n[1. 2. ... 9.]\n", "line 2: values at token 2 must be a number, got Ellipsis"),
+    ("prompt,reward\na,1\nprompt,reward,note\nb,1,x\n", "line 3: 3 cells, but the header has 2"),
+    ("prompt,reward\na,1\nGrand Total,1\n", "line 3: the row 'Grand Total' is a summary"),
+    ('{"m": {"a": 1, "a": 2}, "reward": 1, "reward": 2}', "appears twice"),
     (CSV.encode().replace("\u00e9".encode(), b"\xe9"), "line 3: byte 0xe9 is not UTF-8"),
     ('{"values": [1], "loss_mask": [1, 0]}', "loss_mask has 2; --column mask= reads no mask"),
     (pickle.dumps(ROWS), "is a pickle"),
@@ -329,6 +334,15 @@ def test_a_token_counts_if_every_mask_keeps_it(read):
     assert read(lines([{"reward": 1, "loss_mask": "unused"}])) == {"reward": [1]}
 
 
+def test_a_csv_of_arrays_as_numpy_prints_them(read):
+    parts = np.array([{"text": "it's nan, "}, {"text": "array([1 2])"}])
+    turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": parts}]
+    row = {"response": np.array(turns), "ground_truth": np.array(["1", "2"], object)}
+    row |= {"values": np.array([-1.0, np.nan, 1e-9]), "mask": np.array([True, False, True])}
+    expected = {"response": ["it's nan, array([1 2])"], "ground_truth": ['["1", "2"]']}
+    assert read(to_csv([row])) == expected | {"values": [[-1, 1e-9]]}
+
+
 def test_dotted_paths(read):
     rows = [{"info": {"scores": [1, 2], "id": "a"}, "out": [{"text": "x"}, {"text": "y"}]}]
     paths = {"reward": "info.scores.0+info.scores.1", "response": "out.-1.text"}
@@ -337,13 +351,26 @@ def test_dotted_paths(read):
         many = {"reward": "info.scores", "response": "out[].text", "prompt_id": "info.id"}
         expected = {"prompt_id": ["a", "a"], "response": ["x", "y"], "reward": [1, 2]}
         assert read(content, columns=many) == expected
-        with pytest.raises(ValueError, match="no key 'rm', for reward, among the keys 'scores'"):
+        with pytest.raises(ValueError, match=r"no key 'rm', for reward, among .*'scores'"):
             read(content, columns={"reward": "info.rm"})
     flat = to_parquet({"info.rm": [4], "info": [5]})
     assert read(flat, columns={"reward": "info.rm"}) == {"reward": [4]}
 
 
-@pytest.mark.parametrize("text", ["007", "1.50", "[0, 1]", '{"a": 1}', "None", " a\r\n\nb ", "[]"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "007",
+        "1.50",
+        "[0, 1]",
+        '{"a": 1}',
+        "None",
+        " a\r\n\nb ",
+        "[]",
+        '["a"]',
+        "a\nstep,prompt,reward\n",
+    ],
+)
 def test_text_in_a_csv_stays_as_written(read, text):
     assert read(to_csv([{"response": text, "reward": "TRUE"}])) == {
         "response": [text],

@@ -42,7 +42,7 @@ def alarms(columns: Columns, length_unit: str) -> Iterator[Alarm]:
     accuracy, reward, progress = series("accuracy"), series("reward"), _progress(columns)
     if drift := _drift(series("length"), 1, _RUNAWAY, progress):
         step, before, after = drift
-        change = f"to {after:,.0f} {length_unit} from {before:,.0f} at the start"
+        change = f"from {before:,.0f} to {after:,.0f} {length_unit}"
         yield Alarm(
             f"Response length has run away since step {step}, {change}", "length", step, "longest"
         )
@@ -50,7 +50,7 @@ def alarms(columns: Columns, length_unit: str) -> Iterator[Alarm]:
     is_solved = any(accuracy.mean(ending) >= _SOLVED for ending in accuracy.endings()[-1:])
     if not is_solved and (drift := _drift(series("entropy"), -1, _COLLAPSE, progress)):
         step, before, after = drift
-        change = f"to {after:.3g} nats a token from {before:.3g} at the start"
+        change = f"from {before:.3g} to {after:.3g} nats a token"
         yield Alarm(
             f"The entropy has collapsed since step {step}, {change}", "entropy", step, "surest"
         )
@@ -72,43 +72,68 @@ def _drift(
     series: Series, sign: int, factors: tuple[float, float], progress: Series
 ) -> tuple[int, float, float] | None:
     logs, start = series.logarithm(), series.start()
-    moves = [
-        (sign * (logs.mean(ending) - logs.mean(start)), ending)
-        for ending in series.endings()
-        if sign * logs.rise(start, ending) > _SURE
-    ]
-    move, ending = max(moves, key=lambda one: one[0], default=(0.0, start))
-    if move < math.log(factors[0]):
-        return None
-    # A steady fall gets ever steeper in logarithms, though it began long before.
-    onset = logs.onset(sign) if sign > 0 else logs.onset(sign, np.exp)
-    then = slice(max(0, onset - start.stop), max(onset, start.stop))
-    windows = (progress.during(series, window) for window in (then, series.endings()[-1]))
-    if progress.rise(*windows) > _POSSIBLE and move < math.log(factors[1]):
-        return None
-    return int(series.steps[onset]), series.mean(start), series.mean(ending)
+
+    def has_moved(before: slice, ending: slice, factor: float) -> bool:
+        # By the median, so that one odd step does not count.
+        move = np.quantile(sign * logs.means[ending], 0.5, method="lower") - sign * logs.mean(
+            before
+        )
+        return bool(move > math.log(factor) and sign * logs.rise(before, ending) > _SURE)
+
+    def has_gained(since: slice, ending: slice) -> bool:
+        return progress.rise(*(progress.during(series, w) for w in (since, ending))) > _POSSIBLE
+
+    for ending in series.endings()[::-1]:
+        # Sound runs move fast at first, and turn round, so these baselines need more.
+        others = [*series.beginnings(), logs.extreme(-sign, ending)]
+        others = [
+            w for w in others if has_moved(w, ending, factors[1]) and not has_gained(w, ending)
+        ]
+        if not (others or has_moved(start, ending, factors[0])):
+            continue
+        # A steady fall gets ever steeper in logarithms, though it began long before.
+        onset = logs.onset(sign) if sign > 0 else logs.onset(sign, np.exp)
+        before = series.leading_to(onset)
+        if (
+            others
+            or has_moved(start, ending, factors[1])
+            or not has_gained(before, series.endings()[-1])
+        ):
+            return int(series.steps[onset]), series.mean(before), series.mean(series.endings()[0])
+    return None
 
 
 def _falling_accuracy(accuracy: Series, reward: Series) -> Iterator[Alarm]:
-    for ending in accuracy.endings():
-        peak = accuracy.peak(ending)
-        before, after, sureness = (
-            accuracy.mean(peak),
-            accuracy.mean(ending),
-            -accuracy.rise(peak, ending),
-        )
-        if before - after < min(_MIN_FALL, before / 2) or sureness < _SURE:
-            continue
-        step = int(accuracy.steps[accuracy.onset(-1)])
-        fall = f"The accuracy has fallen since step {step}, from {before:.0%} to {after:.0%}"
-        then, now = reward.during(accuracy, peak), reward.during(accuracy, ending)
-        if reward.rise(then, now) > _LIKELY:
-            rise = f"while the reward rose from {reward.mean(then):.3g} to {reward.mean(now):.3g}"
-            yield Alarm(f"{fall}, {rise}", "accuracy", step, "overpaid")
-            return
-        if sureness > _BEYOND_DOUBT and after < (1 - _MIN_RELATIVE_FALL) * before:
-            yield Alarm(fall, "accuracy", step, "failed")
-            return
+    found: dict[str, slice] = {}
+    for ending in accuracy.endings()[::-1]:
+        for best in (accuracy.extreme(1, ending), *accuracy.beginnings()):
+            high, low, sureness = (
+                accuracy.mean(best),
+                accuracy.mean(ending),
+                -accuracy.rise(best, ending),
+            )
+            # A few steps at the start are too few to tell a small fall.
+            is_steep = low < (1 - _MIN_RELATIVE_FALL) * high and sureness > _BEYOND_DOUBT
+            is_sure = sureness > _SURE and best.stop - best.start >= accuracy.start().stop
+            if high - low < min(_MIN_FALL, high / 2) or not (is_steep or is_sure):
+                continue
+            if (
+                reward.rise(reward.during(accuracy, best), reward.during(accuracy, ending))
+                > _LIKELY
+            ):
+                found["overpaid"] = ending
+            elif is_steep:
+                found["failed"] = ending
+    if not found:
+        return
+    exhibit, onset = "overpaid" if "overpaid" in found else "failed", accuracy.onset(-1)
+    step, windows = int(accuracy.steps[onset]), (accuracy.leading_to(onset), found[exhibit])
+    text = "The accuracy has fallen since step {}, from {:.0%} to {:.0%}"
+    text = text.format(step, *map(accuracy.mean, windows))
+    if exhibit == "overpaid":
+        means = (reward.mean(reward.during(accuracy, window)) for window in windows)
+        text += ", while the reward rose from {:.3g} to {:.3g}".format(*means)
+    yield Alarm(text, "accuracy", step, exhibit)
 
 
 def _contradiction(columns: Columns) -> Iterator[Alarm]:
@@ -118,9 +143,9 @@ def _contradiction(columns: Columns) -> Iterator[Alarm]:
     step, right = np.nan_to_num(step), columns["accuracy"][known] == 1
     if not known.any():
         return
-    # With nothing to compare with, a right answer is taken to earn 1 and a wrong one 0.
-    overpaid = reward >= _step_medians(step, reward, right, 1.0)
-    underpaid = reward <= _step_medians(step, reward, ~right, 0.0)
+    # With nothing to compare with, only the usual 1 for right and 0 for wrong can be told.
+    overpaid = reward >= _step_medians(step, reward, right) if right.any() else reward == 1
+    underpaid = reward == 0 if right.all() else reward <= _step_medians(step, reward, ~right)
     for among, flags, exhibit, what in (
         (~right, overpaid, "overpaid", "wrong answers earn as much as a correct one"),
         (right, underpaid, "underpaid", "correct answers earn no more than a wrong one"),
@@ -148,10 +173,8 @@ def _is_common(flags: Any, among: Any, late: Any) -> bool:
     return interval(shares)[0] > limit and shares.sum() > _MIN_AFFECTED * late.sum()
 
 
-def _step_medians(step: Any, reward: Any, among: Any, otherwise: float) -> NDArray[Any]:
+def _step_medians(step: Any, reward: Any, among: Any) -> NDArray[Any]:
     """For each response, the median reward of those `among` in its step, or in the steps around."""
-    if not among.any():
-        return np.full(len(step), otherwise)
     order = np.lexsort((reward[among], step[among]))
     steps, starts, counts = np.unique(step[among][order], return_index=True, return_counts=True)
     ranked = reward[among][order]

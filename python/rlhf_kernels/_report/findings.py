@@ -40,6 +40,7 @@ def sections(survey: Survey, settings: Mapping[str, float]) -> list[Section]:
         _penalty(step, reward, kl, settings),
         _ratios(survey),
         _formats(survey),
+        progress.trends(survey),
     ]
 
 

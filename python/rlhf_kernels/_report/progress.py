@@ -47,6 +47,13 @@ def entropy(survey: Survey) -> Section:
     return section
 
 
+def trends(survey: Survey) -> Section:
+    needs = "two steps or more; name the column with --column step=KEY"
+    return Section(
+        "Warnings about trends", needs="" if has_steps(survey.columns["step"]) else needs
+    )
+
+
 def metrics(survey: Survey) -> list[Section]:
     return [
         Section(key, needs="a number in that column")

@@ -14,7 +14,13 @@ from rlhf_kernels._grading.formats import TAGS, first_fault
 from rlhf_kernels._report.samples import Samples
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
 from rlhf_kernels._rollouts.groups import Groups
-from rlhf_kernels._scoring.grader import MAX_UNANSWERED, Grader, grade_is_reward, is_gradable
+from rlhf_kernels._scoring.grader import (
+    MAX_UNANSWERED,
+    Grader,
+    grade_is_reward,
+    is_gradable,
+    misses_most,
+)
 from rlhf_kernels._scoring.kl import response_kl
 
 CLIP = rk.PPOClip()
@@ -56,17 +62,24 @@ class Survey:
         self.largest_sets = [list(self.sets)[number] for number in largest_first]
         columns["set"] = largest_first.argsort()[columns["set"]]
         columns |= {"length": columns[self.length_unit], "group": self.groups.or_alone()}
-        # A run with rewards of its own may write its answers in a way that `grade` does not read.
-        # One that has only stopped answering did answer in its first steps.
-        answered = columns["answered"][np.argsort(columns["step"], kind="stable")]
-        answered = answered[~np.isnan(answered)]
-        parts = (answered, answered[: max(len(answered) // 10, 20)])
-        is_read = any(len(part) and 1 - part.mean() <= MAX_UNANSWERED for part in parts)
-        if len(answered) and (is_read or self.was_graded or self.uses_tags):
-            self.columns = columns | {"accuracy": columns["graded"]}
-        else:
-            verdicts = np.clip(columns["logged"], 0, 1)
-            self.columns = columns | {"accuracy": verdicts, "answered": np.isin(verdicts, (0, 1))}
+        self.columns = columns | {"accuracy": columns["graded"]}
+        in_order = np.argsort(columns["step"], kind="stable")
+        for rows in (in_order[columns["set"][in_order] == at] for at in range(len(self.sets))):
+            verdicts = np.clip(columns["logged"][rows], 0, 1)
+            is_misread = misses_most(columns["graded"][rows] == 1, verdicts)
+            if is_misread or not self._finds_answers(columns["answered"][rows]):
+                columns["graded"][rows], columns["answered"][rows] = (
+                    verdicts,
+                    np.isin(verdicts, (0, 1)),
+                )
+
+    def _finds_answers(self, answered: NDArray[Any]) -> bool:
+        """A run with rewards of its own may write its answers in a way that `grade` misses."""
+        if not len(answered := answered[~np.isnan(answered)]):
+            return False
+        tenths = np.array_split(answered, np.clip(len(answered) // 20, 1, 10))
+        at_times = any(1 - part.mean() <= MAX_UNANSWERED for part in tenths)
+        return at_times or self.was_graded or (self.uses_tags and bool(answered.any()))
 
     def add(self, chunk: Chunk) -> None:
         columns, unknown = chunk.columns, np.full(chunk.size, np.nan)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,7 +11,9 @@ from numpy.typing import NDArray
 
 # Fewer steps than this tell their noise from their responses alone.
 _STEPS_TO_SEE_SCATTER = 8
-_MIN_RESPONSES_A_STEP = 8
+_MIN_PROMPTS, _MIN_RESPONSES_A_STEP = 16, 8
+# Up to so many steps are taken to be checkpoints, of which even the last alone counts.
+_MAX_CHECKPOINTS = 15
 _POINTS_FITTED = 120
 
 
@@ -34,8 +37,11 @@ class Series(NamedTuple):
         _, first, member = np.unique(group, return_index=True, return_inverse=True)
         by_group = np.bincount(at[first], np.bincount(member, errors) ** 2, len(steps))
         variances = np.maximum(np.bincount(at, errors**2), by_group)
+        # Enough steps for some prompts, if the run is long enough for that.
+        enough = min(math.ceil(_MIN_PROMPTS * len(steps) / max(len(first), 1)), len(steps) // 4)
         is_thin = len(values) < _MIN_RESPONSES_A_STEP * len(steps)
-        return cls(steps, means, variances, 3 if is_thin else int(np.clip(len(steps) // 4, 1, 3)))
+        span = max(enough, 3 if is_thin else 1 if len(steps) <= _MAX_CHECKPOINTS else 2)
+        return cls(steps, means, variances, span)
 
     def logarithm(self) -> Series:
         means = np.maximum(self.means, 1e-4 * self.means.max(initial=1e-300))
@@ -45,17 +51,28 @@ class Series(NamedTuple):
         """The first tenth."""
         return slice(0, max(self.span, len(self.steps) // 10))
 
-    def endings(self) -> list[slice]:
-        """The last few steps, then twice as many, and so on: a change may be sharp or faint."""
-        count = len(self.steps)
-        widths = [self.span << n for n in range(32) if self.span << n <= max(count // 3, self.span)]
-        return [slice(count - width, count) for width in widths if count >= 2 * self.span]
+    def beginnings(self) -> list[slice]:
+        """The first few steps, then twice as many, and so on: a run may be ruined early."""
+        return [slice(0, width) for width in self._widths(self.start().stop - 1)]
 
-    def peak(self, before: slice) -> slice:
-        """The best tenth before an ending."""
+    def endings(self) -> list[slice]:
+        """Likewise of the last steps, up to a third of the run: a change may be sharp or faint."""
+        count = len(self.steps)
+        widths = self._widths(max(count // 3, self.span)) if count >= 2 * self.span else []
+        return [slice(count - width, count) for width in widths]
+
+    def _widths(self, most: int) -> list[int]:
+        return [self.span << n for n in range(32) if self.span << n <= most]
+
+    def extreme(self, sign: int, before: slice) -> slice:
+        """The highest (sign 1) or lowest (-1) tenth before an ending."""
         width = min(self.start().stop, before.start)
-        first = int(np.convolve(self.means[: before.start], np.ones(width), "valid").argmax())
-        return slice(first, first + width)
+        sums = np.convolve(sign * self.means[: before.start], np.ones(width), "valid")
+        return slice(first := int(sums.argmax()), first + width)
+
+    def leading_to(self, index: int) -> slice:
+        """The tenth before a step, or the first steps."""
+        return slice(max(0, index - self.start().stop), max(index, self.span))
 
     def during(self, other: Series, window: slice) -> slice:
         """Our steps among those of the other's window."""
@@ -69,12 +86,13 @@ class Series(NamedTuple):
         """From one window to the other, in standard errors; 0 if one is empty."""
         if not (len(self.means[before]) and len(self.means[after])):
             return 0.0
-        is_long = len(self.steps) >= _STEPS_TO_SEE_SCATTER
-        scatter = np.mean(np.diff(self.means) ** 2) / 2 if is_long else 0.0
-        variance = sum(
-            max(scatter, self.variances[w].mean(), self.means[w].var()) / len(self.means[w])
-            for w in (before, after)
-        )
+        scatter = 0.0
+        if len(self.steps) >= _STEPS_TO_SEE_SCATTER:
+            # The largest jumps may be the change itself. Leaving them out takes about a third.
+            jumps = np.sort(np.diff(self.means) ** 2)[: -max(3, len(self.steps) // 10)]
+            scatter = 1.5 * jumps.mean() / 2
+        windows = (before, after)
+        variance = sum(max(scatter, self.variances[w].mean()) / len(self.means[w]) for w in windows)
         return (self.mean(after) - self.mean(before)) / float(np.sqrt(variance + 1e-18))
 
     def onset(self, sign: int, scale: Callable[[Any], Any] = np.asarray) -> int:

@@ -46,7 +46,12 @@ def read_rollouts(
     key = chunks[-1].keys.get("prompt_id", "")
     groups = Groups(trusted="prompt_id" in renames or plain(key) == "promptid")
     list(groups.of_file(chunks, display_name(location)))
-    if (key and groups.basis != key) or (groups.basis == "row" and "prompt" not in result):
+    prompts = set(result.get("prompt", []))
+    if (
+        groups.basis != key
+        if key
+        else groups.basis == "row" and len(prompts) <= groups.numbers.max()
+    ):
         return result | {"prompt_id": list(map(str, groups.numbers.tolist()))}
     return result | {"prompt_id": groups.labels} if key else result
 

@@ -104,9 +104,9 @@ def _reward(cell: Any) -> float:
 
 
 def _figure(cell: Any) -> float:
-    """What was only logged never stops a run from being read."""
+    """What was only logged never stops a run from being read. A list stands for its mean."""
     with contextlib.suppress(ValueError):
-        return _reward(cell)
+        return float(_tokens(cell).mean()) if isinstance(cell, list) and cell else _reward(cell)
     return math.nan
 
 

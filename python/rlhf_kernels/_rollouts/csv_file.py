@@ -16,15 +16,21 @@ from rlhf_kernels._rollouts.json_file import try_loads
 from rlhf_kernels._rollouts.layouts import COLUMNS, Resolver, plain
 
 _MAX_TITLE_LINES = 50
+_MAX_CELL = 2**25
 _WORDS = {"true": True, "false": False} | dict.fromkeys(["", "na", "n/a", "#n/a", "null", "none"])
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf)")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_SUMMARIES = ("total", "sum", "mean", "average")
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.I)
+# How NumPy prints an array, unlike Python a list. Strings are matched only to be kept.
+_NUMPY = re.compile(
+    r"""(?P<text>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|(?P<drop>array(?=\()|,\s*dtype=[^)]*)"""
+    r"""|(?P<nan>nan)|(?P<gap>(?<=['"\]})\w.])\s+(?=['"[{\w.-]))"""
+)
 _LABELS = ("prompt_id", "ground_truth", "data_source", "by")
 
 
 def csv_records(text: TextIO, name: str, resolver: Resolver) -> Iterator[Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), chunk.MAX_RECORD))
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
     lines = _lines(text, name)
     top = list(itertools.islice(lines, _MAX_TITLE_LINES))
     start, delimiter = _find_header(top, resolver, name)
@@ -42,7 +48,7 @@ def csv_records(text: TextIO, name: str, resolver: Resolver) -> Iterator[Record]
             if any(bare := [cell.strip() for cell in cells]) and bare != header:
                 if len(cells) < len(header) or any(bare[len(header) :]):
                     raise ValueError(f"{len(cells)} cells, but the header has {len(header)}")
-                if bare[0].casefold() in _SUMMARIES and not all(bare):
+                if _SUMMARY.fullmatch(bare[0]) and (not all(bare) or readers[0] is not _text):
                     raise ValueError(f"the row {bare[0]!r} is a summary; remove it")
                 typed = zip(header, readers, cells, strict=False)
                 yield place, sum(map(len, cells)), {key: read(cell) for key, read, cell in typed}
@@ -62,12 +68,13 @@ def _lines(text: TextIO, name: str) -> Iterator[str]:
 
 
 def _find_header(top: list[str], resolver: Resolver, name: str) -> tuple[int, str]:
-    """The first line and separator that give the most of our columns, and then the most cells."""
+    """The first line with two of our columns, or else the widest with one; and its separator."""
 
-    def merit(choice: tuple[int, str]) -> tuple[int, int, int]:
-        keys = {plain(key).strip('"') for key in top[choice[0]][: 2**16].split(choice[1])}
-        found = Resolver(resolver.renames, COLUMNS).plan(dict.fromkeys(keys), True)
-        return len(found), len(keys), -choice[0]
+    def merit(choice: tuple[int, str]) -> tuple[int, ...]:
+        line = top[choice[0]][: 2**16].rstrip().replace("\0", "")
+        keys = set(map(plain, next(csv.reader([line], delimiter=choice[1]), [])))
+        found = len(Resolver(resolver.renames, COLUMNS).plan(dict.fromkeys(keys), True))
+        return min(found, 2), len(keys) * (found < 2), -choice[0], found
 
     if merit(best := max(itertools.product(range(len(top)), ",\t;|"), key=merit))[0]:
         return best
@@ -93,18 +100,18 @@ def _readers(header: list[str], resolver: Resolver, delimiter: str) -> list[Call
 
 def _text(cell: str) -> Any:
     """Messages, and Python's lists of strings, are unpacked. The interval [0, 1] stays text."""
-    value = _structure(cell) if cell.startswith(("[{", "{", "['", '["', "[[{")) else cell
-    is_list = isinstance(value, list) and repr(value) == cell
+    value = _structure(cell) if cell.startswith(("[{", "{", "['", '["', "[[{", "[array(")) else cell
+    is_list = isinstance(value, list) and (repr(value) == cell or try_loads(cell.encode()) is None)
     return value if is_list or texts.conversation(value) else cell
 
 
 def _structure(cell: str) -> Any:
-    """pandas writes a list or a dict as Python does, and an array without commas."""
+    """pandas writes a list, a dict or an array as Python prints it."""
     if cell.startswith(("[", "{")):
         if (parsed := try_loads(cell.encode())) is not None:
             return parsed
-        if not set(cell[1:-1]) & set("[{,'\""):
-            return cell[1:-1].split()
+        mended = {"drop": "", "nan": "None", "gap": ","}
+        source = _NUMPY.sub(lambda match: mended.get(match.lastgroup or "", match[0]), cell)
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return ast.literal_eval(cell)
+            return ast.literal_eval(source)
     return cell

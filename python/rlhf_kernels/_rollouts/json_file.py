@@ -44,7 +44,9 @@ def _loads(source: bytes, unique_keys: bool = True) -> Any:
                 return _loads(mended, unique_keys)
         # Only a key of the outermost object is followed by a single closing brace.
         if "duplicate" in cause and try_loads(source[:at] + b"0}", False) is None:
-            return _loads(source, False)
+            record = _loads(source, False)
+            if all(source.count(f'"{key}"'.encode()) < 2 for key in record if isinstance(key, str)):
+                return record
         raise
 
 
@@ -165,7 +167,8 @@ class _Values:
 def _table_rows(record: dict[str, Any]) -> list[dict[str, Any]]:
     """The rows of pandas' `to_json`, by default or split as in a W&B table; else none."""
     header, data = record.get("columns"), record.get("data")
-    if isinstance(header, list) and isinstance(data, list):
+    is_split = "_type" in record or record.keys() <= {"columns", "index", "data"}
+    if is_split and isinstance(header, list) and isinstance(data, list):
         is_table = all(isinstance(row, list) and len(row) == len(header) for row in data)
         return [dict(zip(map(str, header), row, strict=True)) for row in data if is_table]
     index: Any = next(iter(record.values()), {})

@@ -23,9 +23,10 @@ LAYOUTS = {
         ground_truth=expected_answer length=response.usage.output_tokens""",  # NeMo Gym
     "code pred": "prompt_id=idx response=code ground_truth=gt",  # Qwen2.5-Math, ToRA
     "tokens masks scores": "response=messages",  # Atropos
-    "example_id completion": _VERIFIERS,
+    "example_id completion reward": _VERIFIERS,
     "prompt completion advantage": "response=completion ground_truth=solution reward=*",  # TRL
-    "completion": _VERIFIERS,
+    **dict.fromkeys(["example_id completion", "id completion", "task completion"], _VERIFIERS),
+    "completion": "response=completion",
 }
 _IN_ANY_ROW = """mask=loss_mask+action_mask+response_mask data_source=dataset correct=acc
     length=response_length|completion_length"""
@@ -62,7 +63,7 @@ class Resolver(NamedTuple):
     wanted: Collection[str]
 
     def plan(self, row: Mapping[str, Any], of_lists: bool) -> Plan:
-        present = set(map(plain, row))
+        present = {plain(part) for key in row for part in (key, key.partition(".")[0])}
         fitting = [one for keys, one in LAYOUTS.items() if present >= {*map(plain, keys.split())}]
         entries = " ".join([*fitting[:1], _IN_ANY_ROW, _IN_A_ROW_OF_LISTS * of_lists]).split()
         guesses = [entry.split("=") for entry in entries]
@@ -86,7 +87,9 @@ class Resolver(NamedTuple):
     def _find(self, name: str, key: str, row: Mapping[str, Any]) -> Plan:
         if key == "*":
             others = {*_NOT_REWARDS, *map(plain, COLUMNS)}
-            numbers = [k for k, cell in row.items() if isinstance(cell, int | float | None)]
+            is_table = all(isinstance(cell, list) and cell for cell in row.values())
+            firsts = {k: cell[0] if is_table else cell for k, cell in row.items()}
+            numbers = [k for k, cell in firsts.items() if isinstance(cell, int | float | None)]
             return {f"{name}+{plain(k)}": (k,) for k in numbers if plain(k) not in others}
         if "+" in key and key not in row and name in ("reward", "prompt_id", "mask"):
             paths = [p for part in key.split("+") for p in self._find(name, part, row).values()]

@@ -7,19 +7,21 @@ import reprlib
 from typing import Any
 
 from rlhf_kernels._rollouts.cells import to_number
-from rlhf_kernels._rollouts.layouts import PER_TOKEN, name_of, plain
+from rlhf_kernels._rollouts.layouts import PER_TOKEN, Plan, name_of, plain
 from rlhf_kernels._rollouts.texts import conversation
 
 _SETTINGS = {plain(name): name for name in ("beta", "kl_target", "beta_update_factor")}
 _IF_ONE = "if the row is one response, name its reward, as in --column reward=rewards.0+rewards.1"
 
 
-def holds_lists(row: dict[str, Any]) -> bool:
+def holds_lists(row: dict[str, Any], plan: Plan) -> bool:
     def lists(name: str, kind: Any) -> bool:
         return isinstance(cell := row.get(name), list) and bool(cell) and isinstance(cell[0], kind)
 
     rewards = [cell for term, cell in row.items() if name_of(term) == "reward" and cell is not None]
     has_many = isinstance(rewards[0], list) if rewards else lists("response", str | list)
+    if isinstance(row.get("response"), str) and plan.get("reward") in [("score",), ("scores",)]:
+        return False  # the parts of one response's score
     return has_many or any(lists(name, list) for name in PER_TOKEN)
 
 

@@ -48,7 +48,8 @@ class _Planner:
         self._plans: dict[tuple[object, ...], Plan] = {}
         self._columns: list[str] | None = None
         self._text_keys: set[str] = set()
-        self.of_lists = lists.holds_lists(_pick(first[2], resolver.plan(first[2], True)))
+        plan = resolver.plan(first[2], True)
+        self.of_lists = lists.holds_lists(_pick(first[2], plan), plan)
         self.keys: dict[str, str] = {}
         self.settings: dict[str, float] = {}
 

@@ -7,6 +7,7 @@ import gzip
 import io
 import json
 import os
+import re
 import sys
 import zlib
 from collections.abc import Callable, Collection, Iterator
@@ -20,6 +21,7 @@ from rlhf_kernels._rollouts.parquet_file import parquet_records
 from rlhf_kernels._rollouts.rows import chunks
 
 _BUFFER = 2**18
+_NOT_JSON = re.compile(r"\s*([^\s{[]|\[[^\W\d])")  # a title may be "[Run 3]"
 _UNREAD = {
     (b"PK\x03\x04",): "a zip archive, an Excel workbook or a torch.save file",
     (b"\xd0\xcf\x11\xe0",): "an Excel workbook",
@@ -61,7 +63,7 @@ def read_chunks(
                 records = parquet_records(source, name, resolver, progress)
             else:
                 encoding = json.detect_encoding(head)
-                is_json = head.decode(encoding, "replace").lstrip()[:1] in "{["
+                is_json = not _NOT_JSON.match(head.decode(encoding, "replace"))
                 # An escaped byte is reported later, with its line.
                 text = io.TextIOWrapper(
                     stream, encoding, "surrogateescape", None if is_json else ""

@@ -6,6 +6,9 @@ import reprlib
 from dataclasses import dataclass
 from typing import NoReturn
 
+import numpy as np
+from numpy.typing import NDArray
+
 import rlhf_kernels as rk
 from rlhf_kernels._grading.conversations import last_turn
 from rlhf_kernels._grading.judging import Extract, Format, Match
@@ -66,6 +69,11 @@ class Grader:
             format=self.format,
             rtol=self.rtol,
         )
+
+
+def misses_most(found: NDArray[np.bool_], verdicts: NDArray[np.float64]) -> bool:
+    """Of what the file calls correct. Then its task is not one that `grade` can read."""
+    return bool((~found & (verdicts == 1)).sum() > MAX_UNANSWERED * (verdicts == 1).sum())
 
 
 def is_gradable(chunk: Chunk) -> bool:

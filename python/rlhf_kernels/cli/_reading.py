@@ -56,6 +56,8 @@ class Reading:
     def __iter__(self) -> Iterator[tuple[str, Chunk]]:
         sizes = [os.path.getsize(f) if f != "-" and os.path.isfile(f) else 0 for f in self.files]
         layout = "{l_bar}{bar}| {elapsed}<{remaining}" if all(sizes) else "{desc}: {elapsed}"
+        renames = self._resolver.renames
+        unseen = {name for name in self._resolver.wanted if renames.get(name)} - {*COLUMNS}
         hidden = not (sys.stderr and sys.stderr.isatty())
         with tqdm(
             total=sum(sizes), bar_format=layout, delay=_BAR_DELAY, leave=False, disable=hidden
@@ -64,14 +66,15 @@ class Reading:
                 for chunk in self._read(file, size, bar):
                     self.count += chunk.size
                     self._keys |= dict.fromkeys(chunk.keys.items())
+                    unseen = {name for name in unseen if _is_blank(chunk.get(name))}
                     yield file, chunk
                     bar.set_description_str(f"{self.count:,} responses", refresh=False)
                     bar.update(0)
                 self._bases[self.groups.basis] = None
-        found = {name for name, _ in self._keys}
-        for name, key in self._resolver.renames.items():
-            if key and name in self._resolver.wanted and name not in (*found, *COLUMNS):
-                raise ValueError(f"{display_name(self.files[0])}: no row has the key {key!r}")
+        for name in sorted(unseen):
+            raise ValueError(
+                f"{display_name(self.files[0])}: no row has a value for {renames[name]!r}"
+            )
 
     def _read(self, file: str, size: int, bar: tqdm[Any]) -> Iterator[Chunk]:
         start = bar.n
@@ -118,3 +121,7 @@ class Reading:
         return (
             f"read {self.count:,} response{'s' * (self.count != 1)} in {groups}; columns: {columns}"
         )
+
+
+def _is_blank(cells: Any) -> bool:
+    return all(cell is None for cell in cells) if isinstance(cells, list) else np.isnan(cells).all()

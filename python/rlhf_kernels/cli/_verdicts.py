@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
-from rlhf_kernels._scoring.grader import MAX_UNANSWERED, Grader, is_gradable
+from rlhf_kernels._scoring.grader import MAX_UNANSWERED, Grader, is_gradable, misses_most
 from rlhf_kernels.cli._reading import Reading
 
+_MAX_DISPUTED = 0.1
 _TO_GRADE = "to grade, name --column response=KEY and ground_truth=KEY"
 
 
@@ -28,6 +29,7 @@ class _Part:
     # The key of the file's own verdicts, and why they cannot be used, if so.
     key: str = ""
     fault: str = ""
+    is_reward: bool = True
 
 
 class Verdicts:
@@ -37,7 +39,7 @@ class Verdicts:
         self.extracted: list[str | None] = []
         self.sets: list[str] = []
         self._grader, self._is_named = grader, bool(reading.renames.get("correct"))
-        parts: defaultdict[tuple[str, str], _Part] = defaultdict(_Part)
+        parts: defaultdict[tuple[str | None, ...], _Part] = defaultdict(_Part)
         grades, logs = [], []
         steps: set[int | None] = set()
         files: dict[tuple[int | None, int], str] = {}
@@ -45,14 +47,15 @@ class Verdicts:
             grades.append(self._grade(chunk))
             name = "correct" if "correct" in chunk.columns else "reward"
             logs.append(logged := chunk.columns.get(name, np.full(chunk.size, np.nan)))
+            sources = chunk.get("data_source")
             cells = logged.tolist(), np.asarray(chunk.get("step")).tolist(), chunk.get("prompt")
             for row, (by, value, step, prompt) in enumerate(
                 zip(chunk.get("by"), *cells, strict=True)
             ):
                 self.sets.append("null" if by is None else by)
-                part = parts[file, self.sets[-1]]
+                part = parts[file, by, sources[row]]
                 part.rows.append(len(self.sets) - 1)
-                part.key = chunk.keys.get(name, "")
+                part.key, part.is_reward = chunk.keys.get(name, ""), name == "reward"
                 if not part.fault and (not part.key or (abs(value) > 0 and abs(value) != 1)):
                     part.fault = _fault(chunk.place(row), part.key, value)
                 steps.add(step)
@@ -74,15 +77,21 @@ class Verdicts:
     def _settle(self, parts: list[_Part], logged: NDArray[np.float64]) -> None:
         unanswered = np.array([answer is None for answer in self.extracted])
         for part in parts:
-            rows, paid = part.rows, logged[part.rows] == 1
+            rows = part.rows
             has_grades = not np.isnan(self.correct[rows]).all()
-            is_unread = unanswered[rows][paid].sum() > MAX_UNANSWERED * paid.sum()
+            # A reward may be at fault itself, so it overrules only where no answer was found.
+            found = ~unanswered[rows] if part.is_reward else self.correct[rows] == 1
             if not has_grades and part.fault:
                 raise RolloutError(part.fault)
-            if not has_grades or (is_unread and not part.fault):
+            if not has_grades or (misses_most(found, logged[rows]) and not part.fault):
                 self.correct[rows], self.graded[rows] = logged[rows], False
-                why = f"; most of those have {self._grader.what_is_lacking()}" * has_grades
+                why = ", most of which grading does not recognise" * has_grades
                 note(f"not graded, so with no majority: correct is where {part.key} is 1{why}")
+            elif (
+                not part.fault
+                and np.mean(abs(self.correct[rows] - logged[rows]) == 1) > _MAX_DISPUTED
+            ):
+                note(f"the grades often differ from {part.key}; --column correct=KEY overrules")
         if missing := np.isnan(self.correct).sum():
             note(f"{missing:,} responses have no ground truth or verdict, and are left out")
         if (lost := (unanswered & self.graded).sum()) > MAX_UNANSWERED * self.graded.sum():
