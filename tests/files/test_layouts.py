@@ -137,6 +137,11 @@ def test_rewards_beside_a_score_are_only_its_parts():
     assert rk.read_rollouts(write([row])) == {"response": ["a"]}
 
 
+def test_rewards_beside_one_responses_tokens_are_no_group():
+    row = {"prompt": "p", "log_probs_policy": [-1, -2], "rewards": [0, 1]}
+    assert rk.read_rollouts(write([row]))["log_probs_policy"].tolist() == [[-1, -2]]
+
+
 def test_a_reference_may_come_and_go():
     rows = verifiers("id")
     del rows[0]["answer"], rows[3]["answer"]

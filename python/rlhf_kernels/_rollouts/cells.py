@@ -92,7 +92,9 @@ def to_number(cell: Any, subject: str = "") -> float:
     if isinstance(cell, (int, float, Decimal)) or (isinstance(cell, str) and "_" not in cell):
         with contextlib.suppress(ValueError, OverflowError):
             return float(cell)
-    hint = "; name a dotted path, or save a table of columns by records" * isinstance(cell, dict)
+    hint = "; name a dotted path, or save a table of columns by records" * isinstance(
+        cell, dict | list
+    )
     raise ValueError(f"{subject}must be a number, got {reprlib.repr(cell)}{hint}")
 
 

@@ -86,7 +86,7 @@ class Resolver(NamedTuple):
 
     def _find(self, name: str, key: str, row: Mapping[str, Any]) -> Plan:
         if key == "*":
-            others = {*_NOT_REWARDS, *map(plain, COLUMNS)}
+            others = {*_NOT_REWARDS, "completion", *map(plain, COLUMNS)}
             is_table = all(isinstance(cell, list) and cell for cell in row.values())
             firsts = {k: cell[0] if is_table else cell for k, cell in row.items()}
             numbers = [k for k, cell in firsts.items() if isinstance(cell, int | float | None)]

@@ -15,14 +15,15 @@ _IF_ONE = "if the row is one response, name its reward, as in --column reward=re
 
 
 def holds_lists(row: dict[str, Any], plan: Plan) -> bool:
-    def lists(name: str, kind: Any) -> bool:
-        return isinstance(cell := row.get(name), list) and bool(cell) and isinstance(cell[0], kind)
-
-    rewards = [cell for term, cell in row.items() if name_of(term) == "reward" and cell is not None]
-    has_many = isinstance(rewards[0], list) if rewards else lists("response", str | list)
+    firsts = {term: cell[0] for term, cell in row.items() if isinstance(cell, list) and cell}
+    for name in (name for name in PER_TOKEN if name in firsts):
+        return isinstance(firsts[name], list)
     if isinstance(row.get("response"), str) and plan.get("reward") in [("score",), ("scores",)]:
         return False  # the parts of one response's score
-    return has_many or any(lists(name, list) for name in PER_TOKEN)
+    rewards = [cell for term, cell in row.items() if name_of(term) == "reward" and cell is not None]
+    return (
+        isinstance(rewards[0], list) if rewards else isinstance(firsts.get("response"), str | list)
+    )
 
 
 def spread(row: dict[str, Any], keys: dict[str, str], number: int) -> list[dict[str, Any]]:
