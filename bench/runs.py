@@ -26,7 +26,6 @@ FIRST_SEED = 1000
 
 class Run(NamedTuple):
     columns: dict[str, NDArray[Any]]
-    steps: int
     onset: int
 
 
@@ -76,7 +75,7 @@ def simulate(
     )
     columns = {"step": step, "group": group, "reward": reward, "accuracy": correct}
     columns |= {"answered": np.ones(len(step)), "length": length, "entropy": entropy}
-    return Run({name: column * 1.0 for name, column in columns.items()}, steps, onset)
+    return Run({name: column * 1.0 for name, column in columns.items()}, onset)
 
 
 def main() -> None:

@@ -161,7 +161,7 @@ def test_numpy_alone_is_enough_for_json():
 import sys
 import rlhf_kernels
 extras = {{"torch", "pyarrow", "matplotlib", "jinja2"}}
-assert not extras & set(sys.modules)
+assert not {{*extras, "jiter", "tqdm"}} & set(sys.modules)
 sys.modules.update(dict.fromkeys(extras))
 from rlhf_kernels.cli import main
 assert main(["info"]) == main(["advantages", {str(MATH)!r}]) == 0

@@ -89,6 +89,12 @@ def test_what_is_unclear_is_refused_until_the_label_is_named(groups, run, refusa
     assert "note: in.jsonl: one prompt_id has several" in run.said
 
 
+def test_a_repeated_verl_uid_is_not_taken_for_a_session(run):
+    rows = verl(input=["", ""], score=[0, 1], uid=["p_0_0"] * 2)
+    advantages = [row["advantage"] for row in records(run("advantages", write(rows)))]
+    assert advantages == pytest.approx([-0.7071, 0.7071], abs=1e-4)
+
+
 def test_a_label_may_join_keys(groups):
     assert groups(ours(n="0101", split="aaab"), "--column", "prompt_id=split+n") == "0102"
 

@@ -46,7 +46,7 @@ def test_a_folder_of_steps(report, monkeypatch):
         assert line in summary
     assert "Warning: The KL penalty is 85% of the reward" in summary
     assert "Warning: 1 of 5 responses have no reward" in summary
-    assert {"Reward by step", "KL by step"} < set(page.charts)
+    assert [page.charts[at] for at in (0, 4)] == ["Reward by step", "KL by step"]
     assert "1 of 2 groups have equal rewards" in page.text
     assert "Highest KL Step 10 Reward 2 KL 3 Tokens 1 Entropy 1 10.jsonl: line 2" in page.text
     assert "Lowest reward Step 9 Reward 0 KL 0.25 Tokens 1 Entropy 1 9.jsonl: line 2" in page.text

@@ -234,7 +234,7 @@ def test_a_broken_file_gets_one_line_with_the_place(read, content, cause):
 def test_a_long_record_is_refused(read, monkeypatch, start):
     monkeypatch.setattr(chunk, "MAX_RECORD", 2**20)
     monkeypatch.setattr(json_file, "BLOCK", 2**12)
-    with pytest.raises(ValueError, match=r"line \d.*: over the limit of 1 MB"):
+    with pytest.raises(ValueError, match=r"line \d(, element 1)?: over the limit of 1 MB"):
         read(start + "x" * 2**21 + '"}')
 
 

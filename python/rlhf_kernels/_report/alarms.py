@@ -39,7 +39,8 @@ def alarms(columns: Columns, length_unit: str) -> Iterator[Alarm]:
     def series(name: str) -> Series:
         return Series.of(columns["step"], columns[name], columns["group"])
 
-    accuracy, reward, progress = series("accuracy"), series("reward"), _progress(columns)
+    accuracy, reward = series("accuracy"), series("reward")
+    progress = accuracy if _progress_column(columns) == "accuracy" else reward
     if drift := _drift(series("length"), 1, _RUNAWAY, progress):
         step, before, after = drift
         change = f"from {before:,.0f} to {after:,.0f} {length_unit}"
@@ -59,13 +60,12 @@ def alarms(columns: Columns, length_unit: str) -> Iterator[Alarm]:
 
 
 def has_learnt(columns: Columns) -> bool:
-    progress = _progress(columns)
+    progress = Series.of(columns["step"], columns[_progress_column(columns)], columns["group"])
     return any(progress.rise(progress.start(), end) > _SURE for end in progress.endings()[:1])
 
 
-def _progress(columns: Columns) -> Series:
-    name = "reward" if np.isnan(columns["accuracy"]).all() else "accuracy"
-    return Series.of(columns["step"], columns[name], columns["group"])
+def _progress_column(columns: Columns) -> str:
+    return "reward" if np.isnan(columns["accuracy"]).all() else "accuracy"
 
 
 def _drift(

@@ -68,8 +68,7 @@ def lines_by_step(axes: Any, step: Any, series: Mapping[str, Any], label: str) -
         _mean_line(axes, step, values, color, label=name)
     axes.set_ylabel(label)
     axes.set_ylim(bottom=0)
-    if len(series) > 1:
-        axes.legend()
+    axes.legend()
 
 
 def histogram(axes: Any, values: Any, label: str, target: float | None) -> None:

@@ -15,7 +15,7 @@ from rlhf_kernels._report.findings import sections
 from rlhf_kernels._report.samples import EXHIBITS, Sample
 from rlhf_kernels._report.section import Section, figure, percent
 from rlhf_kernels._report.survey import Survey
-from rlhf_kernels._rollouts.stream import display_name
+from rlhf_kernels._rollouts.stream import display_name, printable
 
 _NAME_SHOWN = 200
 
@@ -77,8 +77,7 @@ def _chart(section: Section, draw: Any, raised: Sequence[tuple[Alarm, object]]) 
 
 
 def _name(data_set: str | None) -> str:
-    name = "null" if data_set is None else data_set[:_NAME_SHOWN]
-    return name if name.isprintable() else ascii(name)
+    return "null" if data_set is None else printable(data_set[:_NAME_SHOWN])
 
 
 def _data_sets(survey: Survey) -> list[tuple[str, str | None, dict[str, str]]]:

@@ -62,16 +62,15 @@ class Survey:
         self.largest_sets = [list(self.sets)[number] for number in largest_first]
         columns["set"] = largest_first.argsort()[columns["set"]]
         columns |= {"length": columns[self.length_unit], "group": self.groups.or_alone()}
-        self.columns = columns | {"accuracy": columns["graded"]}
+        accuracy = columns["accuracy"] = columns.pop("graded")
+        answered = columns["answered"]
         in_order = np.argsort(columns["step"], kind="stable")
         for rows in (in_order[columns["set"][in_order] == at] for at in range(len(self.sets))):
             verdicts = np.clip(columns["logged"][rows], 0, 1)
-            is_misread = misses_most(columns["graded"][rows] == 1, verdicts)
-            if is_misread or not self._finds_answers(columns["answered"][rows]):
-                columns["graded"][rows], columns["answered"][rows] = (
-                    verdicts,
-                    np.isin(verdicts, (0, 1)),
-                )
+            is_misread = misses_most(accuracy[rows] == 1, verdicts)
+            if is_misread or not self._finds_answers(answered[rows]):
+                accuracy[rows], answered[rows] = verdicts, np.isin(verdicts, (0, 1))
+        self.columns = columns
 
     def _finds_answers(self, answered: NDArray[Any]) -> bool:
         """A run with rewards of its own may write its answers in a way that `grade` misses."""

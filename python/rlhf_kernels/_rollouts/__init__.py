@@ -46,12 +46,14 @@ def read_rollouts(
     key = chunks[-1].keys.get("prompt_id", "")
     groups = Groups(trusted="prompt_id" in renames or plain(key) == "promptid")
     list(groups.of_file(chunks, display_name(location)))
-    prompts = set(result.get("prompt", []))
-    if (
-        groups.basis != key
-        if key
-        else groups.basis == "row" and len(prompts) <= groups.numbers.max()
-    ):
+    is_overruled = key and groups.basis != key
+    # Rows of lists are groups, which their prompts may not tell apart.
+    is_unlabelled = (
+        not key
+        and groups.basis == "row"
+        and len(set(result.get("prompt", []))) <= groups.numbers.max()
+    )
+    if is_overruled or is_unlabelled:
         return result | {"prompt_id": list(map(str, groups.numbers.tolist()))}
     return result | {"prompt_id": groups.labels} if key else result
 

@@ -67,7 +67,8 @@ def _masked(
             )
 
     def check(name: str, rows: Ragged, good: Any, expected: str) -> None:
-        for at in np.flatnonzero(~good)[:1]:
+        if not good.all():
+            at = int(good.argmin())
             row = int(np.searchsorted(rows.offsets, at, side="right")) - 1
             came = "null or NaN" if np.isnan(rows.values[at]) else rows.values[at]
             token = at - rows.offsets[row]

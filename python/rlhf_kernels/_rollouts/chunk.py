@@ -44,4 +44,4 @@ class Chunk:
     settings: dict[str, float]
 
     def get(self, name: str) -> Any:
-        return self.columns.get(name, [None] * self.size)
+        return self.columns[name] if name in self.columns else [None] * self.size

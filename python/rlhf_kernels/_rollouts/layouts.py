@@ -32,14 +32,17 @@ _IN_ANY_ROW = """mask=loss_mask+action_mask+response_mask data_source=dataset co
     length=response_length|completion_length"""
 _IN_A_ROW_OF_LISTS = """prompt=question|problem response=responses|completions ground_truth=answer
     reward=score|rewards|scores"""
-# The first two are pandas' index.
-_NOT_REWARDS = {"", "unnamed:0", "advantage", "solution", "answer", "goldparsed", "answerparsed"}
 
 
 @functools.lru_cache(4096)
 def plain(key: str) -> str:
     """A key without case or separators, so that logProbsPolicy is log_probs_policy."""
     return re.sub(r"[\s_.-]", "", key).casefold()
+
+
+# The first two are pandas' index.
+_NOT_REWARDS = {"", "unnamed:0", "completion", "advantage", *map(plain, COLUMNS)}
+_NOT_REWARDS |= {"solution", "answer", "goldparsed", "answerparsed"}
 
 
 def name_of(term: str) -> str:
@@ -86,11 +89,10 @@ class Resolver(NamedTuple):
 
     def _find(self, name: str, key: str, row: Mapping[str, Any]) -> Plan:
         if key == "*":
-            others = {*_NOT_REWARDS, "completion", *map(plain, COLUMNS)}
             is_table = all(isinstance(cell, list) and cell for cell in row.values())
             firsts = {k: cell[0] if is_table else cell for k, cell in row.items()}
             numbers = [k for k, cell in firsts.items() if isinstance(cell, int | float | None)]
-            return {f"{name}+{plain(k)}": (k,) for k in numbers if plain(k) not in others}
+            return {f"{name}+{plain(k)}": (k,) for k in numbers if plain(k) not in _NOT_REWARDS}
         if "+" in key and key not in row and name in ("reward", "prompt_id", "mask"):
             paths = [p for part in key.split("+") for p in self._find(name, part, row).values()]
             is_whole = len(paths) > key.count("+") or name not in self.renames

@@ -42,8 +42,7 @@ def read_chunks(
     progress: Callable[[float], None] = lambda share: None,
 ) -> Iterator[Chunk]:
     """Yield at least one chunk. `progress` is told the share that has been read, but of a pipe."""
-    name, last = display_name(location), None
-    size = os.path.getsize(location) if location != "-" and os.path.isfile(location) else 0
+    name, size, last = display_name(location), file_size(location), None
     with contextlib.ExitStack() as stack:
         file: Any = (
             sys.stdin.buffer if location == "-" else stack.enter_context(open(location, "rb"))
@@ -85,7 +84,14 @@ def read_chunks(
         raise RolloutError(f"{name}: the file holds no responses")
 
 
+def file_size(location: str) -> int:
+    """0 for a pipe."""
+    return os.path.getsize(location) if location != "-" and os.path.isfile(location) else 0
+
+
 def display_name(location: str) -> str:
-    if location == "-":
-        return "standard input"
-    return location if location.isprintable() else ascii(location)
+    return "standard input" if location == "-" else printable(location)
+
+
+def printable(name: str) -> str:
+    return name if name.isprintable() else ascii(name)

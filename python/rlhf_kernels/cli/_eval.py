@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 import rlhf_kernels as rk
 from rlhf_kernels._rollouts.groups import GROUPING, NO_GROUP
+from rlhf_kernels._rollouts.stream import printable
 from rlhf_kernels._scoring.intervals import interval
 from rlhf_kernels.cli import _folders, _grading
 from rlhf_kernels.cli._reading import Reading
@@ -82,6 +83,6 @@ def _table(result: dict[str, Any], by: str) -> str:
 
     rows = [[by, *result["all"]]]
     for name, summary in [*result["by"].items(), ("all", result["all"])]:
-        rows.append([name if name.isprintable() else ascii(name), *map(cell, summary.values())])
+        rows.append([printable(name), *map(cell, summary.values())])
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join("  ".join([n.ljust(first), *map(str.rjust, row, widths)]) for n, *row in rows)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
@@ -16,7 +15,7 @@ from tqdm import tqdm
 from rlhf_kernels._rollouts.chunk import Chunk
 from rlhf_kernels._rollouts.groups import NO_GROUP, Groups
 from rlhf_kernels._rollouts.layouts import COLUMNS, Resolver, check_renames, plain
-from rlhf_kernels._rollouts.stream import display_name, read_chunks
+from rlhf_kernels._rollouts.stream import display_name, file_size, read_chunks
 
 # What a dump may have logged, for `eval` and `report`.
 FIGURES = ("length", "entropy", "correct")
@@ -54,7 +53,7 @@ class Reading:
         self._bases: dict[str, None] = {}
 
     def __iter__(self) -> Iterator[tuple[str, Chunk]]:
-        sizes = [os.path.getsize(f) if f != "-" and os.path.isfile(f) else 0 for f in self.files]
+        sizes = list(map(file_size, self.files))
         layout = "{l_bar}{bar}| {elapsed}<{remaining}" if all(sizes) else "{desc}: {elapsed}"
         renames = self._resolver.renames
         unseen = {name for name in self._resolver.wanted if renames.get(name)} - {*COLUMNS}
