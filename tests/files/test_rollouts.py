@@ -309,6 +309,11 @@ def test_parquet_is_decoded_in_small_pieces_whatever_its_first_rows_are(tmp_path
     assert 0 < max(held) < column.nbytes / 6
 
 
+def test_a_parquet_json_cell_that_does_not_parse_stays_text(read):
+    column = pa.array(['"a"', "not json", "null"], pa.json_())
+    assert read(to_parquet({"response": column})) == {"response": ["a", "not json", None]}
+
+
 def test_a_long_parquet_row_is_refused(read, monkeypatch):
     monkeypatch.setattr(chunk, "MAX_RECORD", 2**20)
     with pytest.raises(ValueError, match="row group 1: over the limit of 1 MB"):

@@ -91,5 +91,6 @@ def _cells(pa: Any, column: Any, role: str) -> list[Any]:
 def _decode(cell: Any, kind: Any) -> Any:
     """Parse what TRL stored as JSON text: chat messages whose fields differ."""
     if isinstance(cell, str) and getattr(kind, "extension_name", None) == "arrow.json":
-        return try_loads(cell.encode())
+        parsed = try_loads(cell.encode())
+        return cell if parsed is None and cell.strip() != "null" else parsed
     return [_decode(item, kind.value_type) for item in cell] if isinstance(cell, list) else cell
