@@ -269,6 +269,12 @@ def test_each_command_says_what_it_read(capsys, arguments, account):
     assert line.startswith(f"rlhf-kernels: read {account}")
 
 
+@pytest.mark.parametrize("command", ["eval", "report"])
+def test_a_file_of_only_padding_is_refused(refusal, command):
+    row = {"input": "", "output": "", "score": 0, "uid": f"pad{'0' * 32}_0_0"}
+    assert "in.jsonl: holds only verl's padding" in refusal(command, write([row]))
+
+
 @pytest.mark.parametrize("flag", ["--by", "--metric"])
 def test_a_misspelt_key_is_refused(refusal, flag):
     for key in ("sorce", "prompt.sorce"):

@@ -79,10 +79,61 @@ def test_grades_beat_a_reward(evaluate, run):
     assert "the grades often differ from reward" in run.said
 
 
-def test_each_data_set_is_judged_in_its_own_way(evaluate):
+def test_each_data_set_is_judged_in_its_own_way(evaluate, run):
     rows = boxed(0, "111", data_source="a", reward=1) + boxed(1, [None], data_source="b", reward=1)
-    assert evaluate(rows)["all"] == evaluate(rows, "--by", "data_source")["all"]
-    assert evaluate(rows)["all"]["pass@1"]["value"] == 1
+    assert evaluate(rows, "--by", "data_source")["all"]["pass@1"]["value"] == 1
+    assert evaluate(rows)["all"]["pass@1"]["value"] == 0.5
+    assert "--by KEY judges each data set by itself" in run.said
+
+
+def test_a_data_set_without_references_takes_its_rewards(evaluate):
+    rows = boxed(0, "2", data_source="a", reward=1) + boxed(1, "2", None, data_source="b", reward=1)
+    assert evaluate(rows)["all"]["pass@1"]["value"] == 0.5
+
+
+def run_of(keys, *stretches):
+    """One response a prompt and step, from (count, answer, the value under `keys`)."""
+    cells = [(answer, own) for count, answer, own in stretches for _ in range(count)]
+    return [
+        boxed(step, [answer], step=step, **dict.fromkeys(keys.split(), own))[0]
+        for step, (answer, own) in enumerate(cells)
+    ]
+
+
+TWO_SETS = [
+    *(boxed(at, "1", data_source="a", acc=0)[0] for at in range(3)),
+    *boxed(3, "2", data_source="b", acc=1),
+]
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "share"),
+    [
+        pytest.param(
+            run_of("acc", (2, "1", 1), (1, "2", 1), (1, "2", 0)), [], 0.5, id="few missed"
+        ),
+        pytest.param(
+            run_of("acc", (1, "1", 1), (2, "2", 1), (1, "2", 0)), [], 0.75, id="most missed"
+        ),
+        pytest.param(
+            run_of("reward", (30, None, 1), (20, "1", 1)), [], 0.4, id="answers come late"
+        ),
+        pytest.param(run_of("acc reward", (1, "1", 0), (3, None, 0)), [], 0, id="few answers"),
+        pytest.param(
+            run_of("ok", (1, "1", 0), (3, "1", 1)), ["--column=correct=ok"], 0.75, id="named"
+        ),
+        pytest.param(TWO_SETS, [], 0.25, id="sets together"),
+        pytest.param(TWO_SETS, ["--by=data_source"], 1, id="sets apart"),
+    ],
+)
+def test_the_report_agrees(evaluate, report, rows, flags, share):
+    assert evaluate(rows, *flags)["all"]["pass@1"]["value"] == share
+    assert f"Correct {share:.0%}\n" in report("in.jsonl", *flags)[0]
+
+
+def test_unread_answers_with_a_reward_that_is_no_verdict(refusal):
+    file = write([{"response": "#### 1", "ground_truth": "1", "reward": 1.2}])
+    assert "--extract line" in refusal("eval", file)
 
 
 def test_unread_answers_are_pointed_out(evaluate, run):

@@ -11,9 +11,9 @@ import rlhf_kernels as rk
 from rlhf_kernels._report import charts, progress
 from rlhf_kernels._report.alarms import has_learnt
 from rlhf_kernels._report.section import Section, has_steps, over_time, percent
-from rlhf_kernels._report.survey import CLIP, RATIO_EDGES, Survey
+from rlhf_kernels._report.survey import CLIP_BAND, RATIO_EDGES, Survey
 from rlhf_kernels._rollouts.groups import NO_GROUP
-from rlhf_kernels._scoring.grader import MAX_UNANSWERED
+from rlhf_kernels._scoring.accuracy import MAX_UNANSWERED
 
 # Rules of thumb; docs/commands.md lists them.
 _MAX_SILENT_GROUPS = 0.5
@@ -49,7 +49,7 @@ def _reward(survey: Survey) -> Section:
     if missing.all():
         return Section("Reward", needs=_REWARD)
     section = over_time(survey, "Reward", "reward", "reward")
-    if survey.was_graded:
+    if survey.referee.grades_are_rewards:
         section.caption += " Without a reward column, a correct answer counts 1 and any other 0."
     if missing.any():
         section.warnings.append(f"{missing.sum():,} of {len(missing):,} responses have no reward")
@@ -165,7 +165,7 @@ def _ratios(survey: Survey) -> Section:
     if not tokens:
         section.needs = "log_probs_policy and log_probs_updated"
         return section
-    share, band = survey.ratios_outside / tokens, (1 - CLIP.low, 1 + CLIP.high)
+    share, band = survey.ratios_outside / tokens, CLIP_BAND
     section.facts["Tokens outside the clip band"] = percent(share)
     section.caption = (
         f"{survey.ratios_outside:,} of {tokens:,} tokens moved outside {band[0]:g} to {band[1]:g} "
@@ -181,13 +181,13 @@ def _formats(survey: Survey) -> Section:
     section, statuses = Section("Format failures"), survey.statuses
     if judged := statuses.total() - statuses["bad_reference"]:
         unanswered = statuses["no_answer"] / judged
-        if unanswered > MAX_UNANSWERED and survey.was_graded:
+        if unanswered > MAX_UNANSWERED and survey.referee.grades_are_rewards:
             lacking = survey.grader.what_is_lacking()
             section.warnings.append(f"{percent(unanswered)} of responses have {lacking}")
         if statuses["bad_reference"]:
             section.warnings.append(f"{statuses['bad_reference']:,} responses have no ground truth")
     # A task that never asks for the tags has not failed by leaving them out.
-    if not survey.uses_tags:
+    if not survey.referee.uses_tags:
         section.needs = "a response column with <think> or <answer> tags"
         return section
     total = survey.formats.total()

@@ -18,7 +18,7 @@ def accuracy(survey: Survey) -> Section:
         survey.columns[name][known] for name in ("step", "accuracy", "reward", "set")
     )
     section.facts["Correct"] = percent(correct.mean())
-    has_reward = not (survey.was_graded or np.isnan(reward).all())
+    has_reward = not (survey.referee.grades_are_rewards or np.isnan(reward).all())
     if has_steps(step):
         section.follows = "accuracy"
         section.caption = "Solid: the share of correct answers."

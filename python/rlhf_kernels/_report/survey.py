@@ -10,39 +10,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rlhf_kernels as rk
-from rlhf_kernels._grading.formats import TAGS, first_fault
+from rlhf_kernels._grading.formats import first_fault
 from rlhf_kernels._report.samples import Samples
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
 from rlhf_kernels._rollouts.groups import Groups
-from rlhf_kernels._scoring.grader import (
-    MAX_UNANSWERED,
-    Grader,
-    grade_is_reward,
-    is_gradable,
-    misses_most,
-)
+from rlhf_kernels._scoring.accuracy import Referee
+from rlhf_kernels._scoring.grader import Grader, grade_is_reward, is_gradable
 from rlhf_kernels._scoring.kl import response_kl
 
-CLIP = rk.PPOClip()
+_CLIP = rk.PPOClip()
+CLIP_BAND = (1 - _CLIP.low, 1 + _CLIP.high)
 RATIO_EDGES = np.linspace(0.5, 1.5, 51)
 MAX_SETS = 100
 
 
 class Survey:
-    """`metrics` has the key of each extra column. Logged verdicts that are `trusted` beat ours."""
+    """`metrics` has the key of each extra column."""
 
     def __init__(
-        self, grader: Grader, groups: Groups, metrics: Mapping[str, str], trusted: bool
+        self, grader: Grader, referee: Referee, groups: Groups, metrics: Mapping[str, str]
     ) -> None:
-        self.grader, self.groups, self.metrics, self._trusted = grader, groups, metrics, trusted
+        self.grader, self.referee, self.groups, self.metrics = grader, referee, groups, metrics
         self.count = 0
         self.settings: dict[str, float] = {}
-        self.was_graded = False
         self.ratio_counts = np.zeros(len(RATIO_EDGES) - 1, np.int64)
         self.ratios_outside = 0
         self.formats: Counter[str] = Counter()
         self.statuses: Counter[str] = Counter()
-        self.uses_tags = False
         self.samples = Samples()
         # The number of each value of --by, as `samples` knows it.
         self.sets: dict[str | None, int] = {}
@@ -62,23 +56,10 @@ class Survey:
         self.largest_sets = [list(self.sets)[number] for number in largest_first]
         columns["set"] = largest_first.argsort()[columns["set"]]
         columns |= {"length": columns[self.length_unit], "group": self.groups.or_alone()}
-        accuracy = columns["accuracy"] = columns.pop("graded")
-        answered = columns["answered"]
-        in_order = np.argsort(columns["step"], kind="stable")
-        for rows in (in_order[columns["set"][in_order] == at] for at in range(len(self.sets))):
-            verdicts = np.clip(columns["logged"][rows], 0, 1)
-            is_misread = misses_most(accuracy[rows] == 1, verdicts)
-            if is_misread or not self._finds_answers(answered[rows]):
-                accuracy[rows], answered[rows] = verdicts, np.isin(verdicts, (0, 1))
+        holds, verdicts = self.referee.grades_hold(columns), np.clip(columns["logged"], 0, 1)
+        columns["accuracy"] = np.where(holds, columns.pop("graded"), verdicts)
+        columns["answered"] = np.where(holds, columns["answered"], np.isin(verdicts, (0, 1)))
         self.columns = columns
-
-    def _finds_answers(self, answered: NDArray[Any]) -> bool:
-        """A run with rewards of its own may write its answers in a way that `grade` misses."""
-        if not len(answered := answered[~np.isnan(answered)]):
-            return False
-        tenths = np.array_split(answered, np.clip(len(answered) // 20, 1, 10))
-        at_times = any(1 - part.mean() <= MAX_UNANSWERED for part in tenths)
-        return at_times or self.was_graded or (self.uses_tags and bool(answered.any()))
 
     def add(self, chunk: Chunk) -> None:
         columns, unknown = chunk.columns, np.full(chunk.size, np.nan)
@@ -103,18 +84,14 @@ class Survey:
         texts, format = self.grader.responses(chunk), self.grader.format
         grades = self.grader.grade(chunk, texts)
         for text, well_formed in zip(texts, grades.well_formed, strict=True):
-            self.uses_tags = self.uses_tags or any(tag in text for tag in TAGS[format])
             self.formats["well formed" if well_formed else first_fault(text, format)] += 1
         lengths = [np.nan if text is None else len(text) for text in chunk.columns["response"]]
-        part = {"characters": np.array(lengths, np.float64)}
+        part = self.referee.add(chunk, texts, grades)
+        part["characters"] = np.array(lengths, np.float64)
         if is_gradable(chunk):
             self.statuses.update(grades.status)
-        if is_gradable(chunk) and not self._trusted:
-            answered = np.array(grades.status) != "no_answer"
-            part["graded"] = grades.correct
-            part["answered"] = np.where(np.isnan(grades.correct), np.nan, answered)
         if grade_is_reward(chunk):
-            part["reward"], self.was_graded = grades.correct, True
+            part["reward"] = grades.correct
         return part
 
     def _measure_tokens(self, chunk: Chunk, logged: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
@@ -126,6 +103,6 @@ class Survey:
             part["kl"] = response_kl(chunk)
         if "log_probs_updated" in chunk.columns:
             ratios = rk.importance_weights(chunk.columns["log_probs_updated"], policy).values
-            self.ratios_outside += int(((ratios < 1 - CLIP.low) | (ratios > 1 + CLIP.high)).sum())
+            self.ratios_outside += int(((ratios < CLIP_BAND[0]) | (ratios > CLIP_BAND[1])).sum())
             self.ratio_counts += np.histogram(ratios.clip(*RATIO_EDGES[[0, -1]]), RATIO_EDGES)[0]
         return part

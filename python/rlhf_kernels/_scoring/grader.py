@@ -6,9 +6,6 @@ import reprlib
 from dataclasses import dataclass
 from typing import NoReturn
 
-import numpy as np
-from numpy.typing import NDArray
-
 import rlhf_kernels as rk
 from rlhf_kernels._grading.conversations import last_turn
 from rlhf_kernels._grading.judging import Extract, Format, Match
@@ -16,9 +13,6 @@ from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
 from rlhf_kernels._rollouts.json_file import try_loads
 from rlhf_kernels._rollouts.texts import Rebuilt, Structured, text
 from rlhf_kernels.grading import Grades
-
-# Above this share of responses without an answer, a run may write its answers in another way.
-MAX_UNANSWERED = 0.5
 
 
 @dataclass(frozen=True)
@@ -69,11 +63,6 @@ class Grader:
             format=self.format,
             rtol=self.rtol,
         )
-
-
-def misses_most(found: NDArray[np.bool_], verdicts: NDArray[np.float64]) -> bool:
-    """Of what the file calls correct. Then its task is not one that `grade` can read."""
-    return bool((~found & (verdicts == 1)).sum() > MAX_UNANSWERED * (verdicts == 1).sum())
 
 
 def is_gradable(chunk: Chunk) -> bool:

@@ -37,20 +37,24 @@ class Reading:
         asked: dict[str, str] | None = None,
         keep_padding: bool = False,
     ) -> None:
-        self.renames = dict(arguments.column)
+        self._renames = dict(arguments.column)
         for name, key in arguments.column:
-            if self.renames[name] != key:
+            if self._renames[name] != key:
                 raise ValueError(
-                    f"--column gives {name} twice, as {key!r} and {self.renames[name]!r}"
+                    f"--column gives {name} twice, as {key!r} and {self._renames[name]!r}"
                 )
-        check_renames(self.renames, (*COLUMNS, "data_source", *FIGURES))
+        check_renames(self._renames, (*COLUMNS, "data_source", *FIGURES))
         self.files, self.count, self.padding = files, 0, 0
-        self.groups = Groups(trusted=bool(self.renames.get("prompt_id")))
+        self.groups = Groups(trusted=self.is_named("prompt_id"))
         asked = asked or {}
-        self._resolver = Resolver(self.renames | asked, [*dict.fromkeys(wanted), *asked])
+        self._resolver = Resolver(self._renames | asked, [*dict.fromkeys(wanted), *asked])
         self._needed, self._keep_padding = needed, keep_padding
         self._keys: dict[tuple[str, str], None] = {}
         self._bases: dict[str, None] = {}
+
+    def is_named(self, column: str) -> bool:
+        """Whether --column gives a key for it."""
+        return bool(self._renames.get(column))
 
     def __iter__(self) -> Iterator[tuple[str, Chunk]]:
         sizes = list(map(file_size, self.files))
@@ -74,6 +78,8 @@ class Reading:
             raise ValueError(
                 f"{display_name(self.files[0])}: no row has a value for {renames[name]!r}"
             )
+        if not self.count:
+            raise ValueError(f"{display_name(self.files[0])}: holds only verl's padding")
 
     def _read(self, file: str, size: int, bar: tqdm[Any]) -> Iterator[Chunk]:
         start = bar.n

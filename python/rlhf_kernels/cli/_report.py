@@ -10,6 +10,7 @@ from rlhf_kernels._report.survey import Survey
 from rlhf_kernels._rollouts.groups import GROUPING
 from rlhf_kernels._rollouts.layouts import COLUMNS
 from rlhf_kernels._rollouts.stream import display_name
+from rlhf_kernels._scoring.accuracy import Referee
 from rlhf_kernels.cli import _folders, _grading
 from rlhf_kernels.cli._output import Output
 from rlhf_kernels.cli._reading import FIGURES, Reading
@@ -27,11 +28,9 @@ def run(arguments: argparse.Namespace) -> str:
     metrics = {f"metric {at}": key for at, key in enumerate(dict.fromkeys(arguments.metric))}
     asked = metrics | ({"by": arguments.by} if arguments.by else {})
     reading = Reading(arguments, files, _WANTED, asked=asked)
-    survey = Survey(grader, reading.groups, metrics, bool(reading.renames.get("correct")))
+    survey = Survey(grader, Referee(grader, reading.is_named("correct")), reading.groups, metrics)
     for _, chunk in reading:
         survey.add(chunk)
-    if not survey.count:
-        raise ValueError(f"{display_name(files[0])}: holds only verl's padding")
     survey.finish()
     settings = kl_settings(arguments, survey.settings)
     report = render(template, survey, files, reading.padding, settings)

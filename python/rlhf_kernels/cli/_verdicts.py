@@ -5,15 +5,18 @@ from __future__ import annotations
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
-from rlhf_kernels._scoring.grader import MAX_UNANSWERED, Grader, is_gradable, misses_most
+from rlhf_kernels._scoring.accuracy import MAX_UNANSWERED, Referee
+from rlhf_kernels._scoring.grader import Grader
 from rlhf_kernels.cli._reading import Reading
 
 _MAX_DISPUTED = 0.1
+_TO_OVERRULE = "--column correct=KEY overrules, and --by KEY judges each data set by itself"
 _TO_GRADE = "to grade, name --column response=KEY and ground_truth=KEY"
 
 
@@ -23,13 +26,12 @@ def note(message: str) -> None:
 
 @dataclass
 class _Part:
-    """The responses of one data set in one file, which are all judged in one way."""
+    """The responses of one file that share their data_source and their value of --by."""
 
     rows: list[int] = field(default_factory=list)
     # The key of the file's own verdicts, and why they cannot be used, if so.
     key: str = ""
     fault: str = ""
-    is_reward: bool = True
 
 
 class Verdicts:
@@ -38,13 +40,15 @@ class Verdicts:
     def __init__(self, reading: Reading, grader: Grader) -> None:
         self.extracted: list[str | None] = []
         self.sets: list[str] = []
-        self._grader, self._is_named = grader, bool(reading.renames.get("correct"))
+        self._grader, self._referee = grader, Referee(grader, reading.is_named("correct"))
         parts: defaultdict[tuple[str | None, ...], _Part] = defaultdict(_Part)
-        grades, logs = [], []
+        chunks, logs = [], []
+        numbers: dict[str | None, int] = {}
         steps: set[int | None] = set()
         files: dict[tuple[int | None, int], str] = {}
         for file, chunk in reading:
-            grades.append(self._grade(chunk))
+            sets = [numbers.setdefault(by, len(numbers)) for by in chunk.get("by")]
+            chunks.append(self._grade(chunk) | {"set": np.array(sets)})
             name = "correct" if "correct" in chunk.columns else "reward"
             logs.append(logged := chunk.columns.get(name, np.full(chunk.size, np.nan)))
             sources = chunk.get("data_source")
@@ -55,7 +59,7 @@ class Verdicts:
                 self.sets.append("null" if by is None else by)
                 part = parts[file, by, sources[row]]
                 part.rows.append(len(self.sets) - 1)
-                part.key, part.is_reward = chunk.keys.get(name, ""), name == "reward"
+                part.key = chunk.keys.get(name, "")
                 if not part.fault and (not part.key or (abs(value) > 0 and abs(value) != 1)):
                     part.fault = _fault(chunk.place(row), part.key, value)
                 steps.add(step)
@@ -63,35 +67,47 @@ class Verdicts:
                     note("a prompt in several files counts once in each; to pool them, use cat")
         if len(steps) > 1 and "by" not in chunk.keys:
             note(f"{len(steps):,} steps are averaged; --by step shows each")
-        self.correct, self.graded = np.concatenate(grades), np.ones(len(self.sets), bool)
+        columns = {name: np.concatenate([one[name] for one in chunks]) for name in chunks[0]}
+        self.correct, self.graded = columns["graded"], self._referee.grades_hold(columns)
         self._settle(list(parts.values()), np.maximum(np.concatenate(logs), 0))
 
-    def _grade(self, chunk: Chunk) -> NDArray[np.float64]:
-        if self._is_named or not is_gradable(chunk):
+    def _grade(self, chunk: Chunk) -> dict[str, NDArray[Any]]:
+        """The columns that the referee needs, but for the set."""
+        unknown = np.full(chunk.size, np.nan)
+        columns = {
+            "step": chunk.columns.get("step", unknown),
+            "logged": chunk.columns.get("correct", unknown),
+        }
+        if self._referee.named or "response" not in chunk.columns:
             self.extracted += [None] * chunk.size
-            return np.full(chunk.size, np.nan)
-        grades = self._grader.grade(chunk, self._grader.responses(chunk))
+            return columns | {"graded": unknown, "answered": unknown}
+        responses = self._grader.responses(chunk)
+        grades = self._grader.grade(chunk, responses)
         self.extracted += grades.extracted
-        return grades.correct
+        return columns | self._referee.add(chunk, responses, grades)
 
     def _settle(self, parts: list[_Part], logged: NDArray[np.float64]) -> None:
+        """Where there are no grades that hold, take the file's verdicts, or else its rewards."""
         unanswered = np.array([answer is None for answer in self.extracted])
         for part in parts:
             rows = part.rows
             has_grades = not np.isnan(self.correct[rows]).all()
-            # A reward may be at fault itself, so it overrules only where no answer was found.
-            found = ~unanswered[rows] if part.is_reward else self.correct[rows] == 1
-            if not has_grades and part.fault:
-                raise RolloutError(part.fault)
-            if not has_grades or (misses_most(found, logged[rows]) and not part.fault):
-                self.correct[rows], self.graded[rows] = logged[rows], False
-                why = ", most of which grading does not recognise" * has_grades
-                note(f"not graded, so with no majority: correct is where {part.key} is 1{why}")
-            elif (
-                not part.fault
-                and np.mean(abs(self.correct[rows] - logged[rows]) == 1) > _MAX_DISPUTED
-            ):
-                note(f"the grades often differ from {part.key}; --column correct=KEY overrules")
+            if has_grades and self.graded[rows[0]]:
+                disputed = np.mean(abs(self.correct[rows] - logged[rows]) == 1)
+                if disputed > _MAX_DISPUTED and not part.fault:
+                    note(f"the grades often differ from {part.key}; {_TO_OVERRULE}")
+                continue
+            if part.fault:
+                is_unread = has_grades and unanswered[rows].mean() > MAX_UNANSWERED
+                advice = (
+                    f"most responses have {self._grader.what_is_lacking()}"
+                    if is_unread
+                    else _TO_GRADE
+                )
+                raise RolloutError(f"{part.fault}; {advice}")
+            self.correct[rows], self.graded[rows] = logged[rows], False
+            why = ", most of which grading does not recognise" * has_grades
+            note(f"not graded, so with no majority: correct is where {part.key} is 1{why}")
         if missing := np.isnan(self.correct).sum():
             note(f"{missing:,} responses have no ground truth or verdict, and are left out")
         if (lost := (unanswered & self.graded).sum()) > MAX_UNANSWERED * self.graded.sum():
@@ -103,8 +119,8 @@ class Verdicts:
 
 def _fault(place: str, key: str, value: float) -> str:
     if not key:
-        return f"{place}: no ground truth, reward or verdict; {_TO_GRADE}"
+        return f"{place}: no ground truth, reward or verdict"
     return (
         f"{place}: {key} is {value:g}, which is neither right (1) nor wrong (0 or -1); "
-        f"name a verdict with --column correct=KEY or, {_TO_GRADE}"
+        "name a verdict with --column correct=KEY"
     )
