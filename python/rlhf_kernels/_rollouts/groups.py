@@ -19,6 +19,8 @@ NO_GROUP = -1
 
 Codes = NDArray[np.int64]
 
+# What a file can state its groups by, from the best to the worst.
+_BASES = ("prompt_id", "row", "prompt")
 _VERL_UID = re.compile(r"(?P<prompt>(?P<uuid>[0-9a-f-]{36})|.*)_(\d{1,9})_(\d{1,9})", re.ASCII)
 
 
@@ -38,49 +40,63 @@ class Groups:
 
     def __init__(self, trusted: bool) -> None:
         self._trusted = trusted
-        # For each response: its group, its label, and the response that stands for it. That is
-        # another only in verl, where a session's last output stands for all.
-        self.numbers: Codes = np.zeros(0, np.int64)
-        self.labels: list[str | None] = []
-        self.stand_ins: Codes = np.zeros(0, np.int64)
+        self.labels: list[str | None] = []  # one for each response
+        # One array for each file.
+        self._numbers: list[Codes] = [np.zeros(0, np.int64)]
+        self._stand_ins: list[Codes] = [np.zeros(0, np.int64)]
+        self._group_count = 0
         # In words, what the last file's groups are by.
         self.basis = ""
 
+    @property
+    def numbers(self) -> Codes:
+        """Each response's group, or NO_GROUP."""
+        return np.concatenate(self._numbers)
+
+    @property
+    def stand_ins(self) -> Codes:
+        """The response that stands for each: itself, or in verl its session's last output."""
+        return np.concatenate(self._stand_ins)
+
     def counted(self, values: Any) -> Any:
         """With NaN for each response that another stands for."""
-        return np.where(self.stand_ins == np.arange(len(self.stand_ins)), values, np.nan)
+        return np.where(self.stand_ins == np.arange(len(self.labels)), values, np.nan)
 
     def or_alone(self) -> Codes:
         """With a number of its own for each response that has no group."""
-        return np.where(self.numbers == NO_GROUP, -1 - np.arange(len(self.numbers)), self.numbers)
+        numbers = self.numbers
+        return np.where(numbers == NO_GROUP, -1 - np.arange(len(numbers)), numbers)
 
     def of_file(self, chunks: Iterable[Chunk], name: str) -> Iterator[Chunk]:
         """Pass the chunks on. Their groups are settled after the last."""
         seen: dict[tuple[Any, ...], int] = {}
         rows: list[int] = []
+        grouped: list[bool] = []
         for chunk in chunks:
             scopes = zip(np.asarray(chunk.get("step")).tolist(), chunk.get("by"), strict=True)
             hashes = ([t and hash(t) for t in chunk.get(c)] for c in ("prompt", "ground_truth"))
             cells = chunk.get("prompt_id"), chunk.get("row"), *hashes, chunk.get("data_source")
             rows += [seen.setdefault(kind, len(seen)) for kind in zip(scopes, *cells, strict=True)]
+            grouped += has_group(chunk)
             yield chunk
         if not rows:
             return
         kinds, of_row = [_Kind(*kind) for kind in seen], np.array(rows)
         _, first_rows, counts = np.unique(of_row, return_index=True, return_counts=True)
-        keys = [chunk.keys[c] for c in ("prompt_id", "row", "prompt") if c in chunk.keys]
+        keys = [chunk.keys[c] for c in _BASES if c in chunk.keys]
         self.basis = key = keys[0] if keys else ""
         lasts = _join_sessions(kinds, counts) if plain(key) == "uid" else {}
         stand_ins = np.arange(len(rows))
         stand_ins[first_rows[list(lasts)]] = first_rows[list(lasts.values())]
-        self.stand_ins = np.append(self.stand_ins, len(self.numbers) + stand_ins)
+        self._stand_ins.append(len(self.labels) + stand_ins)
         self.labels += [kinds[row].label for row in rows]
 
         numbers = np.full(len(kinds), NO_GROUP)
-        if known := [at for at, kind in enumerate(kinds) if kind[1:4] != (None, None, None)]:
+        if known := [at for at, row in enumerate(first_rows.tolist()) if grouped[row]]:
             found = self._settle([kinds[at] for at in known], counts[known], name)
-            numbers[known] = self.numbers.max(initial=-1) + 1 + found
-        self.numbers = np.append(self.numbers, numbers[of_row])
+            numbers[known] = self._group_count + found
+            self._group_count += int(found.max()) + 1
+        self._numbers.append(numbers[of_row])
 
     def _settle(self, kinds: list[_Kind], counts: Codes, name: str) -> Codes:
         """Compare the groups that the file states with the questions that were asked."""
@@ -126,6 +142,12 @@ class Groups:
                 f"--column prompt_id={key}, prompt_id=prompt or, to join keys, prompt_id=A+B"
             )
         return take(both, " and ".join([key, *differing]), cause)
+
+
+def has_group(chunk: Chunk) -> list[bool]:
+    """For each response, whether it has a label, a row of lists or a prompt to be grouped by."""
+    cells = zip(*map(chunk.get, _BASES), strict=True)
+    return [bases != (None, None, None) for bases in cells]
 
 
 def _codes(items: Iterable[Hashable]) -> Codes:

@@ -41,7 +41,7 @@ def read_chunks(
     needed: Collection[str] = (),
     progress: Callable[[float], None] = lambda share: None,
 ) -> Iterator[Chunk]:
-    """Yield at least one chunk. `progress` is told the share that has been read, but of a pipe."""
+    """Yield at least one chunk. `progress` is told the share read so far, where that is known."""
     name, size, last = display_name(location), file_size(location), None
     with contextlib.ExitStack() as stack:
         file: Any = (

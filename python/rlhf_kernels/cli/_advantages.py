@@ -10,7 +10,7 @@ from typing import Any
 
 import rlhf_kernels as rk
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
-from rlhf_kernels._rollouts.groups import GROUPING
+from rlhf_kernels._rollouts.groups import GROUPING, has_group
 from rlhf_kernels._scoring.grader import Grader, is_gradable
 from rlhf_kernels.cli import _grading
 from rlhf_kernels.cli._output import Output
@@ -44,12 +44,11 @@ def run(arguments: argparse.Namespace) -> str:
 
 
 def _check_labelled(chunk: Chunk) -> None:
-    for row, labels in enumerate(zip(*map(chunk.get, ("prompt_id", "row", "prompt")), strict=True)):
-        if labels == (None, None, None):
-            raise RolloutError(
-                f"{chunk.place(row)}: no prompt_id or prompt to group by; "
-                "name one with --column prompt_id=KEY"
-            )
+    if not all(grouped := has_group(chunk)):
+        raise RolloutError(
+            f"{chunk.place(grouped.index(False))}: no prompt_id or prompt to group by; "
+            "name one with --column prompt_id=KEY"
+        )
 
 
 def _scores(chunk: Chunk, grader: Grader) -> dict[str, list[Any]]:
