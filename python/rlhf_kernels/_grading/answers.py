@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from fractions import Fraction
 
-from rlhf_kernels._grading.arithmetic import Arithmetic
+from rlhf_kernels._grading.arithmetic import Arithmetic, Value
 from rlhf_kernels._grading.comparing import Comparison
 from rlhf_kernels._grading.numerals import same_bare_number, same_number
 from rlhf_kernels._grading.reading import read
@@ -80,14 +80,11 @@ class Answer:
     def estimate(self) -> complex | None:
         """Its rough value, if it is no more than a number."""
         trees = self.trees()
-        if len(trees) != 1 or not isinstance(tree := trees[0], Quantity):
+        if len(trees) != 1 or (value := constant(trees[0])) is None:
             return None
-        if tree.mark or variables(tree.expression):
-            return None
-        arithmetic = Arithmetic()
         try:
-            return complex(arithmetic.decide(lambda: arithmetic.value(tree.expression, {})))
-        except (Unreadable, OverflowError):
+            return complex(value)
+        except OverflowError:
             return None
 
     def respelled(self) -> str:
@@ -106,3 +103,14 @@ class Answer:
             [folded(token.lstrip(TEXT)) for token in self._spelled.tokens] if self._spelled else []
         )
         return _BRACED.sub(r"\1", " ".join(tokens)).split()
+
+
+def constant(tree: Node) -> Value | None:
+    """Its value, if it has no mark and no variable, and can be worked out."""
+    if not isinstance(tree, Quantity) or tree.mark or variables(tree.expression):
+        return None
+    arithmetic = Arithmetic()
+    try:
+        return arithmetic.decide(lambda: arithmetic.value(tree.expression, {}))
+    except Unreadable:
+        return None

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+from typing import Any
 
-from rlhf_kernels._grading.answers import Answer
-from rlhf_kernels._grading.arithmetic import Arithmetic
-from rlhf_kernels._grading.tree import EXACT, Node, Quantity, Unreadable, variables
+from rlhf_kernels._grading.answers import Answer, constant
+from rlhf_kernels._grading.tree import EXACT, Node
 
 _ACCEPTED, _REJECTED = "accepted: ", "rejected: "
 _MAX_LENGTH = 200
@@ -39,13 +39,7 @@ def _spelled(answer: Answer) -> str:
 
 
 def _rational(tree: Node) -> str | None:
-    if not isinstance(tree, Quantity) or tree.mark or variables(tree.expression):
-        return None
-    arithmetic = Arithmetic()
-    try:
-        value = arithmetic.decide(lambda: arithmetic.value(tree.expression, {}))
-    except Unreadable:
-        return None
+    value: Any = constant(tree)
     if type(value) in EXACT and (value.numerator * value.denominator).bit_length() <= _MAX_BITS:
         return str(value)
     return None

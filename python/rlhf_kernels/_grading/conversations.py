@@ -48,8 +48,13 @@ def last_turn(completion: object) -> Turn:
         raise TypeError(
             f"completions must hold strings or lists of messages, got {type(completion).__name__}"
         )
-    replies = [message for message in completion if message.get("role", "assistant") == "assistant"]
+    replies = [message for message in completion if is_reply(message)]
     return said(replies[-1], _text_parts(replies[-1].get("content"))) if replies else Turn("")
+
+
+def is_reply(message: Mapping[str, Any]) -> bool:
+    """Whether it is the assistant's, as one without a role is."""
+    return bool(message.get("role", "assistant") == "assistant")
 
 
 def said(message: Mapping[str, Any], content: str) -> Turn:
@@ -70,7 +75,7 @@ def thinking_of(message: Mapping[str, Any]) -> str:
 def was_taken_apart(completion: str | Sequence[Mapping[str, Any]]) -> bool:
     """Whether a parser moved a block out of the last turn, which hides the order of its blocks."""
     for message in () if isinstance(completion, str) else reversed(completion):
-        if message.get("role", "assistant") == "assistant":
+        if is_reply(message):
             return bool(thinking_of(message) or message.get("tool_calls"))
     return False
 

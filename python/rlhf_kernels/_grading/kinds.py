@@ -44,9 +44,9 @@ def written_like(node: Node, like: Node) -> Node | None:
         is_plain = len(node.parts) == 2 and not any(part.mark for part in node.parts)
         return over_last(node)[0] if is_plain and (is_reduced or not node.is_clock) else None
     if isinstance(node, Unordered) and isinstance(like, Ordered) and node.joint in (",", "and"):
-        has_names = any(isinstance(entry, Named) for entry in node.entries)
+        any_is_named = any(isinstance(entry, Named) for entry in node.entries)
         # Two bare numbers in brackets may be an interval.
-        if is_system(node) or (not has_names and len(node.entries) > 2 and node.joint == ","):
+        if is_system(node) or (not any_is_named and len(node.entries) > 2 and node.joint == ","):
             return Ordered(node.entries, "()")
     return None
 

@@ -190,9 +190,10 @@ def _members(shape: _Shape, places: dict[Expression, int]) -> int:
         raise NotARegion  # the order of the operations is not agreed
     result = members[0]
     for name, other in zip(shape.operators, members[1:], strict=True):
-        result = (
-            result | other if name == "union" else result & (~other if name[0] == "d" else other)
-        )
+        if name == "union":
+            result |= other
+        else:
+            result &= ~other if name == "difference" else other
     return result
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rlhf_kernels._grading.conversations import Turn, last_turn, thinking_of
+from rlhf_kernels._grading.conversations import Turn, is_reply, last_turn, thinking_of
 from rlhf_kernels._grading.decoded import with_think_tags
 from rlhf_kernels._grading.formats import END_THINK, THINK
 
@@ -42,17 +42,17 @@ class Decoder:
         # A custom rollout function's turns all arrive as one text or one message.
         if isinstance(completion, str) or (len(completion) == 1 and self._eos in ids[:-1]):
             return last_turn(self._plain(text, ids))
-        is_reply = [message.get("role", "assistant") == "assistant" for message in completion]
-        if not is_reply or not is_reply[-1]:
+        replies = list(map(is_reply, completion))
+        if not replies or not replies[-1]:
             return None
         start = 0
-        if len(is_reply) > 1:
+        if len(replies) > 1:
             headers = list(self._header.finditer(text))
             # A template writes one before each later turn; for DeepSeek and Gemma 4, the end of a
             # tool's output is one. Any other count means that the policy or a tool wrote one.
-            counts = {sum(is_reply) - 1}
+            counts = {sum(replies) - 1}
             if all("tool" in header[0] for header in headers):
-                counts.add(is_reply.count(False))
+                counts.add(replies.count(False))
             if not headers or len(headers) not in counts:
                 return None
             # A header's pattern may take in the <think> that the template wrote after it.
