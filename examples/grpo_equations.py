@@ -35,7 +35,9 @@ def generate(model: Solver, equations: list[Equation]) -> tuple[Tensor, Tensor, 
     prompts = encode_prompts(equations)
     sequence = prompts
     for _ in range(MAX_RESPONSE_TOKENS):
-        sequence = torch.cat([sequence, sample_tokens(model(sequence)[:, -1:])], 1)
+        # The responses of a group mostly start alike, so the model sees each distinct row once.
+        distinct, rows = sequence.unique(dim=0, return_inverse=True)  # type: ignore[no-untyped-call]
+        sequence = torch.cat([sequence, sample_tokens(model(distinct)[rows, -1:])], 1)
     tokens = sequence[:, prompts.shape[1] :]
     return prompts, tokens, response_mask(tokens, END), [decode(row) for row in tokens.tolist()]
 
@@ -97,7 +99,7 @@ def train(args: argparse.Namespace) -> None:
                 reduction="sequence_mean",
             )
             optimizer.zero_grad()
-            loss.backward()
+            loss.backward()  # type: ignore[no-untyped-call]
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
         schedule.step()
