@@ -233,12 +233,12 @@ for attempt in (adapter.install, lambda: __import__("rlhf_kernels.distributed"))
     assert "pip install torch" in output
 
 
-def torchrun(ranks, folder, script=EXAMPLE):
+def torchrun(ranks, folder):
     """The ranks meet through files, since torch's TCP store listens on every interface."""
     command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
     command += ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--local-addr=127.0.0.1"]
-    command += [f"--rdzv-endpoint={folder}/agent{ranks}"]
-    command += [script, f"--init-method={folder.as_uri()}/store{ranks}"]
+    command += [f"--rdzv-endpoint={folder}/agent"]
+    command += [EXAMPLE, f"--init-method={folder.as_uri()}/store"]
     environment = {**ENVIRONMENT, "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
     return subprocess.check_output(command, env=environment, text=True, timeout=300)
 
@@ -247,12 +247,16 @@ def torchrun(ranks, folder, script=EXAMPLE):
 def one_rank(tmp_path_factory):
     """The example's lines, and the names of the threads that are left after it."""
     folder = tmp_path_factory.mktemp("one_rank")
-    (folder / "watched.py").write_text(f"""
+    script = f"""
 import pathlib, runpy
 runpy.run_path({str(EXAMPLE)!r}, run_name="__main__")
 print(*(name.read_text().strip() for name in pathlib.Path("/proc/self/task").glob("*/comm")))
-""")
-    *lines, threads = torchrun(1, folder, folder / "watched.py").splitlines()
+"""
+    command = [sys.executable, "-c", script, f"--init-method={folder.as_uri()}/store"]
+    # What torchrun would set, which spares a second import of torch.
+    environment = {**ENVIRONMENT, "RANK": "0", "WORLD_SIZE": "1", "TORCHELASTIC_RUN_ID": "none"}
+    output = subprocess.check_output(command, env=environment, text=True, timeout=300)
+    *lines, threads = output.splitlines()
     return lines, threads
 
 

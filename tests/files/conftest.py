@@ -42,3 +42,10 @@ def report(run):
         return summary, Page(Path("out.html").read_text(encoding="utf-8"))
 
     return report
+
+
+@pytest.fixture
+def summary_of(report, monkeypatch):
+    """The report's summary, for the many cases of one rule: drawing takes most of the time."""
+    monkeypatch.setattr("rlhf_kernels._report.charts.to_data_uri", lambda *_: "")
+    return lambda *arguments: report(*arguments)[0]

@@ -126,9 +126,9 @@ TWO_SETS = [
         pytest.param(TWO_SETS, ["--by=data_source"], 1, id="sets apart"),
     ],
 )
-def test_the_report_agrees(evaluate, report, rows, flags, share):
+def test_the_report_agrees(evaluate, summary_of, rows, flags, share):
     assert evaluate(rows, *flags)["all"]["pass@1"]["value"] == share
-    assert f"Correct {share:.0%}\n" in report("in.jsonl", *flags)[0]
+    assert f"Correct {share:.0%}\n" in summary_of("in.jsonl", *flags)
 
 
 def test_unread_answers_with_a_reward_that_is_no_verdict(refusal):

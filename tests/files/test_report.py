@@ -72,8 +72,8 @@ def test_ratios_outside_the_band(report):
         ("<think>a</think><answer>6</answer> bye", "text outside the tags"),
     ],
 )
-def test_format_failures_by_cause(report, response, cause):
-    summary, _ = report(write([{"response": response}]))
+def test_format_failures_by_cause(summary_of, response, cause):
+    summary = summary_of(write([{"response": response}]))
     assert f"100% of responses break the format, most often: {cause}\n" in summary
 
 
@@ -85,8 +85,8 @@ def test_format_failures_by_cause(report, response, cause):
         ("so <think>a</think>6", "most often: text outside the tags"),
     ],
 )
-def test_the_think_format(report, response, line):
-    assert line in report(write([{"response": response}]), "--format", "think")[0]
+def test_the_think_format(summary_of, response, line):
+    assert line in summary_of(write([{"response": response}]), "--format", "think")
 
 
 def test_prefilled_thinking(report):

@@ -12,25 +12,36 @@ ROOT = HERE.parents[1]
 # The sanitised run preloads libraries that the compiler and these programs must not inherit.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
 ENVIRONMENT["ASAN_OPTIONS"] = "detect_leaks=0"  # it needs ptrace, which containers often forbid
+COMPILER = [os.environ.get("CXX", "c++"), "-std=c++17", "-pthread", "-Wno-psabi", f"-I{ROOT}/cpp"]
+COMPILER += ["-DRK_SANITIZE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
-def compile_and_run(source, folder, *flags):
-    """Returns what the program prints, as {name: numbers}."""
-    includes = [f"-I{path}" for path in (ROOT / "cpp", folder)]
-    sources = [HERE / source, *(ROOT / "cpp/core" / f for f in ("threads.cpp", "contention.cpp"))]
-    command = [os.environ.get("CXX", "c++"), "-std=c++17", "-pthread", "-Wno-psabi", *flags]
-    command += ["-DRK_SANITIZE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    subprocess.run(
-        [*command, *includes, *sources, "-o", folder / "run"], check=True, env=ENVIRONMENT
-    )
-    lines = subprocess.check_output(folder / "run", text=True, env=ENVIRONMENT).splitlines()
-    return {name: list(map(float, numbers)) for name, *numbers in map(str.split, lines)}
+@pytest.fixture(scope="module")
+def thread_objects(tmp_path_factory):
+    """What every program links."""
+    folder = tmp_path_factory.mktemp("objects")
+    sources = [ROOT / "cpp/core" / name for name in ("threads.cpp", "contention.cpp")]
+    subprocess.run([*COMPILER, "-c", *sources], check=True, cwd=folder, env=ENVIRONMENT)
+    return sorted(folder.glob("*.o"))
 
 
-def test_the_manuals_kernel_and_objective(tmp_path):
+@pytest.fixture
+def compile_and_run(thread_objects, tmp_path):
+    def compile_and_run(source, *flags):
+        """Returns what the program prints, as {name: numbers}."""
+        program = tmp_path / "run"
+        arguments = [*flags, f"-I{tmp_path}", HERE / source, *thread_objects, "-o", program]
+        subprocess.run([*COMPILER, *arguments], check=True, env=ENVIRONMENT)
+        lines = subprocess.check_output(program, text=True, env=ENVIRONMENT).splitlines()
+        return {name: list(map(float, numbers)) for name, *numbers in map(str.split, lines)}
+
+    return compile_and_run
+
+
+def test_the_manuals_kernel_and_objective(compile_and_run, tmp_path):
     page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
     (tmp_path / "snippets.h").write_text("".join(re.findall(r"```cpp\n(.*?)```", page, re.S)))
-    assert compile_and_run("examples.cpp", tmp_path) == {
+    assert compile_and_run("examples.cpp") == {
         "energy": [5, 0, 9],
         "loss": [-2],
         "grad": [-1, 0, 1],
@@ -39,8 +50,8 @@ def test_the_manuals_kernel_and_objective(tmp_path):
 
 
 @pytest.mark.parametrize("flags", [(), ("-march=native",)], ids=["narrowest", "widest"])
-def test_the_loop_owns_tails_operands_and_checks(tmp_path, flags):
-    assert compile_and_run("formulas.cpp", tmp_path, *flags) == {
+def test_the_loop_owns_tails_operands_and_checks(compile_and_run, flags):
+    assert compile_and_run("formulas.cpp", *flags) == {
         "short_rows": [3],
         "long_rows": [3, 0, 515, 20003],
         "scan": [2, 1, 0],
@@ -50,8 +61,8 @@ def test_the_loop_owns_tails_operands_and_checks(tmp_path, flags):
     }
 
 
-def test_pauses_grow_with_repeated_stalls_and_end_with_them(tmp_path):
-    assert compile_and_run("backoff.cpp", tmp_path) == {
+def test_pauses_grow_with_repeated_stalls_and_end_with_them(compile_and_run):
+    assert compile_and_run("backoff.cpp") == {
         "waking_up": [0, 0, 0],
         "stalls": [4, 16, 64, 256, 256, 1000],
         "recovered": [0, 0, 0, 3],
