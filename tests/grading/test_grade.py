@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import rlhf_kernels as rk
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+many = settings(max_examples=200)
 
 TAGS = ["<think>", "</think>", "<answer>", "</answer>"]
 FRAGMENTS = [*TAGS, r"\boxed{", r"\frac", *"{}\\$=/.,-e 067x\n"]
@@ -264,7 +264,7 @@ def test_equivalent_must_be_callable():
         rk.grade([], [], equivalent="math_verify")
 
 
-@seeded
+@many
 @given(markup | st.text(), markup)
 def test_any_text_gets_a_consistent_grade(response, reference):
     [correct], [well_formed], [extracted], [status] = grade_one(response, reference)
@@ -279,7 +279,7 @@ def test_any_text_gets_a_consistent_grade(response, reference):
         assert grade_one(response, extracted).status == ["correct"]
 
 
-@seeded
+@many
 @given(markup, markup, markup, markup)
 def test_the_thinking_never_changes_the_answer(thinking, other, conclusion, reference):
     responses = [f"<think>{text}</think>{conclusion}" for text in (thinking, other)]
@@ -288,7 +288,7 @@ def test_the_thinking_never_changes_the_answer(thinking, other, conclusion, refe
     assert grades.status[0] == grades.status[1]
 
 
-@seeded
+@many
 @given(untagged, untagged, untagged)
 def test_well_formed_means_two_filled_blocks_and_nothing_else(thinking, answer, outside):
     blocks = [f"<think>{thinking}</think>", f"<answer>{answer}</answer>"]
@@ -297,7 +297,7 @@ def test_well_formed_means_two_filled_blocks_and_nothing_else(thinking, answer, 
     assert rk.grade(responses, ["6"] * 3).well_formed.tolist() == [expected] * 3
 
 
-@seeded
+@many
 @given(st.integers(-(10**30), 10**30), st.integers(0, 12), st.integers(1, 10**6))
 def test_spellings_of_a_rational_agree_and_its_neighbour_differs(digits, places, factor):
     value = Fraction(digits, 10**places)

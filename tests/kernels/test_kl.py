@@ -60,7 +60,9 @@ def test_rows_that_are_split_between_threads(seed):
     batch = Batch(seed, [0, 16383, 16384, 0, 16385, 3, 70001, 32768, 0])
     x, rows = batch.tokens(0.5)
     batch.check(rk.sequence_sum(x, mask=batch.mask), [math.fsum(row) for row in rows])
-    batch.check_tokens(rk.token_kl(x, x, mask=batch.mask), [[0.0] * len(row) for row in rows])
+    ref, ref_rows = batch.tokens(0.5)
+    differences = list(map(np.subtract, rows, ref_rows))
+    batch.check_tokens(rk.token_kl(x, ref, mask=batch.mask), differences)
 
 
 @pytest.mark.parametrize("seed", [0, 20, 40])

@@ -1,4 +1,5 @@
 import pickle
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -60,12 +61,12 @@ def test_turns_that_end_with_a_word_or_with_their_row(dtype):
     for width in (1, 63, 64, 65, 128, 65536, 65537):
         at = np.arange(width)
         keep = np.array([at >= 0, at < 64, at >= 64, at != 63, at == width - 1])
-        expected = [list(map(len, reference.positions(row.tolist()))) for row in keep[:, :200]]
+        expected = [
+            [len(list(run)) for valid, run in groupby(row) if valid] for row in keep.tolist()
+        ]
         mask = fenced(keep.astype(dtype), True)
         for layout in (mask, rk.Ragged.from_lengths(mask.ravel(), [width] * 5)):
-            lengths = rk.Turns(layout).lengths
-            assert rk.sequence_sum(lengths).tolist() == keep.sum(1).tolist()
-            assert lengths.tolist() == expected or width > 200
+            assert rk.Turns(layout).lengths.tolist() == expected
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
