@@ -124,7 +124,7 @@ def update(
                 model.values(old.features), old.values, old.returns, mask=old.mask, clip=VALUE_CLIP
             )
             optimizer.zero_grad()
-            (policy_loss + value_loss).backward()
+            (policy_loss + value_loss).backward()  # type: ignore[no-untyped-call]
             optimizer.step()
 
 

@@ -5,7 +5,7 @@ from rlhf_kernels._arrays import openmp as _openmp  # noqa: F401 (before the ext
 # isort: split
 from rlhf_kernels._core import version as __version__
 from rlhf_kernels._rollouts import read_rollouts
-from rlhf_kernels.advantages import discounted_returns, gae, ppo_advantages
+from rlhf_kernels.advantages import GAE, PPOAdvantages, discounted_returns, gae, ppo_advantages
 from rlhf_kernels.controllers import (
     LagrangianController,
     ProportionalController,
@@ -13,17 +13,19 @@ from rlhf_kernels.controllers import (
 )
 from rlhf_kernels.correction import importance_weights, mismatch, rejection_mask
 from rlhf_kernels.evaluation import majority_vote, pass_at_k
-from rlhf_kernels.grading import grade, overlong_penalty, same_answer
-from rlhf_kernels.groups import group_advantages, group_stats
+from rlhf_kernels.grading import Grades, grade, overlong_penalty, same_answer
+from rlhf_kernels.groups import GroupStats, group_advantages, group_stats
 from rlhf_kernels.kl import (
+    AdaptiveKLResult,
+    ShapedRewards,
     adaptive_kl_penalized_reward,
     sequence_kl,
     shape_rewards,
     token_kl,
     token_rewards,
 )
-from rlhf_kernels.logits import exact_kl, log_probs_and_entropy
-from rlhf_kernels.losses import bradley_terry_loss, policy_loss, value_loss
+from rlhf_kernels.logits import LogProbsAndEntropy, exact_kl, log_probs_and_entropy
+from rlhf_kernels.losses import Loss, bradley_terry_loss, policy_loss, value_loss
 from rlhf_kernels.objectives import CISPO, DPPO, GMPO, GSPO, SAPO, PPOClip
 from rlhf_kernels.ragged import Ragged
 from rlhf_kernels.runtime import build_info, get_num_threads, set_num_threads
@@ -34,14 +36,22 @@ from rlhf_kernels.whitening import Moments, moments, whiten
 __all__ = [
     "CISPO",
     "DPPO",
+    "GAE",
     "GMPO",
     "GSPO",
     "SAPO",
+    "AdaptiveKLResult",
+    "Grades",
+    "GroupStats",
     "LagrangianController",
+    "LogProbsAndEntropy",
+    "Loss",
     "Moments",
+    "PPOAdvantages",
     "PPOClip",
     "ProportionalController",
     "Ragged",
+    "ShapedRewards",
     "ThresholdController",
     "Turns",
     "__version__",

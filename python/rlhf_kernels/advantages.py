@@ -4,26 +4,65 @@ pays. Nothing here whitens.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Generic, overload
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.call import run
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import ESTIMATORS, choice, number, penalty
-from rlhf_kernels._arrays.types import Array, Estimator, Responses, Tokens
+from rlhf_kernels._arrays.types import (
+    A,
+    Array,
+    Estimator,
+    NamedTuple,
+    Padded,
+    Responses,
+    Rows,
+    T_co,
+    Tokens,
+    U_co,
+)
+from rlhf_kernels.ragged import Ragged
 
 
-class GAE(NamedTuple):
-    advantages: Array
-    returns: Array
+class GAE(NamedTuple, Generic[T_co]):
+    """What `gae` returns.
+
+    Attributes:
+        advantages: Per token, not whitened.
+        returns: advantages + values: the critic's targets.
+    """
+
+    advantages: T_co
+    returns: T_co
 
 
-class PPOAdvantages(NamedTuple):
-    advantages: Array
-    returns: Array
-    kl: Array
+class PPOAdvantages(NamedTuple, Generic[T_co, U_co]):
+    """What `ppo_advantages` returns.
+
+    Attributes:
+        advantages: Per token with `values`, else per response; not whitened.
+        returns: The critic's targets with `values`, else reward - beta * KL per response.
+        kl: Each response's KL, before it is multiplied by beta.
+    """
+
+    advantages: T_co
+    returns: T_co
+    kl: U_co
 
 
+@overload
+def gae(
+    token_rewards: Padded[A], values: Tokens[A], *, gamma: float = 1.0,
+    lam: float | Responses[A] = 1.0, mask: Tokens[A] | None = None,
+    bootstrap: float | Responses[A] | None = None,
+) -> GAE[A]: ...  # fmt: skip
+@overload
+def gae(
+    token_rewards: Rows[A], values: Tokens[A], *, gamma: float = 1.0,
+    lam: float | Responses[A] = 1.0, mask: Tokens[A] | None = None,
+    bootstrap: float | Responses[A] | None = None,
+) -> GAE[Ragged[A]]: ...  # fmt: skip
 @opaque
 def gae(
     token_rewards: Tokens,
@@ -34,13 +73,20 @@ def gae(
     mask: Tokens | None = None,
     bootstrap: float | Responses | None = None,
 ) -> GAE:
-    """Generalised advantage estimation (Schulman et al., 2015), per token.
+    """Generalised advantage estimation (Schulman et al., https://arxiv.org/abs/1506.02438).
 
     A[t] = r[t] + gamma * V[t + 1] - V[t] + gamma * lam * A[t + 1], and returns = A + V.
 
     Args:
-        lam: From 0 to 1, like gamma; one number, or one a response.
-        bootstrap: Each response's value after its last token; 0 by default.
+        token_rewards: The reward at each token.
+        values: The critic's value of the state before each token.
+        gamma: The discount per token, from 0 to 1.
+        lam: From 0, for one-step errors, to 1, for whole returns. One number, or one a response.
+        mask: 1 where a token counts, in the data's layout. The others are skipped.
+        bootstrap: The value after the last token: one number, or one a response; 0 by default.
+
+    Returns:
+        `advantages` and `returns`, in the layout of `token_rewards`.
 
     Examples:
         >>> gae([[0.0, 1.0]], [[0.5, 0.25]], lam=0.5).advantages.tolist()
@@ -51,6 +97,16 @@ def gae(
     return GAE(*run(_core.gae, data | _discounting(lam, bootstrap), gamma=gamma))
 
 
+@overload
+def discounted_returns(
+    token_rewards: Padded[A], *, gamma: float = 1.0, mask: Tokens[A] | None = None,
+    bootstrap: float | Responses[A] | None = None,
+) -> A: ...  # fmt: skip
+@overload
+def discounted_returns(
+    token_rewards: Rows[A], *, gamma: float = 1.0, mask: Tokens[A] | None = None,
+    bootstrap: float | Responses[A] | None = None,
+) -> Ragged[A]: ...  # fmt: skip
 @opaque
 def discounted_returns(
     token_rewards: Tokens,
@@ -59,10 +115,17 @@ def discounted_returns(
     mask: Tokens | None = None,
     bootstrap: float | Responses | None = None,
 ) -> Array:
-    """The reward to go, per token: G[t] = r[t] + gamma * G[t + 1].
+    """The reward to go: G[t] = r[t] + gamma * G[t + 1].
 
     Args:
-        bootstrap: Each response's return after its last token, if it was cut short; 0 by default.
+        token_rewards: The reward at each token.
+        gamma: The discount per token, from 0 to 1.
+        mask: 1 where a token counts, in the data's layout. The others are skipped.
+        bootstrap: The return after the last token of a response that was cut short: one number, or
+            one a response; 0 by default.
+
+    Returns:
+        The returns, in the layout of `token_rewards`.
 
     Examples:
         >>> discounted_returns([[0.0, 0.0, 1.0]], gamma=0.5).tolist()
@@ -72,6 +135,27 @@ def discounted_returns(
     return run(_core.discounted_returns, data, gamma=number("gamma", gamma, 0.0, 1.0))[0]
 
 
+@overload
+def ppo_advantages(
+    rewards: Responses[A] | Tokens[A], log_probs: Padded[A], ref_log_probs: Tokens[A] | None, *,
+    beta: float, values: Tokens[A] | None = None, gamma: float = 1.0,
+    lam: float | Responses[A] = 1.0, mask: Tokens[A] | None = None, estimator: Estimator = "k1",
+    bootstrap: float | Responses[A] | None = None,
+) -> PPOAdvantages[A, A]: ...  # fmt: skip
+@overload
+def ppo_advantages(
+    rewards: Responses[A] | Tokens[A], log_probs: Rows[A], ref_log_probs: Tokens[A] | None, *,
+    beta: float, values: None = None, gamma: float = 1.0, lam: float | Responses[A] = 1.0,
+    mask: Tokens[A] | None = None, estimator: Estimator = "k1",
+    bootstrap: float | Responses[A] | None = None,
+) -> PPOAdvantages[A, A]: ...  # fmt: skip
+@overload
+def ppo_advantages(
+    rewards: Responses[A] | Tokens[A], log_probs: Rows[A], ref_log_probs: Tokens[A] | None, *,
+    beta: float, values: Tokens[A], gamma: float = 1.0, lam: float | Responses[A] = 1.0,
+    mask: Tokens[A] | None = None, estimator: Estimator = "k1",
+    bootstrap: float | Responses[A] | None = None,
+) -> PPOAdvantages[Ragged[A], A]: ...  # fmt: skip
 @opaque
 def ppo_advantages(
     rewards: Responses | Tokens,
@@ -86,10 +170,25 @@ def ppo_advantages(
     estimator: Estimator = "k1",
     bootstrap: float | Responses | None = None,
 ) -> PPOAdvantages:
-    """PPO's advantages and returns with the KL penalty inside, and each response's KL.
+    """PPO's advantages and returns, with the KL penalty inside (https://arxiv.org/abs/1707.06347).
 
     With `values` they are per token: `token_rewards`, then `gae`, in one pass. Without, they are
     per response: returns = reward - beta * KL, and advantages = returns - the mean reward.
+
+    Args:
+        rewards: One a response or, with `values`, one a token.
+        log_probs: The policy's log-probability of each sampled token.
+        ref_log_probs: The reference model's, for the same tokens. It may be None at beta 0.
+        beta: The KL coefficient, at least 0.
+        values: The critic's value of the state before each token.
+        gamma: As in `gae`. Other than 1, it needs `values`.
+        lam: As in `gae`. Other than 1, it needs `values`.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+        estimator: "k1", "k2", "k3" or "abs", as in `token_kl`.
+        bootstrap: As in `gae`. It needs `values`.
+
+    Returns:
+        `advantages`, `returns`, and each response's `kl`.
 
     Examples:
         >>> ppo_advantages([3.0, 1.0], [[-1.0], [-1.0]], [[-1.5], [-1.0]], beta=0.5).advantages

@@ -40,11 +40,14 @@ class _Controller(abc.ABC):
 
     @opaque
     def update(self, mean_kl: float, n_responses: float | None = None) -> float:
-        """Take one step and return the new beta. A bad argument raises and changes nothing.
+        """Take one step. A bad argument raises and changes nothing.
 
         Args:
             mean_kl: The batch's KL, in the unit of the target.
             n_responses: The size of the batch; only the proportional controller needs it.
+
+        Returns:
+            The new beta, within the bounds.
         """
         count = None if n_responses is None else number("n_responses", n_responses, 0.0)
         beta = self._step(number("mean_kl", mean_kl), count)
@@ -60,7 +63,17 @@ class _Controller(abc.ABC):
         return {"format": _FORMAT, "kind": self._kind, "beta": self._beta, **self._settings}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Take beta and every setting from `state`. A bad one raises and changes nothing."""
+        """Take beta and every setting from `state`. A bad one raises and changes nothing.
+
+        Args:
+            state: What `state_dict` returned, from a controller of the same kind.
+
+        Examples:
+            >>> controller = ThresholdController(0.1, target=1.0)
+            >>> controller.load_state_dict(ThresholdController(0.5, target=2.0).state_dict())
+            >>> controller.beta
+            0.5
+        """
         if not isinstance(state, Mapping):
             raise TypeError(f"state must be a mapping, got {type(state).__name__}")
         own = self.state_dict()
@@ -80,7 +93,14 @@ class _Controller(abc.ABC):
 class ThresholdController(_Controller):
     """Multiplies beta by `factor` above 1.5 * target, and divides it below target / 1.5.
 
-    The rule is from Schulman et al., "Proximal Policy Optimization Algorithms", 2017.
+    The rule is PPO's: https://arxiv.org/abs/1707.06347
+
+    Args:
+        beta: The KL coefficient to start from, at least 0.
+        target: The KL to aim for, above 0.
+        factor: The size of a step, at least 1.
+        min_beta: No update takes beta below this.
+        max_beta: No update takes beta above this.
 
     Examples:
         >>> ThresholdController(0.5, target=1.0, factor=2.0).update(3.0)
@@ -108,7 +128,14 @@ class ThresholdController(_Controller):
 class ProportionalController(_Controller):
     """beta * (1 + clip(kl / target - 1, -0.2, 0.2) * n_responses / horizon).
 
-    The rule is from Ziegler et al., "Fine-Tuning Language Models from Human Preferences", 2019.
+    The rule is from Ziegler et al.: https://arxiv.org/abs/1909.08593
+
+    Args:
+        beta: The KL coefficient to start from, at least 0.
+        target: The KL to aim for, above 0.
+        horizon: Above 0, in responses. The larger it is, the slower beta moves.
+        min_beta: No update takes beta below this.
+        max_beta: No update takes beta above this.
 
     Examples:
         >>> ProportionalController(1.0, target=1.0, horizon=100).update(5.0, n_responses=50)
@@ -138,6 +165,13 @@ class ProportionalController(_Controller):
 
 class LagrangianController(_Controller):
     """beta + learning_rate * (kl - target): dual ascent on the constraint KL <= target.
+
+    Args:
+        beta: The KL coefficient to start from, at least 0.
+        target: The KL to aim for, above 0.
+        learning_rate: The change in beta for each unit of KL off the target, above 0.
+        min_beta: No update takes beta below this.
+        max_beta: No update takes beta above this.
 
     Examples:
         >>> LagrangianController(0.5, target=1.0, learning_rate=0.25).update(3.0)

@@ -1,18 +1,16 @@
-"""A sampler against the trainer: how far apart they are, and the weights and masks that correct it.
-
-Throughout, d = log_probs - rollout_log_probs and w = exp(d), with d capped at 20 inside the exp.
-"""
+"""A sampler against the trainer: how far apart they are, and weights and masks to correct it."""
 
 from __future__ import annotations
 
 import math
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, overload
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.call import run
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import ceiling, choice, number
-from rlhf_kernels._arrays.types import Array, Tokens
+from rlhf_kernels._arrays.types import A, Array, Padded, Rows, Tokens
+from rlhf_kernels.ragged import Ragged
 
 Level: TypeAlias = Literal["token", "sequence", "geometric"]
 
@@ -26,9 +24,12 @@ def mismatch(
 ) -> dict[str, float]:
     """Measure how far the sampler's probabilities are from the trainer's, in one pass.
 
+    Below, d = log_probs - rollout_log_probs and w = exp(d), with d capped at 20 inside the exp.
+
     Args:
         log_probs: The trainer's log-probability of each sampled token.
         rollout_log_probs: The sampler's, for the same tokens.
+        mask: 1 where a token counts, in the data's layout. By default all count.
 
     Returns:
         Over valid tokens: `kl` (the mean of -d), `k3` (of w - 1 - d), `chi2_token` (of w^2 - 1),
@@ -47,6 +48,24 @@ def mismatch(
     return metrics
 
 
+@overload
+def importance_weights(
+    log_probs: Padded[A], rollout_log_probs: Tokens[A], *, mask: Tokens[A] | None = None,
+    level: Level = "token", cap: float | None = None, band: tuple[float, float] | None = None,
+    floor: float | None = None,
+) -> A: ...  # fmt: skip
+@overload
+def importance_weights(
+    log_probs: Rows[A], rollout_log_probs: Tokens[A], *, mask: Tokens[A] | None = None,
+    level: Literal["token"] = "token", cap: float | None = None,
+    band: tuple[float, float] | None = None, floor: float | None = None,
+) -> Ragged[A]: ...  # fmt: skip
+@overload
+def importance_weights(
+    log_probs: Rows[A], rollout_log_probs: Tokens[A], *, mask: Tokens[A] | None = None,
+    level: Literal["sequence", "geometric"], cap: float | None = None,
+    band: tuple[float, float] | None = None, floor: float | None = None,
+) -> A: ...  # fmt: skip
 @opaque
 def importance_weights(
     log_probs: Tokens,
@@ -60,12 +79,20 @@ def importance_weights(
 ) -> Array:
     """The trainer's probability over the sampler's, for `policy_loss(weights=...)`.
 
+    Below, d = log_probs - rollout_log_probs and w = exp(d), with d capped at 20 inside the exp.
+
     Args:
-        level: w for each "token"; or for each response, exp of the sum of its d ("sequence") or
-            of their mean ("geometric"). An empty response's weight is 1.
-        band: `(low, high)`, inclusive. A weight outside it becomes 0.
+        log_probs: The trainer's log-probability of each sampled token.
+        rollout_log_probs: The sampler's, for the same tokens.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+        level: w for each "token"; or for each response, exp of the sum of its d ("sequence") or of
+            their mean ("geometric"). An empty response's weight is 1.
         cap: Truncates the weights that the band leaves, from above.
+        band: `(low, high)`, inclusive. A weight outside it becomes 0.
         floor: The same from below.
+
+    Returns:
+        At level "token", the weights in the layout of `log_probs`; else one a response.
 
     Examples:
         >>> importance_weights([[0.0, -1.0, -9.0]], [[-1.0] * 3], cap=2.0, band=(0.5, 5)).tolist()
@@ -83,6 +110,18 @@ def importance_weights(
     return run(_core.sequence_weights, data, level=rule, **limits)[0]
 
 
+@overload
+def rejection_mask(
+    log_probs: Padded[A], rollout_log_probs: Tokens[A], *, mask: Tokens[A] | None = None,
+    level: Level = "token", band: tuple[float, float] | None = None,
+    veto: tuple[float, float] | None = None,
+) -> A: ...  # fmt: skip
+@overload
+def rejection_mask(
+    log_probs: Rows[A], rollout_log_probs: Tokens[A], *, mask: Tokens[A] | None = None,
+    level: Level = "token", band: tuple[float, float] | None = None,
+    veto: tuple[float, float] | None = None,
+) -> Ragged[A]: ...  # fmt: skip
 @opaque
 def rejection_mask(
     log_probs: Tokens,
@@ -93,13 +132,20 @@ def rejection_mask(
     band: tuple[float, float] | None = None,
     veto: tuple[float, float] | None = None,
 ) -> Array:
-    """A bool mask in the data's layout: the valid tokens that are near enough to being on-policy.
+    """Keep the valid tokens that are near enough to being on-policy.
 
     Args:
+        log_probs: The trainer's log-probability of each sampled token.
+        rollout_log_probs: The sampler's, for the same tokens.
+        mask: 1 where a token counts, in the data's layout. By default all count.
         level: Whose weight must lie in `band`, as in `importance_weights`. With "sequence" or
             "geometric", a response is kept or dropped whole.
-        band: `(low, high)`, inclusive.
-        veto: `(low, high)`. Also drops every response with a valid token whose w is outside it.
+        band: `(low, high)`, inclusive. By default every weight passes.
+        veto: `(low, high)`. Also drops every response with a valid token whose own weight is
+            outside it.
+
+    Returns:
+        A bool mask, in the layout of `log_probs`.
 
     Examples:
         >>> log_probs, sampled = [[-0.5, -1.5], [-0.9, -0.9]], [[-1.0, -1.0], [-1.0, -1.0]]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 import operator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from rlhf_kernels._arrays.collective import ProcessGroup, exchange
 from rlhf_kernels._arrays.labels import labels
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import by_sequence
-from rlhf_kernels._arrays.types import Array, Groups, Reduction, Responses, Tokens
+from rlhf_kernels._arrays.types import A, Array, Groups, Reduction, Responses, Tokens
 
 __all__ = ["denominator", "group_advantages", "moments"]
 
@@ -35,6 +35,11 @@ def moments(
 
     Their `mean` is the mean KL for a controller, or the batch-mean baseline, and
     `whiten(x, moments=...)` whitens a shard as part of the whole batch.
+
+    Args:
+        x: This rank's per-token or per-response data.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+        process_group: The ranks that take part; by default all.
     """
     _, shards = exchange(lambda: ({"the call": "moments"}, rk.moments(x, mask=mask)), process_group)
     return sum(shards[1:], shards[0])
@@ -52,6 +57,12 @@ def denominator(
 
     The count is that of all ranks' valid tokens, or for "sequence_mean" of their non-empty
     responses. It is at least 1, so that a batch without tokens gives a loss of 0.
+
+    Args:
+        like: Any per-token data of this rank. Its values are not read.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+        reduction: The loss's: "token_mean" or "sequence_mean".
+        process_group: The ranks that take part; by default all.
     """
 
     def read() -> tuple[dict[str, Any], int]:
@@ -72,17 +83,19 @@ class _Shard(NamedTuple):
 
 @opaque
 def group_advantages(
-    rewards: Responses,
-    groups: Groups,
+    rewards: Responses[A],
+    groups: Groups[A],
     *,
     process_group: ProcessGroup | None = None,
     **options: Any,
-) -> Array:
+) -> A:
     """Return this rank's part of `rlhf_kernels.group_advantages` on all ranks' rewards.
 
     Args:
+        rewards: This rank's, one a response; None or NaN where it is missing.
         groups: One label a response, which means the same group on every rank; or a size G, for
             consecutive blocks of G in the ranks' responses laid end to end.
+        process_group: The ranks that take part; by default all.
         options: Those of `rlhf_kernels.group_advantages`. `lengths` and `trajectories` are this
             rank's, and the others must be the same on all ranks. A trajectory may span ranks.
     """
@@ -119,7 +132,7 @@ def group_advantages(
     start = sum(len(shard.rewards) for shard in shards[:rank])
     part = whole[start : start + len(result)]
     result[:] = tensors.like(part, result)
-    return result
+    return cast(A, result)
 
 
 def _as_float64(per_response: Responses) -> NDArray[np.float64]:

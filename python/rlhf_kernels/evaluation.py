@@ -16,22 +16,25 @@ from rlhf_kernels._arrays.columns import one_per_response
 from rlhf_kernels._arrays.labels import place_of_labels
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import integer
-from rlhf_kernels._arrays.types import Array, Groups, Responses
+from rlhf_kernels._arrays.types import A, Groups, Responses
 from rlhf_kernels._grading.answers import Answer
 from rlhf_kernels.groups import GroupStats, group_stats
 
 
 @opaque
-def pass_at_k(correct: Responses, groups: Groups, k: int) -> Array:
-    """Return each group's chance that one of k samples is correct: 1 - C(n - c, k) / C(n, k).
+def pass_at_k(correct: Responses[A], groups: Groups[A], k: int) -> A:
+    """Estimate each group's chance that one of k samples is correct.
 
-    This is the unbiased estimate from n graded responses, c of them correct (Chen et al. 2021,
-    arXiv:2107.03374). It is NaN for a group with fewer than k. Groups come in order of first
-    appearance, as in `group_stats`.
+    From n graded responses, c of them correct, the unbiased estimate is 1 - C(n - c, k) / C(n, k)
+    (Chen et al., https://arxiv.org/abs/2107.03374).
 
     Args:
         correct: 1 or 0 for each response; None or NaN for one that was not graded.
-        groups: A size G, for consecutive blocks of G, or one integer or string a response.
+        groups: A size G, for consecutive blocks of G, or a label for each response.
+        k: The number of samples, at least 1.
+
+    Returns:
+        One estimate a group, in order of first appearance; NaN if fewer than k are graded.
 
     Examples:
         >>> [pass_at_k([1, 0, 0, 0], 4, k).tolist() for k in (1, 2, 4, 5)]
@@ -53,20 +56,23 @@ def pass_at_k(correct: Responses, groups: Groups, k: int) -> Array:
     passed = np.bincount(tensors.to_numpy(stats.group)[grades == 1], minlength=len(stats.size))
     estimates = np.array(list(map(estimate, stats.size.tolist(), passed.tolist())), np.float64)
     stats.mean[:] = tensors.like(estimates, stats.mean)
-    return stats.mean
+    result: A = stats.mean  # of the right type, and on the right device
+    return result
 
 
 @opaque
-def majority_vote(extracted: Iterable[str | None], groups: Groups) -> Array:
-    r"""Return, for each group, the index of the first response with its most common answer.
+def majority_vote(extracted: Iterable[str | None], groups: Groups[A]) -> A:
+    r"""Find each group's most common answer (self-consistency, https://arxiv.org/abs/2203.11171).
 
-    Answers are equal as in `same_answer`, and a tie goes to the one that came first. The index
-    counts from the start of the batch, and is -1 for a group with no answer. Groups come in order
-    of first appearance, as in `group_stats`.
+    Answers are equal as in `same_answer`, and a tie goes to the one that came first.
 
     Args:
         extracted: Each response's answer or None, as `grade` gives them.
-        groups: A size G, for consecutive blocks of G, or one integer or string a response.
+        groups: A size G, for consecutive blocks of G, or a label for each response.
+
+    Returns:
+        For each group, in order of first appearance, the index in the batch of the first response
+        with that answer; -1 for a group with no answer.
 
     Examples:
         >>> majority_vote(["3", "0.5", None, r"\frac12", None, None, None, None], 4).tolist()
@@ -84,7 +90,8 @@ def majority_vote(extracted: Iterable[str | None], groups: Groups) -> Array:
         if text := (answer or "").strip():
             ballots[group].setdefault(text, []).append(index)
     winners = np.array([_winner(ballot) for ballot in ballots], np.int64)
-    return place_of_labels(groups=groups).put(winners)
+    indices: A = place_of_labels(groups=groups).put(winners)
+    return indices
 
 
 def _group_stats(name: str, values: Responses, groups: Groups) -> GroupStats:

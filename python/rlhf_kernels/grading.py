@@ -12,7 +12,7 @@ from rlhf_kernels._arrays.call import run
 from rlhf_kernels._arrays.columns import one_per_response
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import choice, number
-from rlhf_kernels._arrays.types import Array, Responses
+from rlhf_kernels._arrays.types import A, Responses
 from rlhf_kernels._grading import formats
 from rlhf_kernels._grading.answers import Answer
 from rlhf_kernels._grading.finding import without_tool_output
@@ -30,7 +30,14 @@ _SCORES: dict[Status, float] = {
 
 
 class Grades(NamedTuple):
-    """One entry per response in each field."""
+    """What `grade` returns, with one entry a response in each field.
+
+    Attributes:
+        correct: 1 or 0; NaN where the reference is bad.
+        well_formed: 1 if the response has the format asked for, else 0.
+        extracted: The answer's text, or None.
+        status: "correct", "wrong", "no_answer" or "bad_reference".
+    """
 
     correct: NDArray[np.float64]
     well_formed: NDArray[np.float64]
@@ -127,7 +134,8 @@ def same_answer(answer: object, reference: object, *, rtol: float = 0.0) -> bool
         rtol: How far a number may be from its reference, as a share of the reference.
 
     Returns:
-        None if one of them is missing or cannot be read, unless the two are spelled alike.
+        True or False. None if one of them is missing or cannot be read, unless the two are spelled
+        alike.
 
     Examples:
         >>> same_answer("2√3", r"\sqrt{12}"), same_answer("1.414", r"\sqrt2")
@@ -143,15 +151,17 @@ def same_answer(answer: object, reference: object, *, rtol: float = 0.0) -> bool
 
 
 @opaque
-def overlong_penalty(lengths: Responses, *, limit: float, buffer: float) -> Array:
-    """Return a reward of 0 up to limit - buffer tokens, falling linearly to -1 at limit.
-
-    This is the soft overlong punishment of DAPO. Past `limit` it stays at -1.
+def overlong_penalty(lengths: Responses[A], *, limit: float, buffer: float) -> A:
+    """Penalise a response for nearing the length limit (DAPO, https://arxiv.org/abs/2503.14476).
 
     Args:
         lengths: Each response's number of tokens.
         limit: The length at which the penalty is full, usually the generation limit.
         buffer: How many tokens before `limit` the penalty starts; above 0 and at most `limit`.
+
+    Returns:
+        One reward a response: 0 up to limit - buffer tokens, falling linearly to -1 at `limit`, and
+        -1 beyond.
 
     Examples:
         >>> overlong_penalty([10, 80, 90, 100, 120], limit=100, buffer=20).tolist()
@@ -159,4 +169,5 @@ def overlong_penalty(lengths: Responses, *, limit: float, buffer: float) -> Arra
     """
     limit = number("limit", limit, 0.0, above=True)
     buffer = number("buffer", buffer, 0.0, limit, above=True)
-    return run(_core.overlong_penalty, {"lengths": lengths}, limit=limit, buffer=buffer)[0]
+    penalties: A = run(_core.overlong_penalty, {"lengths": lengths}, limit=limit, buffer=buffer)[0]
+    return penalties

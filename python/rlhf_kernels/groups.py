@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Generic, Literal
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.call import run_for
@@ -11,36 +11,50 @@ from rlhf_kernels._arrays.derivative import Kernel
 from rlhf_kernels._arrays.labels import labels, place_of_labels
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import choice, integer, number
-from rlhf_kernels._arrays.types import Array, Groups, Responses
+from rlhf_kernels._arrays.types import A, Groups, NamedTuple, Responses, T_co
 
 # In the order of the extension's enums.
 _BASELINES = ("mean", "leave_one_out", "length_weighted")
 _SCALES = ("group", "batch", "none", "mean")
 
 
-class GroupStats(NamedTuple):
-    group: Array
-    size: Array
-    mean: Array
-    std: Array
-    informative: Array
+class GroupStats(NamedTuple, Generic[T_co]):
+    """What `group_stats` returns. All fields but the first have one entry a group.
+
+    Attributes:
+        group: Each response's group, numbered by first appearance.
+        size: The number of rewards that are not missing.
+        mean: Their mean; NaN without any.
+        std: Their standard deviation; 0 below two.
+        informative: False if all are equal, so that every advantage is 0.
+    """
+
+    group: T_co
+    size: T_co
+    mean: T_co
+    std: T_co
+    informative: T_co
 
 
 @opaque
 def group_stats(
-    rewards: Responses, groups: Groups, *, ddof: int = 1, trajectories: Groups | None = None
-) -> GroupStats:
-    """Describe each group's rewards. A missing one (None or NaN) is left out, of `size` too.
+    rewards: Responses[A],
+    groups: Groups[A],
+    *,
+    ddof: int = 1,
+    trajectories: Groups[A] | None = None,
+) -> GroupStats[A]:
+    """Describe each group's rewards.
 
     Args:
+        rewards: One a response. A missing one (None or NaN) is left out, of `size` too.
         groups: A size G, for consecutive blocks of G, or a label for each response: an integer, a
             string or a tuple of those.
         ddof: 1 for the sample standard deviation, 0 for the population's.
         trajectories: As in `group_advantages`. `size` then counts trajectories.
 
     Returns:
-        `group`, each response's group, numbered by first appearance; and per group `size`, `mean`
-        (NaN without rewards), `std` (0 below two) and `informative` (false if all are equal).
+        `group`, each response's group; and per group `size`, `mean`, `std` and `informative`.
 
     Examples:
         >>> stats = group_stats([1, 0, 1, 1], ["a", "b", "a", "b"])
@@ -54,31 +68,44 @@ def group_stats(
 
 @opaque
 def group_advantages(
-    rewards: Responses,
-    groups: Groups,
+    rewards: Responses[A],
+    groups: Groups[A],
     *,
     baseline: Literal["mean", "leave_one_out", "length_weighted"] = "mean",
     scale: Literal["group", "batch", "none", "mean"] | None = None,
-    lengths: Responses | None = None,
+    lengths: Responses[A] | None = None,
     ddof: int = 1,
     eps: float = 1e-6,
-    trajectories: Groups | None = None,
-) -> Array:
-    """Return (reward - baseline) / (std + eps) for each response.
+    trajectories: Groups[A] | None = None,
+) -> A:
+    """Compare each reward with its group's: (reward - baseline) / (std + eps).
 
-    Equal rewards, a group of one and a missing reward (None or NaN) all get exactly 0.
+    Equal rewards, a group of one and a missing reward all get exactly 0.
+
+    - GRPO: https://arxiv.org/abs/2402.03300
+    - Dr. GRPO: https://arxiv.org/abs/2503.20783
+    - RLOO: https://arxiv.org/abs/2402.14740
+    - OPO: https://arxiv.org/abs/2505.23585
+    - MaxRL: https://arxiv.org/abs/2602.02710
 
     Args:
+        rewards: One a response; None or NaN where it is missing.
         groups: A size G, for consecutive blocks of G, or a label for each response: an integer, a
             string or a tuple of those.
         baseline: The group's "mean" (GRPO), the mean of the others ("leave_one_out", RLOO), or the
             mean weighted by `lengths` ("length_weighted", OPO).
-        scale: Whose std divides: the "group"'s, the whole "batch"'s, or "none"; or "mean" for the
-            size of the group's mean in its place (MaxRL). By default "group" for the mean baseline
-            and "none" for the others.
-        trajectories: Labels, for rollouts that are stored as several rows. The rows of a group
-            with one label count once, with their last reward that is not missing and the sum of
-            their `lengths`. Each of them gets that trajectory's advantage.
+        scale: Whose std divides: the "group"'s, the whole "batch"'s, or "none" (Dr. GRPO); or
+            "mean" for the size of the group's mean in its place (MaxRL). By default "group" for the
+            mean baseline and "none" for the others.
+        lengths: Each response's tokens. Only "length_weighted" reads them.
+        ddof: 1 for the sample standard deviation, 0 for the population's.
+        eps: Added to the divisor, unless `scale` is "none".
+        trajectories: Labels, for rollouts that are stored as several rows. The rows of a group with
+            one label count once, with their last reward that is not missing and the sum of their
+            `lengths`. Each of them gets that trajectory's advantage.
+
+    Returns:
+        One advantage a response.
 
     Examples:
         >>> group_advantages([1, 0, 2, 2], 2, scale="none").tolist()
@@ -91,7 +118,7 @@ def group_advantages(
         scale = "group" if baseline == "mean" else "none"
     if baseline == "length_weighted" and lengths is None:
         raise ValueError("baseline='length_weighted' needs lengths, got None")
-    return _run_on_groups(
+    advantages: A = _run_on_groups(
         _core.group_advantages,
         {"rewards": rewards, "lengths": lengths if baseline == "length_weighted" else None},
         groups,
@@ -101,6 +128,7 @@ def group_advantages(
         ddof=integer("ddof", ddof, 0, 1),
         eps=number("eps", eps, 0.0),
     )[0]
+    return advantages
 
 
 def _run_on_groups(

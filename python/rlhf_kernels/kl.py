@@ -3,26 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, Generic, TypedDict, overload
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.call import run
 from rlhf_kernels._arrays.derivative import Backward, Derivative
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import ESTIMATORS, ceiling, choice, number, penalty
-from rlhf_kernels._arrays.types import Array, Estimator, Responses, Tokens
+from rlhf_kernels._arrays.types import (
+    A,
+    Array,
+    Estimator,
+    NamedTuple,
+    Padded,
+    Responses,
+    Rows,
+    T_co,
+    Tokens,
+    U_co,
+)
+from rlhf_kernels.ragged import Ragged
 
 
 class AdaptiveKLResult(TypedDict):
+    """What `adaptive_kl_penalized_reward` returns: a dict of floats, rounded to four places.
+
+    Attributes:
+        per_response_kl: Each response's sum of log-ratios.
+        mean_kl: Their mean.
+        shaped_rewards: reward - beta * KL, with the beta that was passed.
+        updated_beta: The beta for the next batch.
+    """
+
     per_response_kl: list[float]
     mean_kl: float
     shaped_rewards: list[float]
     updated_beta: float
 
 
-class ShapedRewards(NamedTuple):
-    rewards: Array
-    kl: Array
+class ShapedRewards(NamedTuple, Generic[T_co, U_co]):
+    """What `shape_rewards` and `token_rewards` return.
+
+    Attributes:
+        rewards: With the penalty taken off: per response from the first, per token from the second.
+        kl: Each response's KL, before it is multiplied by beta.
+    """
+
+    rewards: T_co
+    kl: U_co
 
 
 @opaque
@@ -38,9 +66,10 @@ def adaptive_kl_penalized_reward(
 ) -> AdaptiveKLResult:
     """Take beta * KL off each reward, and move beta towards a KL target.
 
-    A response's KL is the sum of its log-ratios. Beta is multiplied by the factor if the mean KL
-    is above 1.5 * target, and divided by it if below target / 1.5. Only the outputs are rounded,
-    to four places; in a training loop use a controller, whose beta is never rounded.
+    A response's KL is the sum of its log-ratios. Beta is multiplied by the factor if the mean KL is
+    above 1.5 * target, and divided by it if below target / 1.5 (PPO,
+    https://arxiv.org/abs/1707.06347). Only the outputs are rounded, to four places; in a training
+    loop use a controller, whose beta is never rounded.
 
     Args:
         rewards: One a response; there must be at least one.
@@ -49,7 +78,11 @@ def adaptive_kl_penalized_reward(
         beta: The coefficient that shapes these rewards, at least 0.
         kl_target: In nats per response, above 0.
         beta_update_factor: At least 1.
-        mask: 1 where a token counts.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+
+    Returns:
+        A dict of `per_response_kl`, `mean_kl`, `shaped_rewards` and `updated_beta`, in Python
+        floats.
 
     Examples:
         >>> adaptive_kl_penalized_reward([1.0], [[-1.0, -0.5]], [[-1.25, -1.0]], 0.2, 0.05)
@@ -74,6 +107,16 @@ def adaptive_kl_penalized_reward(
     return {"per_response_kl": kl, "mean_kl": mean, "shaped_rewards": shaped, "updated_beta": beta}
 
 
+@overload
+def token_kl(
+    log_probs: Padded[A], ref_log_probs: Tokens[A], *, mask: Tokens[A] | None = None,
+    estimator: Estimator = "k1",
+) -> A: ...  # fmt: skip
+@overload
+def token_kl(
+    log_probs: Rows[A], ref_log_probs: Tokens[A], *, mask: Tokens[A] | None = None,
+    estimator: Estimator = "k1",
+) -> Ragged[A]: ...  # fmt: skip
 @opaque
 def token_kl(
     log_probs: Tokens,
@@ -84,8 +127,17 @@ def token_kl(
 ) -> Array:
     """Estimate KL(policy || reference) at each token, in nats. Both arguments get gradients.
 
-    With d = log_probs - ref_log_probs, "k1" is d, "k2" is d^2 / 2, "abs" is |d|, and "k3" is
-    e^u - 1 - u with u = min(-d, 20) (Schulman, "Approximating KL Divergence", 2020).
+    The estimators are from Schulman, 2020: http://joschu.net/blog/kl-approx.html
+
+    Args:
+        log_probs: The policy's log-probability of each sampled token.
+        ref_log_probs: The reference model's, for the same tokens.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+        estimator: With d = log_probs - ref_log_probs, "k1" is d, "k2" is d^2 / 2, "abs" is |d|, and
+            "k3" is e^u - 1 - u with u = min(-d, 20).
+
+    Returns:
+        The estimates, in the layout of `log_probs`; 0 where masked.
 
     Examples:
         >>> token_kl([[-1.0, -0.5], [-2.0]], [[-1.25, -1.0], [-1.5]], estimator="abs").tolist()
@@ -98,13 +150,22 @@ def token_kl(
 
 @opaque
 def sequence_kl(
-    log_probs: Tokens,
-    ref_log_probs: Tokens,
+    log_probs: Tokens[A],
+    ref_log_probs: Tokens[A],
     *,
-    mask: Tokens | None = None,
+    mask: Tokens[A] | None = None,
     estimator: Estimator = "k1",
-) -> Array:
-    """Sum `token_kl` over each response. An empty one gives 0. Both arguments get gradients.
+) -> A:
+    """Sum `token_kl` over each response. Both arguments get gradients.
+
+    Args:
+        log_probs: The policy's log-probability of each sampled token.
+        ref_log_probs: The reference model's, for the same tokens.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+        estimator: "k1", "k2", "k3" or "abs", as in `token_kl`.
+
+    Returns:
+        One KL a response, in nats; 0 for an empty one.
 
     Examples:
         >>> sequence_kl([[-1.0, -0.5], [], [-2.0]], [[-1.25, -1.0], [], [-1.5]]).tolist()
@@ -112,7 +173,8 @@ def sequence_kl(
     """
     data = {"log_probs": log_probs, "ref_log_probs": ref_log_probs, "mask": mask}
     rule = choice("estimator", estimator, ESTIMATORS)
-    return run(_core.sequence_kl, data, _KL_DERIVATIVE, estimator=rule)[0]
+    kl: A = run(_core.sequence_kl, data, _KL_DERIVATIVE, estimator=rule)[0]
+    return kl
 
 
 def _kl_backward(back: Backward) -> Sequence[Any]:
@@ -129,17 +191,27 @@ _KL_DERIVATIVE = Derivative(
 
 @opaque
 def shape_rewards(
-    rewards: Responses,
-    log_probs: Tokens,
-    ref_log_probs: Tokens | None,
+    rewards: Responses[A],
+    log_probs: Tokens[A],
+    ref_log_probs: Tokens[A] | None,
     *,
     beta: float,
-    mask: Tokens | None = None,
+    mask: Tokens[A] | None = None,
     estimator: Estimator = "k1",
-) -> ShapedRewards:
-    """Return reward - beta * KL and the KL, both per response.
+) -> ShapedRewards[A, A]:
+    """Take beta * KL off each response's reward (Ziegler et al., https://arxiv.org/abs/1909.08593).
 
-    At beta = 0 the reference may be None, and the KL is then 0.
+    Args:
+        rewards: One a response.
+        log_probs: The policy's log-probability of each sampled token.
+        ref_log_probs: The reference model's, for the same tokens. It may be None at beta 0. The KL
+            is then 0.
+        beta: The KL coefficient, at least 0.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+        estimator: "k1", "k2", "k3" or "abs", as in `token_kl`.
+
+    Returns:
+        `rewards` and `kl`, both per response.
 
     Examples:
         >>> shape_rewards([1.0], [[-1.0, -0.5]], [[-1.25, -1.0]], beta=0.5)
@@ -156,6 +228,18 @@ def shape_rewards(
     return ShapedRewards(shaped, kl)
 
 
+@overload
+def token_rewards(
+    rewards: Responses[A] | Tokens[A], log_probs: Padded[A], ref_log_probs: Tokens[A] | None, *,
+    beta: float, mask: Tokens[A] | None = None, estimator: Estimator = "k1",
+    max_kl: float | None = None,
+) -> ShapedRewards[A, A]: ...  # fmt: skip
+@overload
+def token_rewards(
+    rewards: Responses[A] | Tokens[A], log_probs: Rows[A], ref_log_probs: Tokens[A] | None, *,
+    beta: float, mask: Tokens[A] | None = None, estimator: Estimator = "k1",
+    max_kl: float | None = None,
+) -> ShapedRewards[Ragged[A], A]: ...  # fmt: skip
 @opaque
 def token_rewards(
     rewards: Responses | Tokens,
@@ -167,12 +251,20 @@ def token_rewards(
     estimator: Estimator = "k1",
     max_kl: float | None = None,
 ) -> ShapedRewards:
-    """Return -beta * KL on each token plus the rewards, and the KL of each response.
+    """Give each token -beta * KL, and add the rewards (InstructGPT, https://arxiv.org/abs/2203.02155).
 
     Args:
         rewards: Per response, added on its last valid token (an empty response has none), or per
             token, added where they stand.
+        log_probs: The policy's log-probability of each sampled token.
+        ref_log_probs: The reference model's, for the same tokens. It may be None at beta 0.
+        beta: The KL coefficient, at least 0.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+        estimator: "k1", "k2", "k3" or "abs", as in `token_kl`.
         max_kl: A ceiling on each token's KL, in both results.
+
+    Returns:
+        `rewards` per token, in the layout of `log_probs`, and `kl` per response.
 
     Examples:
         >>> token_rewards([1.0], [[-1.0, -0.5]], [[-1.25, -1.0]], beta=0.5).rewards.tolist()

@@ -5,9 +5,7 @@ the logits' size. A logit of -inf bans its token.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
-
-from numpy.typing import ArrayLike
+from typing import Any, Generic
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.call import run
@@ -16,18 +14,25 @@ from rlhf_kernels._arrays.derivative import Backward, Derivative
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import number
 from rlhf_kernels._arrays.tensors import is_tensor, refuse_gradient
-from rlhf_kernels._arrays.types import Array
+from rlhf_kernels._arrays.types import A, Dense, NamedTuple, T_co
 
 
-class LogProbsAndEntropy(NamedTuple):
-    log_probs: Array
-    entropy: Array
+class LogProbsAndEntropy(NamedTuple, Generic[T_co]):
+    """What `log_probs_and_entropy` returns. Both fields have the shape of `tokens`.
+
+    Attributes:
+        log_probs: The log-probability of each token.
+        entropy: The entropy of the whole distribution at each position, in nats.
+    """
+
+    log_probs: T_co
+    entropy: T_co
 
 
 @opaque
 def log_probs_and_entropy(
-    logits: ArrayLike, tokens: ArrayLike, *, temperature: float = 1.0, mask: ArrayLike | None = None
-) -> LogProbsAndEntropy:
+    logits: Dense[A], tokens: Dense[A], *, temperature: float = 1.0, mask: Dense[A] | None = None
+) -> LogProbsAndEntropy[A]:
     """Each token's log-probability under softmax(logits / temperature), and that entropy.
 
     Both carry gradients to `logits`.
@@ -35,7 +40,11 @@ def log_probs_and_entropy(
     Args:
         logits: `[..., V]`. A slice such as `logits[:, :-1]` is read in place.
         tokens: `[...]` integers. They are never shifted.
+        temperature: Above 0. Use the one that the tokens were sampled at.
         mask: `[...]`, 1 where a position counts. The others may hold anything and give 0.
+
+    Returns:
+        `log_probs` and `entropy`, both `[...]`, in nats.
 
     Examples:
         >>> result = log_probs_and_entropy([[0.0, float("-inf"), 0.0]], [0])
@@ -61,16 +70,25 @@ _ENTROPY_DERIVATIVE = Derivative(_entropy_backward, ("logits",), ("tokens", "mas
 
 @opaque
 def exact_kl(
-    logits: ArrayLike,
-    ref_logits: ArrayLike,
+    logits: Dense[A],
+    ref_logits: Dense[A],
     *,
     temperature: float = 1.0,
-    mask: ArrayLike | None = None,
-) -> Array:
-    """KL(softmax(logits / T) || softmax(ref_logits / T)) at each position, in nats.
+    mask: Dense[A] | None = None,
+) -> A:
+    """KL(softmax(logits / T) || softmax(ref_logits / T)) at each position.
 
-    It is infinite where only the reference bans a token. Both arguments get gradients. The
-    backward pass reads them again, and they are never copied: leave them unchanged until then.
+    Both arguments get gradients. The backward pass reads them again, and they are never copied:
+    leave them unchanged until then.
+
+    Args:
+        logits: The policy's, `[..., V]`. A logit of -inf bans its token.
+        ref_logits: The reference model's, of the same shape.
+        temperature: T, above 0.
+        mask: `[...]`, 1 where a position counts. The others may hold anything and give 0.
+
+    Returns:
+        `[...]`, in nats; infinite where only the reference bans a token.
 
     Examples:
         >>> exact_kl([[0.0, float("-inf")]], [[0.0, 0.0]]).round(4)
@@ -78,7 +96,8 @@ def exact_kl(
     """
     temperature = number("temperature", temperature, 0.0, above=True)
     data = _rectangular({"logits": logits, "ref_logits": ref_logits}, mask=mask)
-    return run(_core.exact_kl, data, _KL_DERIVATIVE, temperature=temperature)[0]
+    kl: A = run(_core.exact_kl, data, _KL_DERIVATIVE, temperature=temperature)[0]
+    return kl
 
 
 def _kl_backward(back: Backward) -> Sequence[Any]:

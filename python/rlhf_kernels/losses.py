@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Generic, overload
 
 import numpy as np
 
@@ -14,19 +14,55 @@ from rlhf_kernels._arrays.derivative import Backward, Derivative
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import ESTIMATORS, by_sequence, ceiling, choice, number, penalty
 from rlhf_kernels._arrays.packed import values_of
-from rlhf_kernels._arrays.types import Array, Estimator, Reduction, Responses, Tokens
+from rlhf_kernels._arrays.types import (
+    A,
+    Estimator,
+    NamedTuple,
+    Padded,
+    Reduction,
+    Responses,
+    Rows,
+    T_co,
+    Tokens,
+    U_co,
+)
 from rlhf_kernels.correction import importance_weights  # noqa: F401 (pickles name it here)
 from rlhf_kernels.objectives import PPOClip, _Objective
+from rlhf_kernels.ragged import Ragged
 
 _DEFAULT_OBJECTIVE = PPOClip()
 
 
-class Loss(NamedTuple):
-    loss: Array
-    grad: Array
+class Loss(NamedTuple, Generic[T_co, U_co]):
+    """What the losses return.
+
+    Attributes:
+        loss: A NumPy scalar, or a 0-d tensor that is part of the autograd graph.
+        grad: The gradient with respect to the first argument, in its layout.
+        metrics: Means over valid tokens, or over pairs. Each loss lists its own.
+    """
+
+    loss: T_co
+    grad: U_co
     metrics: dict[str, float]
 
 
+@overload
+def policy_loss(
+    log_probs: Padded[A], old_log_probs: Tokens[A], advantages: Responses[A] | Tokens[A], *,
+    mask: Tokens[A] | None = None, objective: _Objective = _DEFAULT_OBJECTIVE,
+    ref_log_probs: Tokens[A] | None = None, beta: float = 0.0, estimator: Estimator = "k3",
+    unbiased_kl: bool = False, weights: Responses[A] | Tokens[A] | None = None,
+    reduction: Reduction | None = None, denominator: float | None = None,
+) -> Loss[A, A]: ...  # fmt: skip
+@overload
+def policy_loss(
+    log_probs: Rows[A], old_log_probs: Tokens[A], advantages: Responses[A] | Tokens[A], *,
+    mask: Tokens[A] | None = None, objective: _Objective = _DEFAULT_OBJECTIVE,
+    ref_log_probs: Tokens[A] | None = None, beta: float = 0.0, estimator: Estimator = "k3",
+    unbiased_kl: bool = False, weights: Responses[A] | Tokens[A] | None = None,
+    reduction: Reduction | None = None, denominator: float | None = None,
+) -> Loss[A, Ragged[A]]: ...  # fmt: skip
 @opaque
 def policy_loss(
     log_probs: Tokens,
@@ -45,10 +81,21 @@ def policy_loss(
 ) -> Loss:
     """The reduced weights * objective + beta * KL, and its gradient with respect to `log_probs`.
 
+    The default is PPO's clipped loss (https://arxiv.org/abs/1707.06347), and the KL term is GRPO's
+    (https://arxiv.org/abs/2402.03300).
+
     Args:
-        advantages: Per response or per token, as `weights` are.
-        ref_log_probs: Read only if beta > 0.
+        log_probs: The log-probability of each sampled token under the policy being trained.
+        old_log_probs: The same before this batch's updates. The ratio is exp of the difference.
+        advantages: Per response or per token.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+        objective: `PPOClip`, `GSPO`, `CISPO`, `SAPO`, `GMPO` or `DPPO`.
+        ref_log_probs: The reference model's log-probabilities. Read only if beta > 0.
+        beta: The KL coefficient, at least 0.
+        estimator: Of the KL term: "k1", "k2", "k3" or "abs", as in `token_kl`.
         unbiased_kl: Multiplies the KL term by the ratio to the old policy, gradient included.
+        weights: Per response or per token, as from `importance_weights`. They multiply the
+            objective, and not the KL term.
         reduction: "token_mean" divides the sum by the count of valid tokens. "sequence_mean"
             divides the sum of the responses' token means by the count of non-empty responses. The
             default is the objective's own.
@@ -90,6 +137,18 @@ def policy_loss(
     return Loss(loss, grad, metrics)
 
 
+@overload
+def value_loss(
+    values: Padded[A], old_values: Tokens[A] | None, returns: Tokens[A], *,
+    mask: Tokens[A] | None = None, clip: float | None = None, reduction: Reduction = "token_mean",
+    denominator: float | None = None,
+) -> Loss[A, A]: ...  # fmt: skip
+@overload
+def value_loss(
+    values: Rows[A], old_values: Tokens[A] | None, returns: Tokens[A], *,
+    mask: Tokens[A] | None = None, clip: float | None = None, reduction: Reduction = "token_mean",
+    denominator: float | None = None,
+) -> Loss[A, Ragged[A]]: ...  # fmt: skip
 @opaque
 def value_loss(
     values: Tokens,
@@ -103,8 +162,18 @@ def value_loss(
 ) -> Loss:
     """Half the squared error of a critic, and its gradient with respect to `values`.
 
-    With `clip`, the error is the larger of the plain one and that of `values` held within `clip`
-    of `old_values`; without, `old_values` may be None. The metric is `clip_fraction`.
+    Args:
+        values: The critic's value at each token.
+        old_values: The same before this batch's updates. Without `clip` it may be None.
+        returns: The targets, as from `gae`.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+        clip: Makes the error the larger of the plain one and that of `values` held within `clip` of
+            `old_values`.
+        reduction: "token_mean" or "sequence_mean", as in `policy_loss`.
+        denominator: Replaces the count that divides, as in `policy_loss`.
+
+    Returns:
+        `loss`, `grad` and `metrics`, which holds `clip_fraction`.
 
     Examples:
         >>> float(value_loss([[1.0]], [[0.0]], [[2.0]], clip=0.5).loss)
@@ -120,12 +189,21 @@ def value_loss(
 
 @opaque
 def bradley_terry_loss(
-    chosen: Responses, rejected: Responses, *, margin: float | Responses = 0.0
-) -> Loss:
+    chosen: Responses[A], rejected: Responses[A], *, margin: float | Responses[A] = 0.0
+) -> Loss[A, A]:
     """The mean of -log sigmoid(chosen - rejected - margin) over pairs.
 
-    `grad` is with respect to `chosen`, and autograd reaches both. The metric `accuracy` is the
-    share of pairs with chosen > rejected.
+    This is the loss of a reward model (InstructGPT, https://arxiv.org/abs/2203.02155). Autograd
+    reaches both scores.
+
+    Args:
+        chosen: The score of each pair's preferred response.
+        rejected: The score of the other.
+        margin: One number, or one a pair.
+
+    Returns:
+        `loss`, `grad` with respect to `chosen`, and `metrics`, whose `accuracy` is the share of
+        pairs with chosen > rejected.
 
     Examples:
         >>> round(float(bradley_terry_loss([1.0], [0.0]).loss), 5)

@@ -1,6 +1,4 @@
-"""The choices of `policy_loss(objective=...)`. Below, rho = exp(log_prob - old_log_prob), A is the
-advantage, and sg stops the gradient.
-"""
+"""The choices of `policy_loss(objective=...)`."""
 
 from __future__ import annotations
 
@@ -57,9 +55,21 @@ class _RatioClip(_Clip):
 
 @dataclass(frozen=True)
 class PPOClip(_RatioClip):
-    """-min(rho * A, clip(rho, 1 - low, 1 + high) * A) (Schulman et al., 2017).
+    """-min(rho * A, clip(rho, 1 - low, 1 + high) * A) (PPO, https://arxiv.org/abs/1707.06347).
 
-    With `dual`, above 1, the loss is at most -dual * A where A < 0 (Ye et al., 2020).
+    rho is the ratio to the old policy, and A the advantage.
+
+    Args:
+        low: How far the ratio may fall below 1.
+        high: How far it may rise above 1.
+        dual: Above 1. Where A < 0, the loss is then at most -dual * A (Ye et al.,
+            https://arxiv.org/abs/1912.09729).
+
+    Examples:
+        >>> from rlhf_kernels import policy_loss
+        >>> result = policy_loss([[-1.0]], [[-2.0]], [1.0], objective=PPOClip(high=0.28))
+        >>> round(float(result.loss), 4)
+        -1.28
     """
 
     _struct_name = "PPOClip"
@@ -73,9 +83,19 @@ class PPOClip(_RatioClip):
 
 @dataclass(frozen=True)
 class GSPO(_RatioClip):
-    """PPO's clip on exp(the response's mean log-ratio) (Zheng et al., 2025).
+    """PPO's clip on exp(the response's mean log-ratio) (https://arxiv.org/abs/2507.18071).
 
     The gradient goes through each token's own log-probability.
+
+    Args:
+        low: How far that ratio may fall below 1.
+        high: How far it may rise above 1.
+
+    Examples:
+        >>> from rlhf_kernels import policy_loss
+        >>> result = policy_loss([[-1.0]], [[-2.0]], [1.0], objective=GSPO())
+        >>> round(float(result.loss), 4)
+        -1.0004
     """
 
     _struct_name = "GSPO"
@@ -86,14 +106,40 @@ class GSPO(_RatioClip):
 
 @dataclass(frozen=True)
 class CISPO(_RatioClip):
-    """-sg(clip(rho, 1 - low, 1 + high)) * A * log_prob (MiniMax, 2025)."""
+    """-sg(clip(rho, 1 - low, 1 + high)) * A * log_prob (https://arxiv.org/abs/2506.13585).
+
+    rho is the ratio to the old policy, A is the advantage, and sg stops the gradient.
+
+    Args:
+        low: How far the ratio may fall below 1.
+        high: How far it may rise above 1.
+
+    Examples:
+        >>> from rlhf_kernels import policy_loss
+        >>> result = policy_loss([[-1.0]], [[-2.0]], [1.0], objective=CISPO())
+        >>> round(float(result.loss), 4)
+        1.2
+    """
 
     _struct_name = "CISPO"
 
 
 @dataclass(frozen=True)
 class SAPO(_Objective):
-    """-A * (4 / tau) * sigmoid(tau * (rho - 1)), with tau by the sign of A (Gao et al., 2025)."""
+    """-A * (4 / tau) * sigmoid(tau * (rho - 1)) (https://arxiv.org/abs/2511.20347).
+
+    rho is the ratio to the old policy, and A the advantage.
+
+    Args:
+        tau_pos: tau where A > 0. The larger it is, the sooner the gradient fades away from rho = 1.
+        tau_neg: tau elsewhere.
+
+    Examples:
+        >>> from rlhf_kernels import policy_loss
+        >>> result = policy_loss([[-1.0]], [[-2.0]], [1.0], objective=SAPO())
+        >>> round(float(result.loss), 4)
+        -3.3916
+    """
 
     _struct_name = "SAPO"
     _default_reduction = "sequence_mean"
@@ -107,10 +153,19 @@ class SAPO(_Objective):
 
 @dataclass(frozen=True)
 class GMPO(_Clip):
-    """-A * exp(the mean of the response's clipped log-ratios) (Zhao et al., 2025).
+    """-A * exp(the mean of the response's clipped log-ratios) (https://arxiv.org/abs/2507.20673).
 
-    A log-ratio is at most `high` where A > 0, and at least -`low` where A < 0. The gradient goes
-    through each token's own log-ratio.
+    A is the advantage. The gradient goes through each token's own log-ratio.
+
+    Args:
+        low: Where A < 0, a log-ratio is at least -low.
+        high: Where A > 0, a log-ratio is at most high.
+
+    Examples:
+        >>> from rlhf_kernels import policy_loss
+        >>> result = policy_loss([[-1.0]], [[-2.0]], [1.0], objective=GMPO())
+        >>> round(float(result.loss), 4)
+        -1.4918
     """
 
     _struct_name = "GMPO"
@@ -121,9 +176,20 @@ class GMPO(_Clip):
 
 @dataclass(frozen=True)
 class DPPO(_Clip):
-    """-A * sg(min(rho, cap)) * log_prob, within a trust region (arXiv:2602.04879).
+    """-A * sg(min(rho, cap)) * log_prob, within a trust region (https://arxiv.org/abs/2602.04879).
 
-    The loss is 0 where A > 0 and p - p_old > `high`, or where A <= 0 and p - p_old < -`low`.
+    rho is the ratio to the old policy, A is the advantage, and sg stops the gradient.
+
+    Args:
+        low: Where A <= 0, the loss is 0 if the token's probability has fallen by more than this.
+        high: Where A > 0, the loss is 0 if it has risen by more than this.
+        cap: The largest ratio.
+
+    Examples:
+        >>> from rlhf_kernels import policy_loss
+        >>> result = policy_loss([[-1.0]], [[-2.0]], [1.0], objective=DPPO(high=0.3, cap=2))
+        >>> round(float(result.loss), 4)
+        2.0
     """
 
     _struct_name = "DPPO"

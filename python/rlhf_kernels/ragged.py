@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, SupportsIndex, TypeAlias, overload
+from typing import Any, Generic, SupportsIndex, TypeAlias, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays import elementwise, nested, packing, tensors
@@ -17,12 +17,13 @@ from rlhf_kernels._arrays.indices import read_index
 from rlhf_kernels._arrays.moves import Gather, Padding, mask_of
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.place import Place, together
+from rlhf_kernels._arrays.protocols import A, Dense, HashableArray, Padded, T_co
 
 # A NumPy array, a tensor or a Ragged: which one depends on all of a call's arguments together.
 Array: TypeAlias = Any
 
 
-def _unary(ufunc: np.ufunc) -> Callable[[Ragged], Ragged]:
+def _unary(ufunc: np.ufunc) -> Callable[[Ragged[T_co]], Ragged[T_co]]:
     return opaque(lambda self: self._apply(ufunc, self))
 
 
@@ -34,7 +35,7 @@ def _reflected(ufunc: np.ufunc) -> Callable[[Ragged, Any], Ragged]:
     return opaque(lambda self, other: self._apply(ufunc, other, self))
 
 
-class Ragged(_core.Packed):
+class Ragged(_core.Packed, Generic[T_co]):
     """Per-token data without padding: row i is `values[offsets[i]:offsets[i + 1]]`.
 
     A slice, a list of integers or a list of bools selects rows. Arithmetic, `<`, `&` and NumPy's
@@ -57,8 +58,12 @@ class Ragged(_core.Packed):
     __slots__ = ("_offsets",)
     _offsets: NDArray[np.int64] | None
 
+    @overload
+    def __init__(self: Ragged[A], values: HashableArray[A], offsets: Dense) -> None: ...
+    @overload
+    def __init__(self: Ragged[NDArray[Any]], values: Dense, offsets: Dense) -> None: ...
     @opaque
-    def __init__(self, values: ArrayLike, offsets: ArrayLike) -> None:
+    def __init__(self, values: Dense, offsets: Dense) -> None:
         self._values = _flat(values)
         self._bounds = _core.make_offsets(
             Exporter().array(offsets, "offsets"), False, len(self._values)
@@ -76,20 +81,40 @@ class Ragged(_core.Packed):
 
     @classmethod
     @opaque
-    def from_lengths(cls, values: ArrayLike, lengths: ArrayLike) -> Ragged:
-        """Cut `values` into rows of the given lengths, without copying it."""
+    def from_lengths(cls, values: Dense[A], lengths: Dense) -> Ragged[A]:
+        """Return `values` cut into rows, without a copy.
+
+        Args:
+            values: A 1-D NumPy array or tensor.
+            lengths: One integer a row. They add up to `len(values)`.
+
+        Examples:
+            >>> Ragged.from_lengths([1.0, 2.0, 3.0], [2, 0, 1]).tolist()
+            [[1.0, 2.0], [], [3.0]]
+        """
         flat = _flat(values)
         bounds = _core.make_offsets(Exporter().array(lengths, "lengths"), True, len(flat))
         return cls._wrap(flat, bounds)
 
+    @overload
+    @classmethod
+    def from_lists(cls, rows: Dense[A], *, dtype: DTypeLike | None = None) -> Ragged[A]: ...
+    @overload
+    @classmethod
+    def from_lists(cls, rows: Dense, *, dtype: object) -> Ragged: ...
     @classmethod
     @opaque
-    def from_lists(cls, rows: Sequence[ArrayLike], *, dtype: Any = None) -> Ragged:
-        """Copy a list of lists, or of 1-D arrays or tensors. Tensors keep their graph.
+    def from_lists(cls, rows: Dense, *, dtype: Any = None) -> Ragged:
+        """Return a packed copy of separate rows. Tensors keep their graph.
 
         Args:
+            rows: Lists of numbers, or 1-D arrays or tensors.
             dtype: NumPy's or torch's, which gives a tensor. By default float64 for Python numbers
                 and for rows that need it, else float32.
+
+        Examples:
+            >>> Ragged.from_lists([[1, 2], [], [3]], dtype="float32")
+            Ragged(3 rows, 3 tokens, float32)
         """
         values, bounds = packing.pack(rows)
         if dtype is not None:
@@ -98,8 +123,17 @@ class Ragged(_core.Packed):
 
     @classmethod
     @opaque
-    def from_padded(cls, array: ArrayLike, mask: ArrayLike) -> Ragged:
-        """Copy the entries of a `[B, T]` array where `mask` is 1. A tensor keeps its graph."""
+    def from_padded(cls, array: Dense[A], mask: Dense) -> Ragged[A]:
+        """Return a packed copy of a padded array's valid entries. A tensor keeps its graph.
+
+        Args:
+            array: `[B, T]`. Its type is kept.
+            mask: `[B, T]`, 1 where an entry is to be kept.
+
+        Examples:
+            >>> Ragged.from_padded([[1.0, 2.0], [3.0, 4.0]], [[1, 1], [0, 1]]).tolist()
+            [[1.0, 2.0], [4.0]]
+        """
         if mask is None:
             raise TypeError("mask must be a [B, T] array with 1 where a token counts, got None")
         data, keep = as_real_array(array, "array"), as_array(mask, "mask")
@@ -116,8 +150,13 @@ class Ragged(_core.Packed):
 
     @classmethod
     @opaque
-    def from_arrow(cls, list_array: Any) -> Ragged:
-        """View a pyarrow list array of numbers. Only a column of several chunks is copied."""
+    def from_arrow(cls, list_array: Any) -> Ragged[NDArray[Any]]:
+        """Return a view of Arrow data. Several chunks, or null tokens, make it a copy.
+
+        Args:
+            list_array: A pyarrow list array or column of numbers. A null token becomes NaN, and a
+                null row is an error.
+        """
         if not hasattr(getattr(list_array, "type", None), "value_field"):
             came = getattr(list_array, "type", type(list_array).__name__)
             raise TypeError(f"expected a pyarrow list array, got {came}")
@@ -135,8 +174,12 @@ class Ragged(_core.Packed):
 
     @classmethod
     @opaque
-    def from_nested(cls, jagged_tensor: Any) -> Ragged:
-        """View a nested tensor of layout `torch.jagged`, keeping its graph."""
+    def from_nested(cls, jagged_tensor: Padded[A]) -> Ragged[A]:
+        """Return a view of a nested tensor, keeping its graph. Gaps between rows make it a copy.
+
+        Args:
+            jagged_tensor: Of layout `torch.jagged`, with 1-D rows.
+        """
         values, offsets = nested.jagged_parts(jagged_tensor, "jagged_tensor")
         rows = cls(values, offsets)
         nested.share_offsets(rows.offsets, offsets)
@@ -144,8 +187,16 @@ class Ragged(_core.Packed):
 
     @classmethod
     @opaque
-    def concat(cls, parts: Iterable[Ragged]) -> Ragged:
-        """Copy the rows of several batches into one. Tensors keep their graph."""
+    def concat(cls, parts: Iterable[Ragged[Padded[A]]]) -> Ragged[A]:
+        """Return a copy of the rows of several batches, as one. Tensors keep their graph.
+
+        Args:
+            parts: The batches, in order. There may be none.
+
+        Examples:
+            >>> Ragged.concat([Ragged([1.0], [0, 1]), Ragged([2.0, 3.0], [0, 2])]).tolist()
+            [[1.0], [2.0, 3.0]]
+        """
         named = {f"parts[{at}]": part for at, part in enumerate(parts)}
         for name, part in named.items():
             if not isinstance(part, Ragged):
@@ -153,23 +204,31 @@ class Ragged(_core.Packed):
         if not named:
             return cls.from_lists([])
         # A part without tokens, such as the start of a buffer, has no say in the type.
-        values = {name: part.values for name, part in named.items()}
+        values: dict[str, Array] = {name: part.values for name, part in named.items()}
         values = {name: flat for name, flat in values.items() if len(flat)} or values
         lengths = np.concatenate([part.lengths for part in named.values()])
         return cls.from_lengths(tensors.concatenate(together(values)), lengths)
 
     @opaque
-    def with_values(self, values: ArrayLike) -> Ragged:
-        """The same rows around other values, which are kept and not copied."""
+    def with_values(self, values: Dense[A]) -> Ragged[A]:
+        """Return the same rows around other values.
+
+        Args:
+            values: A 1-D NumPy array or tensor with one entry a token. It is kept, not copied.
+
+        Examples:
+            >>> Ragged([1.0, 2.0, 3.0], [0, 2, 3]).with_values([4, 5, 6]).tolist()
+            [[4, 5], [6]]
+        """
         flat = _flat(values)
         if len(flat) != self.offsets[-1]:
             raise ValueError(f"values has {len(flat)} tokens, but the rows have {self.offsets[-1]}")
         return self._with_values(flat)
 
     @property
-    def values(self) -> Array:
+    def values(self) -> T_co:
         """All tokens, row after row."""
-        return self._values
+        return self._values  # type: ignore[no-any-return]
 
     @property
     @opaque
@@ -191,7 +250,9 @@ class Ragged(_core.Packed):
         return len(self.offsets) - 1
 
     @overload
-    def __getitem__(self, index: slice | Sequence[int]) -> Ragged: ...
+    def __getitem__(self, index: slice | Sequence[int]) -> Ragged[T_co]: ...
+    @overload
+    def __getitem__(self, index: int) -> T_co: ...
     @overload
     def __getitem__(self, index: SupportsIndex | ArrayLike) -> Array: ...
     @opaque
@@ -211,19 +272,28 @@ class Ragged(_core.Packed):
         return Ragged._wrap(Gather(starts, len(self._values), bounds)(self._values), bounds)
 
     @opaque
-    def __iter__(self) -> Iterator[Array]:
+    def __iter__(self) -> Iterator[T_co]:
         ends = itertools.pairwise(self.offsets.tolist())
         return (self._values[start:end] for start, end in ends)
 
     @opaque
     def tolist(self) -> list[list[float]]:
-        """The rows as lists of Python numbers."""
+        """Return the rows as lists of Python numbers."""
         values = self._values.tolist()
         return [values[start:end] for start, end in itertools.pairwise(self.offsets.tolist())]
 
     @opaque
-    def to_padded(self, fill: float = 0.0) -> tuple[Array, Array]:
-        """Return a right-padded `[B, T]` copy and its boolean mask. A tensor keeps its graph."""
+    def to_padded(self, fill: float = 0.0) -> tuple[T_co, T_co]:
+        """Return a right-padded `[B, T]` copy and its boolean mask. A tensor keeps its graph.
+
+        Args:
+            fill: What the padding holds. Integer values need a whole number.
+
+        Examples:
+            >>> array, mask = Ragged([1.0, 2.0, 3.0], [0, 2, 3]).to_padded()
+            >>> array.tolist(), mask.tolist()
+            ([[1.0, 2.0], [3.0, 0.0]], [[True, True], [True, False]])
+        """
         values = self._values
         if not float(fill).is_integer() and packing.is_integral(values):
             raise ValueError(f"fill must be a whole number for {values.dtype} values, got {fill}")
@@ -233,7 +303,7 @@ class Ragged(_core.Packed):
 
     @opaque
     def to_nested(self) -> Any:
-        """View it as a nested tensor of layout `torch.jagged`, keeping a tensor's graph."""
+        """Return a view as a nested tensor of layout `torch.jagged`, keeping a tensor's graph."""
         return nested.from_rows(self._values, self.offsets)
 
     def _apply(self, ufunc: np.ufunc, *operands: Any, **options: Any) -> Any:

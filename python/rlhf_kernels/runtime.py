@@ -16,9 +16,12 @@ _MAX_THREADS = 4096
 
 @opaque
 def set_num_threads(n: int) -> None:
-    """Set the number of threads for every later call in this process. Results do not depend on it.
+    """Set the number of threads for every later call in this process.
 
-    It is cut down to four threads a CPU, or to 16 if that is more.
+    Results do not depend on it, and torch's own setting is not changed.
+
+    Args:
+        n: From 1 to 4096. It is cut down to four threads a CPU, or to 16 if that is more.
     """
     _core.set_num_threads(integer("n", n, 1, _MAX_THREADS))
 
@@ -31,7 +34,16 @@ def get_num_threads() -> int:
 
 @opaque
 def build_info() -> dict[str, Any]:
-    """Return `version`, `simd`, `simd_available` (lowest first), `threads` and `openmp`."""
+    """Describe this build and how it runs, for a bug report.
+
+    Returns:
+        A dict of `version`; `simd`, the instruction set in use; `simd_available`, lowest first;
+        `threads`; and `openmp`, without which there is one thread.
+
+    Examples:
+        >>> build_info()["simd"] in build_info()["simd_available"]
+        True
+    """
     return {
         "version": _core.version,
         "simd": _core.selected_simd(),

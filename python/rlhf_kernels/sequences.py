@@ -3,35 +3,52 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.call import run
 from rlhf_kernels._arrays.derivative import Backward, Derivative
 from rlhf_kernels._arrays.opaque import opaque
-from rlhf_kernels._arrays.types import Array, Responses, Tokens
+from rlhf_kernels._arrays.types import A, Array, Padded, Responses, Rows, Tokens
+from rlhf_kernels.ragged import Ragged
 
 
 @opaque
-def sequence_lengths(like: Tokens, *, mask: Tokens | None = None) -> Array:
-    """Count the valid tokens of each response, as int64. Only the shape of `like` is used.
+def sequence_lengths(like: Tokens[A], *, mask: Tokens[A] | None = None) -> A:
+    """Count the valid tokens of each response.
+
+    Args:
+        like: Any per-token data. Its values are not read.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+
+    Returns:
+        One int64 a response.
 
     Examples:
         >>> sequence_lengths([[0.0, 0.0, 0.0], []], mask=[[1, 0, 1], []]).tolist()
         [2, 0]
     """
-    return run(_core.sequence_lengths, {"like": like, "mask": mask})[0]
+    lengths: A = run(_core.sequence_lengths, {"like": like, "mask": mask})[0]
+    return lengths
 
 
 @opaque
-def sequence_sum(x: Tokens, *, mask: Tokens | None = None) -> Array:
-    """Sum each response's valid tokens, in float64. `x` gets a gradient.
+def sequence_sum(x: Tokens[A], *, mask: Tokens[A] | None = None) -> A:
+    """Sum each response's valid tokens, accumulating in float64.
+
+    Args:
+        x: Per-token data. It gets a gradient.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+
+    Returns:
+        One sum a response; 0 for an empty one.
 
     Examples:
         >>> sequence_sum([[1.0, 2.0], [], [4.0]]).tolist()
         [3.0, 0.0, 4.0]
     """
-    return run(_core.sequence_sum, {"x": x, "mask": mask}, _SUM_DERIVATIVE)[0]
+    sums: A = run(_core.sequence_sum, {"x": x, "mask": mask}, _SUM_DERIVATIVE)[0]
+    return sums
 
 
 def _sum_backward(back: Backward) -> Sequence[Any]:
@@ -41,9 +58,25 @@ def _sum_backward(back: Backward) -> Sequence[Any]:
 _SUM_DERIVATIVE = Derivative(_sum_backward, ("x",), copies=("mask",))
 
 
+@overload
+def to_tokens(
+    per_response: Responses[A], like: Padded[A], *, mask: Tokens[A] | None = None,
+) -> A: ...  # fmt: skip
+@overload
+def to_tokens(
+    per_response: Responses[A], like: Rows[A], *, mask: Tokens[A] | None = None,
+) -> Ragged[A]: ...  # fmt: skip
 @opaque
 def to_tokens(per_response: Responses, like: Tokens, *, mask: Tokens | None = None) -> Array:
-    """Repeat each response's value on its valid tokens, in the layout of `like`.
+    """Repeat each response's value on its valid tokens.
+
+    Args:
+        per_response: One number a response.
+        like: Any per-token data. Its values are not read.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+
+    Returns:
+        The values, in the layout of `like`; 0 where masked.
 
     Examples:
         >>> to_tokens([1.0, 2.0], [[0.0, 0.0], [0.0]]).tolist()

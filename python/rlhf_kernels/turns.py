@@ -15,7 +15,7 @@ from rlhf_kernels._arrays.derivative import Backward, Derivative, Kernel
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import choice
 from rlhf_kernels._arrays.place import Place
-from rlhf_kernels._arrays.types import Array, Tokens
+from rlhf_kernels._arrays.types import Array, T_co, Tokens
 from rlhf_kernels.ragged import Ragged
 
 # In the order of the extension's enum.
@@ -55,34 +55,64 @@ class Turns:
         return lengths
 
     @opaque
-    def sum(self, x: Tokens, *, trailing: bool = False) -> Ragged:
-        """Sum each turn's tokens, in float64.
+    def sum(self, x: Tokens[T_co], *, trailing: bool = False) -> Ragged[T_co]:
+        """Sum each turn's tokens, accumulating in float64.
 
         Args:
+            x: Per-token data, in the mask's layout.
             trailing: Also adds the masked tokens from a turn's end to the next turn, or to the
                 row's end. Environments put their rewards there.
+
+        Returns:
+            A row for each response, with an entry for each turn.
+
+        Examples:
+            >>> Turns([[1, 1, 0, 1]]).sum([[1, 2, 4, 8]], trailing=True).tolist()
+            [[7.0, 8.0]]
         """
         return self._sum(x, _TRAILING if trailing else _ALL)
 
     @opaque
-    def first(self, x: Tokens) -> Ragged:
-        """The value on each turn's first token."""
+    def first(self, x: Tokens[T_co]) -> Ragged[T_co]:
+        """Return the value on each turn's first token, with a row for each response.
+
+        Args:
+            x: Per-token data, in the mask's layout.
+
+        Examples:
+            >>> Turns([[1, 1, 0, 1]]).first([[1, 2, 4, 8]]).tolist()
+            [[1.0, 8.0]]
+        """
         return self._sum(x, _FIRST)
 
     @opaque
-    def last(self, x: Tokens) -> Ragged:
-        """The value on each turn's last token."""
+    def last(self, x: Tokens[T_co]) -> Ragged[T_co]:
+        """Return the value on each turn's last token, with a row for each response.
+
+        Args:
+            x: Per-token data, in the mask's layout.
+
+        Examples:
+            >>> Turns([[1, 1, 0, 1]]).last([[1, 2, 4, 8]]).tolist()
+            [[2.0, 8.0]]
+        """
         return self._sum(x, _LAST)
 
     @opaque
     def to_tokens(self, per_turn: Tokens, *, at: Literal["all", "last"] = "all") -> Array:
-        """Put each turn's value on "all" its tokens or on its "last", in the mask's layout.
-
-        Other positions get 0.
+        """Put each turn's value on its tokens.
 
         Args:
             per_turn: A row for each response, with an entry for each turn. If it is padded, it is
                 as wide as the most turns that a response has.
+            at: On "all" of a turn's tokens, or on its "last".
+
+        Returns:
+            The values in the mask's layout, with 0 at the other positions.
+
+        Examples:
+            >>> Turns([[1, 1, 0, 1]]).to_tokens([[5, 7]], at="last").tolist()
+            [[0.0, 5.0, 0.0, 7.0]]
         """
         part = (_ALL, _LAST)[choice("at", at, ("all", "last"))]
         tokens = self._run(_core.spread_turns, {"per_turn": per_turn}, _SPREAD_DERIVATIVE, part)

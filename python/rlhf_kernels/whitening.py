@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, overload
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.call import run
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import integer, number
-from rlhf_kernels._arrays.types import Array, Responses, Tokens
+from rlhf_kernels._arrays.protocols import Column
+from rlhf_kernels._arrays.types import A, Array, Padded, Responses, Rows, Tokens
+from rlhf_kernels.ragged import Ragged
 
 
 class Moments(NamedTuple):
-    """A count, a mean, and the sum of squared deviations from it. `a + b` merges two shards."""
+    """What `moments` returns. `a + b` and `sum()` merge those of several shards.
+
+    Attributes:
+        count: The number of valid entries.
+        mean: Their mean.
+        m2: The sum of their squared deviations from it.
+    """
 
     count: int  # type: ignore[assignment]
     mean: float
@@ -21,7 +30,15 @@ class Moments(NamedTuple):
 
     @opaque
     def variance(self, ddof: int = 1) -> float:
-        """Return m2 / (count - ddof), or 0 if there are too few entries for that."""
+        """Return m2 / (count - ddof), or 0 if there are too few entries for that.
+
+        Args:
+            ddof: 1 for the sample variance, 0 for the population's.
+
+        Examples:
+            >>> Moments(count=3, mean=2.0, m2=2.0).variance()
+            1.0
+        """
         freedom = self.count - integer("ddof", ddof, 0, 1)
         return self.m2 / freedom if freedom > 0 else 0.0
 
@@ -52,7 +69,11 @@ def _from_fields(fields: dict[str, float]) -> Moments:
 
 @opaque
 def moments(x: Tokens | Responses, *, mask: Tokens | None = None) -> Moments:
-    """Return the moments of all valid entries of per-token or per-response data.
+    """Return the count, mean and squared deviations of all valid entries.
+
+    Args:
+        x: Per-token or per-response data.
+        mask: 1 where a token counts, in the data's layout. By default all count.
 
     Examples:
         >>> moments([1.0, 2.0]) + moments([[3.0], [4.0, 5.0]])
@@ -64,6 +85,16 @@ def moments(x: Tokens | Responses, *, mask: Tokens | None = None) -> Moments:
 _moments = moments  # for whiten(), whose argument hides the name
 
 
+@overload
+def whiten(  # type: ignore[overload-overlap]
+    x: Padded[A] | Sequence[float] | Column, *, mask: Tokens[A] | None = None, ddof: int = 1,
+    eps: float = 1e-8, moments: Moments | None = None,
+) -> A: ...  # fmt: skip
+@overload
+def whiten(
+    x: Rows[A], *, mask: Tokens[A] | None = None, ddof: int = 1, eps: float = 1e-8,
+    moments: Moments | None = None,
+) -> Ragged[A]: ...  # fmt: skip
 @opaque
 def whiten(
     x: Tokens | Responses,
@@ -73,10 +104,18 @@ def whiten(
     eps: float = 1e-8,
     moments: Moments | None = None,
 ) -> Array:
-    """Return (x - mean) / sqrt(variance + eps). Fewer than two valid entries give zeros.
+    """Scale a batch to mean 0 and variance 1: (x - mean) / sqrt(variance + eps).
 
     Args:
+        x: Per-token or per-response data.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+        ddof: 1 for the sample variance, 0 for the population's.
+        eps: Added to the variance.
         moments: Those of the whole batch, if `x` is one shard of it.
+
+    Returns:
+        The result, in the layout of `x`; 0 where masked, and everywhere if fewer than two entries
+        are valid.
 
     Examples:
         >>> whiten([1.0, 2.0, 3.0], eps=0.0).tolist()

@@ -1,0 +1,74 @@
+"""How a type checker tells tensors from other data, without importing torch.
+
+Results are tensors if any argument is one. So only a tensor solves `A`: everything else is accepted
+without a say, and if no argument solves it, `A` takes its default, a NumPy array. mypy gives up on
+a union in which two members match and disagree, so a tensor must match `HashableArray` alone.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias, TypeVar
+
+from numpy.typing import NDArray
+
+
+class _Shaped(Protocol):
+    @property
+    def shape(self) -> Any: ...
+
+
+if TYPE_CHECKING:
+    import typing_extensions
+    from typing_extensions import Buffer
+
+    # The array type of a call's results.
+    A = typing_extensions.TypeVar("A", bound=_Shaped, default=NDArray[Any])
+    # The parameters of generic classes and aliases. Left out, they take everything.
+    T_co = typing_extensions.TypeVar("T_co", covariant=True, default=Any)
+    U_co = typing_extensions.TypeVar("U_co", covariant=True, default=Any)
+else:  # only a checker needs the defaults, and typing_extensions would slow the import down
+    A, T_co, U_co = TypeVar("A"), TypeVar("T_co", covariant=True), TypeVar("U_co", covariant=True)
+    Buffer = memoryview
+
+
+class HashableArray(Protocol[T_co]):
+    """A tensor, whose `==` gives its type; or any plain object that NumPy can convert."""
+
+    def __array__(self) -> Any: ...
+    def __hash__(self) -> int: ...
+    def __eq__(self, other: float, /) -> T_co | bool: ...  # type: ignore[override]
+
+
+class UnhashableArray(Protocol):
+    """A NumPy array, a pandas Series and the like."""
+
+    __hash__: ClassVar[None]  # type: ignore[assignment]
+
+    def __array__(self) -> Any: ...
+
+
+class NumPyLike(UnhashableArray, Protocol):
+    """Of those, the ones that are not a `Column`."""
+
+    def reshape(self, shape: tuple[int], /) -> Any: ...
+
+
+class Column(Protocol):
+    """Of a data frame."""
+
+    def to_numpy(self) -> Any: ...
+
+
+class Items(Protocol[T_co]):
+    """A sequence. Unlike `Sequence`, it also takes the look-alikes that NumPy does."""
+
+    def __getitem__(self, index: int, /) -> T_co: ...
+    @property
+    def count(self) -> object: ...  # which arrays and tensors lack
+
+
+Padded: TypeAlias = HashableArray[T_co] | NumPyLike | Buffer | complex
+_Whole: TypeAlias = HashableArray[T_co] | UnhashableArray | Column | Buffer | complex
+Item: TypeAlias = _Whole[T_co] | Items[object] | None
+# An array of any rank, or the same as nested lists.
+Dense: TypeAlias = _Whole[T_co] | Items[Item[T_co]]
