@@ -21,8 +21,7 @@ _CENTRED = (*_SCALED, "reinforce_plus_plus_baseline")
 async def reward(args: Any, sample: Any, **kwargs: Any) -> Any:
     """For `--custom-rm-path`: `acc` + format_weight * `format`, each of those 0 or 1.
 
-    With `--reward-key`, it is a dict of `score`, `acc`, `format` and `bad_reference`. An unusable
-    `label` gives `acc` 0.
+    An unusable `label` gives `acc` 0.
 
     Args:
         args: slime's arguments. The options are the mapping `args.rlhf_kernels`, which the YAML
@@ -30,6 +29,9 @@ async def reward(args: Any, sample: Any, **kwargs: Any) -> Any:
             `think_prefilled` is set, it is true for a prompt that ends with `<think>`.
         sample: One sample; or a list of them, for a list of rewards.
         kwargs: Options, which override the file's. Other keywords are ignored.
+
+    Returns:
+        That score or, with `--reward-key`, a dict of `score`, `acc`, `format` and `bad_reference`.
 
     Examples:
         >>> import asyncio
@@ -46,11 +48,19 @@ async def reward(args: Any, sample: Any, **kwargs: Any) -> Any:
 
 
 def post_process_rewards(args: Any, samples: Sequence[Any]) -> tuple[list[float], list[float]]:
-    """For `--custom-reward-post-process-path`: the raw rewards, and the ones to train on.
+    """For `--custom-reward-post-process-path`: normalise the rewards within each prompt.
 
-    It follows slime's flags, but groups by `group_index` whatever the number of samples. Rows with
-    one `rollout_id` (or `index`, where that is None) count once, with their last reward, and each
-    gets that rollout's advantage.
+    It groups by `group_index` whatever the number of samples. Rows with one `rollout_id` (or
+    `index`, where that is None) count once, with their last reward, and each gets that rollout's
+    advantage.
+
+    Args:
+        args: slime's arguments. It follows `advantage_estimator`, `rewards_normalization` and
+            `grpo_std_normalization`.
+        samples: The batch's samples, with their rewards.
+
+    Returns:
+        The raw rewards and the ones to train on, one a sample in each list.
     """
     raw = [sample.get_reward_value(args) for sample in samples]
     for index, value in enumerate(raw):

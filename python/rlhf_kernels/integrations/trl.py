@@ -36,7 +36,11 @@ def accuracy_reward(
     Args:
         completions: Strings, or conversations, of which the last assistant message is graded.
         answer_column: The dataset column that holds the reference answers.
-        think_prefilled: As in `grade`, like `equivalent`, `match`, `extract` and `rtol`.
+        think_prefilled: The prompt ended with `<think>`, so each response starts inside it.
+        equivalent: Your own judge of the answers that would otherwise be wrong, as in `grade`.
+        match: Compare by "value", or "exact" spelling, as in `grade`.
+        extract: Where the answer is: "tags", "line" or a callable, as in `grade`.
+        rtol: How far a number may be from its reference, as a share of the reference.
         tokenizer: The policy's tokenizer or processor. With it, `completion_ids` are graded.
             Without it, a message that TRL has parsed is taken to have thought before its content.
         columns: The dataset's columns, and whatever else the trainer passes.
@@ -69,13 +73,18 @@ def format_reward(
     tokenizer: Any = None,
     **columns: Any,
 ) -> list[float]:
-    """Return 1 for one `<think>` block, then one `<answer>` block and nothing else; otherwise 0.
-
-    With `format="think"`, any non-blank text may follow the think block.
+    """Return 1 for each well-formed completion, else 0.
 
     With `tools=` or a response template, TRL parses each completion into a message that has lost
-    the order of its blocks. Such a message gets 0, unless `tokenizer` is the policy's tokenizer or
-    processor: then `completion_ids` are judged.
+    the order of its blocks. Such a message gets 0, unless `tokenizer` is given.
+
+    Args:
+        completions: Strings, or conversations, of which the last assistant message is judged.
+        think_prefilled: The prompt ended with `<think>`, so each response starts inside it.
+        format: "think_answer" is one `<think>` block, then one `<answer>` block and nothing else.
+            With "think", any non-blank text may follow the think block.
+        tokenizer: The policy's tokenizer or processor. With it, `completion_ids` are judged.
+        columns: The dataset's columns, and whatever else the trainer passes.
 
     Examples:
         >>> format_reward(["<think>2x=12</think><answer>6</answer>", "6"])

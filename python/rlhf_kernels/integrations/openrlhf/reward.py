@@ -42,9 +42,16 @@ def reward_func(
 
     Args:
         queries: Each prompt and its response, decoded together with their special tokens.
+        prompts: Each query's prompt alone.
         labels: The references. An unusable one gives `acc` 0 and `bad_reference` 1.
-        think_prefilled: As in `grade`, like `equivalent`, `match`, `extract`, `format` and `rtol`.
-            By default, true for a prompt that ends with `<think>`.
+        format_weight: What a well-formed response earns besides its accuracy.
+        think_prefilled: Each response starts inside `<think>`. By default, true for a prompt that
+            ends with that tag.
+        equivalent: Your own judge of the answers that would otherwise be wrong, as in `grade`.
+        match: Compare by "value", or "exact" spelling, as in `grade`.
+        extract: Where the answer is: "tags", "line" or a callable, as in `grade`.
+        format: What is well formed: "think_answer" or "think", as in `grade`.
+        rtol: How far a number may be from its reference, as a share of the reference.
 
     Returns:
         Tensors with one entry a query: `rewards`, which is `acc` + format_weight * `format`;

@@ -9,8 +9,9 @@ from torch import Tensor
 import rlhf_kernels as rk
 from rlhf_kernels.integrations.verl._rejection import reject
 from rlhf_kernels.integrations.verl._statistics import MAX_LOG_RATIO, prefixed, response_means
-from rlhf_kernels.integrations.verl._tensors import ValidTokens, give, take_log_probs
+from rlhf_kernels.integrations.verl._tensors import give, take_log_probs
 from rlhf_kernels.integrations.verl._unpadded import rows_of
+from rlhf_kernels.integrations.verl._valid_tokens import ValidTokens
 from rlhf_kernels.integrations.verl._weights import weigh
 
 

@@ -239,8 +239,7 @@ def _whiten(x: Tensor, mask: Tensor) -> Tensor:
     moments = rk.moments(x, mask=mask)
     if moments.count < 2:
         raise ValueError("there are fewer than two valid tokens")  # verl raises its own error
-    whitened: Tensor = rk.whiten(x, mask=mask, ddof=1, eps=1e-8, moments=moments)
-    return whitened
+    return rk.whiten(x, mask=mask, ddof=1, eps=1e-8, moments=moments)
 
 
 STANDARD: list[Callable[..., Pair]] = [

@@ -12,7 +12,8 @@ import torch
 
 import rlhf_kernels as rk
 from rlhf_kernels.integrations.verl._statistics import prefixed, summary
-from rlhf_kernels.integrations.verl._tensors import ValidTokens, narrow, take, take_log_probs
+from rlhf_kernels.integrations.verl._tensors import narrow, take, take_log_probs
+from rlhf_kernels.integrations.verl._valid_tokens import ValidTokens
 
 
 def agg_loss(

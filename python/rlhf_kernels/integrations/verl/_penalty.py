@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
 
 import rlhf_kernels as rk
+from rlhf_kernels._arrays.types import Estimator
 from rlhf_kernels.integrations.verl._tensors import flat, give, narrow, take
 
-_ESTIMATORS: dict[str, Literal["k1", "k2", "k3", "abs"]] = {
+_ESTIMATORS: dict[str, Estimator] = {
     "kl": "k1",
     "k1": "k1",
     "abs": "abs",

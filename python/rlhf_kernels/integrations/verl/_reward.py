@@ -30,11 +30,23 @@ def compute_score(
     `ground_truth` gives `acc` 0 and `bad_reference` 1.
 
     Args:
+        data_source: The dataset's name, which verl passes. It is not used.
         solution_str: The decoded rollout. Of several turns, the assistant's last is graded.
-        think_prefilled: As in `grade`, like `equivalent`, `match`, `extract`, `format` and `rtol`.
+        ground_truth: The reference: a string, a number, or a list of alternatives.
+        extra_info: The row's other data, which verl passes. It is not used.
+        format_weight: What a well-formed response earns besides its accuracy.
+        think_prefilled: The prompt ended with `<think>`, so each response starts inside it.
+        equivalent: Your own judge of the answers that would otherwise be wrong, as in `grade`.
+        match: Compare by "value", or "exact" spelling, as in `grade`.
+        extract: Where the answer is: "tags", "line" or a callable, as in `grade`.
+        format: What is well formed: "think_answer" or "think", as in `grade`.
+        rtol: How far a number may be from its reference, as a share of the reference.
         with_pred: Add `pred`, the string that verl's maj@k votes on: the answer, spelled alike for
             equal values where that is cheap, and empty if there is none.
         unused: What else verl's reward managers pass.
+
+    Returns:
+        A dict of `score`, `acc`, `format`, `bad_reference` and, if asked for, `pred`.
 
     Examples:
         >>> compute_score("math", "<think>2x=12</think><answer>6</answer>", "6", format_weight=0.5)
