@@ -69,7 +69,7 @@ bool view_dlpack(Array& array, const char* name, const DlTensor* source) {
   constexpr int kCpu = 1, kPinnedCuda = 3, kPinnedRocm = 11;
   const int device = source->device_type;
   if (device != kCpu && device != kPinnedCuda && device != kPinnedRocm) return false;
-  constexpr char kKinds[] = "iuf?B?b";
+  constexpr char kKinds[] = "iuf?B?b";  // set_dtype()'s letter for each of DLPack's type codes
   if (source->code > 6 || !set_dtype(array, kKinds[source->code], source->bits / 8)) return false;
   set_rank(array, name, source->rank);
   Index dense = 1;
@@ -82,7 +82,7 @@ bool view_dlpack(Array& array, const char* name, const DlTensor* source) {
   return true;
 }
 
-// Whether the array can be read in place.
+// Whether the array can be read in place. An empty one can, and is given a pointer to nothing.
 bool accept(Array& array) {
   if (array.shape.count() == 0) {
     // Its strides and pointer mean nothing, and a null pointer would mean "absent".
@@ -137,6 +137,12 @@ std::vector<Index> Array::offsets(int rank) const {
     }
   }
   return result;
+}
+
+void Array::refuse_floats(const char* name) const {
+  if (is_float() && shape.count() > 0) {
+    throw py::type_error(text(name, " must be integers, got floats"));
+  }
 }
 
 std::vector<double> Array::to_doubles() const {

@@ -32,9 +32,11 @@ struct Array {
   // Whether float32 could not hold every value.
   bool needs_float64() const { return dtype == Dtype::kFloat64 || (!is_float() && item_size > 2); }
   Run run(Index byte_offset = 0) const { return {data + byte_offset, item_size, dtype}; }
+  Output output(Index width = 0) const { return {data, width * item_size, item_size, dtype}; }
   // The byte offset of each element of the first `rank` dimensions, in C order.
   std::vector<Index> offsets(int rank) const;
   std::vector<double> to_doubles() const;
+  void refuse_floats(const char* name) const;
 };
 
 inline Dtype float_type(bool wide) { return wide ? Dtype::kFloat64 : Dtype::kFloat32; }

@@ -112,9 +112,7 @@ Call::Argument& Call::add_logits(Operand operand) {
 }
 
 Call::Argument& Call::add_numbers(Operand operand, std::vector<double> numbers, unsigned rules) {
-  if ((rules & kTokenId) && operand.array.is_float() && operand.array.shape.count() > 0) {
-    throw py::type_error(text(operand.name, " must be integers, got floats"));
-  }
+  if (rules & kTokenId) operand.array.refuse_floats(operand.name);
   Argument& argument = arguments_.emplace_back(Argument{std::move(operand), rules, {}, {}});
   argument.numbers = std::move(numbers);
   static const double nothing = 0;  // a null pointer would mean "absent"
@@ -159,7 +157,7 @@ void Call::end_inputs() {
 
 Result Call::output(const Shape& shape, Dtype dtype, bool zeroed) const {
   Array array = new_array(shape, dtype, zeroed);
-  const Output output{array.data, rows_.width * array.item_size, array.item_size, dtype};
+  const Output output = array.output(rows_.width);
   return {std::move(array.owner), output, Result::kArray};
 }
 

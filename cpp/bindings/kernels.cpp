@@ -138,20 +138,20 @@ Result allocate(Call& call, GradientOf<kInput>& output) {
 }
 
 template <class P>
-constexpr bool kIsOptional = false;
+constexpr bool kIsIfWanted = false;
 template <class P>
-constexpr bool kIsOptional<IfWanted<P>> = true;
+constexpr bool kIsIfWanted<IfWanted<P>> = true;
 
 // An array that the kernel fills; None if it is not wanted.
 template <class P>
 struct Parameter<P, decltype(void(allocate(std::declval<Call&>(), std::declval<P&>())))>
-    : Steps<kIsOptional<P>> {
+    : Steps<kIsIfWanted<P>> {
   P value{};
   bool wanted;
   std::optional<Result> result;
 
   explicit Parameter(Source& source)
-      : wanted(!kIsOptional<P> || source.options.get<bool>(source.next_name())) {}
+      : wanted(!kIsIfWanted<P> || source.options.get<bool>(source.next_name())) {}
   void allocate(Call& call) {
     if (wanted) result = rk::allocate(call, value);
   }

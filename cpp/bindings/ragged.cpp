@@ -37,9 +37,7 @@ py::capsule make_offsets(py::handle value, bool from_lengths, Index value_count)
   if (array.shape.rank != 1) {
     throw py::value_error(text(name, " must be 1-D, got shape ", array.shape.str()));
   }
-  if (array.is_float() && array.shape.count() > 0) {
-    throw py::type_error(text(name, " must be integers, got floats"));
-  }
+  array.refuse_floats(name);
   const std::vector<double> entries = array.to_doubles();
   if (!from_lengths && (entries.empty() || entries[0] != 0)) {
     throw py::value_error(entries.empty() ? "offsets must start at 0, got none"

@@ -27,10 +27,6 @@ Rows rows_of(const Operand& mask) {
   return {mask.row_count(), offsets, offsets ? 0 : mask.array.shape.sizes[1], {}, false, false, {}};
 }
 
-Output output_of(const Array& array, Index width = 0) {
-  return {array.data, width * array.item_size, array.item_size, array.dtype};
-}
-
 py::object find_turns(Call& call, Options&) {
   call.end_inputs();
   std::optional<Turns> turns;
@@ -58,7 +54,7 @@ py::object sum_turns(Call& call, Options& options) {
   const Array sums = new_array({1, {turns.count()}}, call.result_type());
   bool finite;
   call.run(
-      [&](const Kernels& kernels) { finite = turns.sum(kernels, rows, part, x, output_of(sums)); });
+      [&](const Kernels& kernels) { finite = turns.sum(kernels, rows, part, x, sums.output()); });
   if (options.get<bool>("checked") && !finite) {
     for (Index row = 0, turn = 0; row < rows.count; ++row) {
       for (; turn < (*turns.offsets())[row + 1]; ++turn) {
@@ -115,7 +111,7 @@ py::object spread_turns(Call& call, Options& options) {
   const Array tokens = new_array(found.mask.array.shape, call.result_type(), !rows.offsets);
   {
     const WithoutGil released(rows.start(rows.count));
-    found.turns.spread(rows, part, values, output_of(tokens, rows.width));
+    found.turns.spread(rows, part, values, tokens.output(rows.width));
   }
   if (!rows.offsets) return py::make_tuple(tokens.owner);
   return py::make_tuple(packed_result(tokens.owner, found.mask.offsets));

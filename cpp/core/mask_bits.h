@@ -6,8 +6,6 @@
 namespace rk {
 namespace {
 
-constexpr int kWordBits = 64;
-
 // E is the unsigned integer of an entry's size. `one` has the bits of 1, and an entry is 0 if it
 // has none of `magnitude`, which leaves out the sign of a float.
 template <class E>

@@ -89,8 +89,7 @@ RK_INLINE V where(Mask<V> mask, V x) {
   return (V)((Mask<V>)x & mask);
 }
 
-// True in one lane, or in none if `lane` is outside the vector. It must be from -kSlack to kSlack
-// - 1.
+// True in one lane, or in none if `lane` is outside the vector. -kSlack <= lane < kSlack.
 template <class V>
 RK_INLINE Mask<V> only_lane(std::int64_t lane) {
   return first_lanes<V>(lane + 1) & ~first_lanes<V>(lane);

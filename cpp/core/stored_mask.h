@@ -17,7 +17,6 @@ class StoredMask {
  public:
   using Word = std::uint64_t;
   using Reader = bool (*)(Run mask, int count, int bytes_ahead, Word* words);
-  static constexpr int kWordBits = 64;
 
   // A row's words. The bits past its end are 0.
   struct Row {

@@ -22,7 +22,7 @@ struct Tile {
   const Rows& rows;
   Index row;
   Window window;
-  bool is_first;     // that this walk of the row meets: going backwards, it holds the last token
+  bool is_first;     // the walk's first tile; going backwards, it has the last token
   bool is_squeezed;  // whether its valid tokens are presented side by side
   const ValidBits& valid_bits;
   Mask<Vec<T>>& poison;  // the bits of 0 or -0, until a checked value is NaN or infinite

@@ -25,6 +25,9 @@ namespace rk {
 
 using Index = std::int64_t;
 
+constexpr int kWordBits = 64;  // of a mask that is stored as bits
+
+// Code relies on this order: floats first, then integers by size, signed before unsigned.
 enum class Dtype : std::uint8_t {
   kFloat64,
   kFloat32,

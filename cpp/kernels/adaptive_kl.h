@@ -1,5 +1,5 @@
-// Adaptive KL shaping, from each response's KL on. It must round exactly as a Python loop does, so
-// it is compiled once, without fused multiply-adds.
+// Adaptive KL shaping, once each response's KL is known. It must round exactly as a Python loop
+// does, so it is compiled once, without fused multiply-adds.
 #pragma once
 
 #include <vector>
@@ -10,7 +10,7 @@ namespace rk {
 
 // A response's k1, added from left to right. log_prob(t) and ref_log_prob(t) fetch a token's
 // values.
-// Inlined among calls into Python, the sum would be kept in memory and not in a register.
+// Not inlined: among calls into Python, the sum would be kept in memory and not in a register.
 template <class Fetch>
 RK_NOINLINE double kl_in_order(Index length, Fetch log_prob, Fetch ref_log_prob) {
   double sum = 0;

@@ -20,7 +20,7 @@ struct KlState {
 
 namespace {
 
-// T is the type of one of the logit's lanes.
+// Logit is T or Vec<T>.
 template <class T, class Logit>
 Logit log_softmax(Logit logit, Normaliser normaliser, double temperature) {
   return (logit - T(normaliser.peak)) * T(1 / temperature) - T(normaliser.log_sum);

@@ -41,7 +41,6 @@ void Selection::move_rows(const Buffers& buffers) const {
         copy(0, (*offsets_)[row + 1] - (*offsets_)[row]);
         continue;
       }
-      constexpr int kWordBits = StoredMask::kWordBits;
       const auto [words, per_row] = mask_->row(row, row * width_, width_);
       for (Index word = 0; word < per_row; ++word) {
         const Index first = word;

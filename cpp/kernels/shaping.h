@@ -27,15 +27,15 @@ template <class T>
 void shape_rewards(const Rows& rows, Responses rewards, Tokens log_probs,
                    OptionalTokens ref_log_probs, double beta, Estimator estimator,
                    IfWanted<ResponseOutput> advantages, ResponseOutput shaped, ResponseOutput kl) {
-  const Scratch<double> exact_kl(rows.count);
+  const Scratch<double> wide_kl(rows.count);
   sequence_kl<T>(rows, log_probs, or_else(ref_log_probs, log_probs), estimator,
-                 {float64_output(exact_kl.data())});
+                 {float64_output(wide_kl.data())});
   const double mean = advantages.data ? mean_reward(rewards, rows.count) : 0;
   for (Index row = 0; row < rows.count; ++row) {
-    kl.set(row, exact_kl[row]);
-    shaped.set(row, shaped_reward(rewards[row], beta, exact_kl[row]));
+    kl.set(row, wide_kl[row]);
+    shaped.set(row, shaped_reward(rewards[row], beta, wide_kl[row]));
     if (advantages.data)
-      advantages.set(row, shaped_reward(rewards[row] - mean, beta, exact_kl[row]));
+      advantages.set(row, shaped_reward(rewards[row] - mean, beta, wide_kl[row]));
   }
 }
 

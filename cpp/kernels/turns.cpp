@@ -6,15 +6,14 @@ namespace {
 using Word = StoredMask::Word;
 
 // Calls visit(first position, edges) for each word in which a turn begins or ends. An edge is a
-// position that differs from the one before it, so edges begin and end turns by turns.
+// position that differs from the one before it, so edges alternately begin and end a turn.
 template <class Visit>
 void for_each_edges(StoredMask::Row row, Visit visit) {
-  constexpr int kBits = StoredMask::kWordBits;
   Word before = 0;
   for (Index at = 0; at <= row.count; ++at) {
     const Word word = at < row.count ? row.words[at] : 0;
-    if (const Word edges = word ^ (word << 1 | before)) visit(at * kBits, edges);
-    before = word >> (kBits - 1);
+    if (const Word edges = word ^ (word << 1 | before)) visit(at * kWordBits, edges);
+    before = word >> (kWordBits - 1);
   }
 }
 
@@ -42,7 +41,7 @@ Turns::Turns(const Rows& rows, StoredMask::Reader read) {
   const StoredMask mask(rows, read, count_turns);
   offsets_ = mask.totals();
   spans_.resize(count());
-  const Index work = rows.start(rows.count) / StoredMask::kWordBits + count();
+  const Index work = rows.start(rows.count) / kWordBits + count();
   parallel_for(rows.count, work, [&](Index begin, Index end) {
     for (Index row = begin; row < end; ++row) {
       Span* span = spans_.data() + (*offsets_)[row];
