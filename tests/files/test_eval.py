@@ -79,11 +79,10 @@ def test_grades_beat_a_reward(evaluate, run):
     assert "the grades often differ from reward" in run.said
 
 
-def test_each_data_set_is_judged_in_its_own_way(evaluate, run):
+def test_each_data_set_is_judged_in_its_own_way(evaluate):
     rows = boxed(0, "111", data_source="a", reward=1) + boxed(1, [None], data_source="b", reward=1)
-    assert evaluate(rows, "--by", "data_source")["all"]["pass@1"]["value"] == 1
-    assert evaluate(rows)["all"]["pass@1"]["value"] == 0.5
-    assert "--by KEY judges each data set by itself" in run.said
+    assert evaluate(rows)["all"] == evaluate(rows, "--by", "data_source")["all"]
+    assert evaluate(rows)["all"]["pass@1"]["value"] == 1
 
 
 def test_a_data_set_without_references_takes_its_rewards(evaluate):
@@ -122,7 +121,7 @@ TWO_SETS = [
         pytest.param(
             run_of("ok", (1, "1", 0), (3, "1", 1)), ["--column=correct=ok"], 0.75, id="named"
         ),
-        pytest.param(TWO_SETS, [], 0.25, id="sets together"),
+        pytest.param(TWO_SETS, [], 1, id="sets together"),
         pytest.param(TWO_SETS, ["--by=data_source"], 1, id="sets apart"),
     ],
 )

@@ -71,6 +71,7 @@ class Survey:
         part["set"] = np.array([self.sets.setdefault(by, len(self.sets)) for by in chunk.get("by")])
         for row in np.flatnonzero(part["set"] >= MAX_SETS)[:1]:
             raise RolloutError(f"{chunk.place(row)}: --by has over the limit of {MAX_SETS} values")
+        part["task"] = self.referee.tasks(chunk)
         if "response" in columns:
             part |= self._grade(chunk)
         if "log_probs_policy" in columns:

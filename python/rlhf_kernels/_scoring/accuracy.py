@@ -24,6 +24,12 @@ class Referee:
         self.named, self._tags = named, TAGS[grader.format]
         # Whether the grades stand in for a missing reward, and whether any response has the tags.
         self.grades_are_rewards = self.uses_tags = False
+        self._tasks: dict[tuple[str | None, str | None], int] = {}
+
+    def tasks(self, chunk: Chunk) -> NDArray[np.int64]:
+        """Number each response's data set: its value of --by together with its data_source."""
+        names = zip(chunk.get("by"), chunk.get("data_source"), strict=True)
+        return np.array([self._tasks.setdefault(name, len(self._tasks)) for name in names])
 
     def add(self, chunk: Chunk, responses: list[str], grades: Grades) -> dict[str, NDArray[Any]]:
         """Return the chunk's columns `graded` and `answered`, with NaN where there is no grade."""
@@ -37,12 +43,12 @@ class Referee:
     def grades_hold(self, columns: Mapping[str, NDArray[Any]]) -> NDArray[np.bool_]:
         """For each response, whether `grade` can read the task of its data set.
 
-        `columns` has those of `add`, the `step`, the number of the `set`, and the file's own
+        `columns` has those of `add`, the `step`, the `task` from `tasks`, and the file's own
         verdict as `logged`.
         """
-        holds = np.zeros(len(columns["set"]), bool)
-        in_order = np.lexsort((columns["step"], columns["set"]))
-        for rows in np.split(in_order, 1 + np.flatnonzero(np.diff(columns["set"][in_order]))):
+        holds = np.zeros(len(columns["task"]), bool)
+        in_order = np.lexsort((columns["step"], columns["task"]))
+        for rows in np.split(in_order, 1 + np.flatnonzero(np.diff(columns["task"][in_order]))):
             accepted = columns["logged"][rows] >= 1
             missed = accepted & (columns["graded"][rows] != 1)
             misses_most = missed.sum() > MAX_UNANSWERED * accepted.sum()

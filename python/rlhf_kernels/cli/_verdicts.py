@@ -43,12 +43,10 @@ class Verdicts:
         self._grader, self._referee = grader, Referee(grader, reading.is_named("correct"))
         parts: defaultdict[tuple[str | None, ...], _Part] = defaultdict(_Part)
         chunks, logs = [], []
-        numbers: dict[str | None, int] = {}
         steps: set[int | None] = set()
         files: dict[tuple[int | None, int], str] = {}
         for file, chunk in reading:
-            sets = [numbers.setdefault(by, len(numbers)) for by in chunk.get("by")]
-            chunks.append(self._grade(chunk) | {"set": np.array(sets)})
+            chunks.append(self._grade(chunk))
             name = "correct" if "correct" in chunk.columns else "reward"
             logs.append(logged := chunk.columns.get(name, np.full(chunk.size, np.nan)))
             sources = chunk.get("data_source")
@@ -72,9 +70,10 @@ class Verdicts:
         self._settle(list(parts.values()), np.maximum(np.concatenate(logs), 0))
 
     def _grade(self, chunk: Chunk) -> dict[str, NDArray[Any]]:
-        """The columns that the referee needs, but for the set."""
+        """The columns that the referee needs."""
         unknown = np.full(chunk.size, np.nan)
         columns = {
+            "task": self._referee.tasks(chunk),
             "step": chunk.columns.get("step", unknown),
             "logged": chunk.columns.get("correct", unknown),
         }
