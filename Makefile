@@ -27,14 +27,14 @@ test-trainers: $(VENV)/.trainers
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/clang-format --dry-run --Werror $(CPP) bench/*.cpp tests/native/*.cpp tests/native/*.h
+	$(BIN)/clang-format --dry-run --Werror $(CPP) tests/native/*.cpp tests/native/*.h
 	$(BIN)/mypy
 	tools/check-symbols build/dev
 
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-	$(BIN)/clang-format -i $(CPP) bench/*.cpp tests/native/*.cpp tests/native/*.h
+	$(BIN)/clang-format -i $(CPP) tests/native/*.cpp tests/native/*.h
 
 # `make bench ROWS="k1 or ppo"` runs some rows, and leaves the docs alone.
 bench: $(VENV)/.dev $(VENV)/.trainers
@@ -66,7 +66,7 @@ test-wheel: wheel $(VENV)/.test
 
 # Leaves out the tests that reach no C++ of the extension that the others do not.
 UNSANITIZED := trainers native grading files test_alarms.py test_examples.py test_docs.py \
-	test_distributed.py tensors/test_compilers.py
+	test_distributed.py test_docstrings.py test_types.py tensors/test_compilers.py
 sanitize: $(VENV)/.test
 	tools/sanitized -m pytest -q $(UNSANITIZED:%=--ignore=tests/%)
 

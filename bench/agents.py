@@ -1,17 +1,16 @@
 """Workloads of an agentic step: a sampler's mismatch, turns, selected rows and trajectories."""
 
 import math
-import uuid
 from typing import Any
 
 import numpy as np
 import torch
 
 import rlhf_kernels as rk
-from bench import data
-from bench.data import Lengths
-from bench.limit import memory_limit
-from bench.timing import Calls
+from rlhf_kernels._bench import data
+from rlhf_kernels._bench.data import Lengths
+from rlhf_kernels._bench.limit import LIMIT, memory_limit
+from rlhf_kernels._bench.timing import Calls
 
 TURN = 300
 
@@ -25,7 +24,7 @@ def _sampled(lengths: Lengths) -> list[Any]:
 def mismatch(lengths: Lengths) -> Calls:
     arrays = _sampled(lengths)
     rows = data.packed(arrays, lengths)
-    return {"ours": lambda: rk.mismatch(*rows), "limit": memory_limit(arrays)}
+    return {"ours": lambda: rk.mismatch(*rows), LIMIT: memory_limit(arrays)}
 
 
 def padded_mismatch(lengths: Lengths) -> Calls:
@@ -65,7 +64,7 @@ def rejection(lengths: Lengths, level: Any) -> Calls:
 
     return {
         "ours": lambda: rk.rejection_mask(*rows, level=level, band=band, veto=veto),
-        "limit": memory_limit(arrays, flags=a.size),
+        LIMIT: memory_limit(arrays, flags=a.size),
         "NumPy": numpy,
     }
 
@@ -83,17 +82,16 @@ def turns(lengths: Lengths, call: str) -> Calls:
     if call == "sum":
         return {
             "ours": lambda: found.sum(rows),
-            "limit": memory_limit([x], spans=(ends - sizes, ends)),
+            LIMIT: memory_limit([x], spans=(ends - sizes, ends)),
             "NumPy": lambda: np.add.reduceat(x, edges[: -1 if ends[-1] == len(x) else None])[::2],
         }
     if call == "to_tokens":
         return {
             "ours": lambda: found.to_tokens(sums),
-            "limit": memory_limit([], 1, size=len(x)),
+            LIMIT: memory_limit([], 1, size=len(x)),
             "NumPy": lambda: np.repeat(values, stretches),
         }
-    words = keep[: len(keep) // 4 * 4].view(np.float32)
-    return {"ours": lambda: rk.Turns(mask), "limit": memory_limit([words])}
+    return {"ours": lambda: rk.Turns(mask), LIMIT: memory_limit([keep])}
 
 
 def select(lengths: Lengths) -> Calls:
@@ -113,7 +111,7 @@ def trajectories(count: int, as_strings: bool) -> Calls:
     rollouts: Any = rng.permutation(count) // 2
     groups, rewards = rollouts // 8, data.rewards(count)
     if as_strings:
-        names = np.array([str(uuid.UUID(bytes=rng.bytes(16))) for _ in range(count // 2)], object)
+        names = data.uuids(count // 2)
         groups, rollouts = names[groups], names[rollouts]
     return {
         "ours": lambda: rk.group_advantages(rewards, groups, trajectories=rollouts),

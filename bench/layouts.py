@@ -9,32 +9,29 @@ import numpy as np
 import torch
 
 import rlhf_kernels as rk
-from bench import data, peers_numba
-from bench.data import Lengths
-from bench.timing import Call, Calls
+from bench import peers_numba
+from rlhf_kernels._bench import data, workloads
+from rlhf_kernels._bench.data import Batch, Lengths
+from rlhf_kernels._bench.timing import Call, Calls
 
 
-def masked(kernel: str, lengths: Lengths, turn: int | None) -> Calls:
-    arrays, rewards = data.log_probs(lengths.sum(), 3), data.rewards(len(lengths))
-    (a, b, c), (mask,) = (
-        data.packed(arrays, lengths),
-        data.packed([data.mask(lengths, turn)], lengths),
-    )
-    offsets = np.array(a.offsets)
-    calls: dict[str, Callable[..., Any]] = {
-        "sequence_kl": partial(rk.sequence_kl, a, b),
-        "policy_loss": partial(rk.policy_loss, a, b, rewards, ref_log_probs=c, beta=0.04),
-        "ppo_advantages": partial(rk.ppo_advantages, rewards, a, b, beta=0.05, values=c, lam=0.95),
+def masked_kl(lengths: Lengths, turn: int | None) -> Calls:
+    batch, keep = Batch(lengths, 2), data.mask(lengths, turn)
+    return workloads.packed_kl(None, batch, keep) | {
+        "no mask": workloads.packed_kl(None, batch)["ours"],
+        "Numba": partial(peers_numba.masked_k1, *batch.arrays, keep, batch.offsets),
     }
-    return {
-        "ours": partial(calls[kernel], mask=mask),
-        "no mask": calls[kernel],
-        "Numba": partial(peers_numba.masked_k1, *arrays[:2], mask.values, offsets),
-    }
+
+
+def masked(kernel: Callable[..., Any], lengths: Lengths, turn: int | None) -> Calls:
+    batch = Batch(lengths, 3)
+    call = partial(kernel, batch.rewards, *batch.rows)
+    mask = batch.rows[0].with_values(data.mask(lengths, turn))
+    return {"ours": partial(call, mask=mask), "no mask": call}
 
 
 def listed(lengths: Lengths, as_tensors: bool) -> Calls:
-    packed = data.packed(data.log_probs(lengths.sum(), 2), lengths)
+    packed = Batch(lengths, 2).rows
     p, q = (_apart(rows, as_tensors) for rows in packed)
     return {
         "ours": lambda: rk.sequence_kl(p, q),
@@ -44,7 +41,7 @@ def listed(lengths: Lengths, as_tensors: bool) -> Calls:
 
 
 def jagged(lengths: Lengths) -> Calls:
-    packed = data.packed(data.log_probs(lengths.sum(), 2), lengths)
+    packed = Batch(lengths, 2).rows
     offsets = torch.tensor(packed[0].offsets)
     p, q = (_jagged(rows, offsets) for rows in packed)
     return {
@@ -55,8 +52,8 @@ def jagged(lengths: Lengths) -> Calls:
 
 
 def from_padded(lengths: Lengths) -> Calls:
-    (array,), valid = data.padded(lengths, 1)
-    padded, mask = torch.from_numpy(array).clone(), torch.from_numpy(valid).long()
+    batch = Batch(lengths, 1)
+    padded, mask = torch.from_numpy(batch.padded[0]), torch.from_numpy(batch.valid).long()
     return {
         "ours": lambda: rk.Ragged.from_padded(padded, mask),
         "torch": lambda: padded[mask.bool()],

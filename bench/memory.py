@@ -12,11 +12,12 @@ import numpy as np
 import torch
 
 import rlhf_kernels as rk
-from bench import layouts, peers
+from bench import layouts
+from rlhf_kernels._bench import peers
 
 
 def _logits(library: str, backward: bool) -> Callable[[], object]:
-    function = rk.log_probs_and_entropy if library == "ours" else peers.log_probs_and_entropy
+    function = rk.log_probs_and_entropy if library == "ours" else peers.torch_log_probs_and_entropy
 
     def call(logits: torch.Tensor, tokens: torch.Tensor) -> None:
         log_probs, entropy = function(logits.requires_grad_(backward), tokens)

@@ -14,7 +14,7 @@ from unittest.mock import MagicMock
 
 import torch
 
-from bench.timing import Calls
+from rlhf_kernels._bench.timing import Calls
 from rlhf_kernels.integrations import openrlhf as adapter
 
 GPU_PACKAGES = ("deepspeed", "flash_attn", "vllm")

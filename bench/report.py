@@ -1,17 +1,16 @@
 """The benchmark's tables and plot."""
 
-import importlib.metadata
-import platform
+import importlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import cpuinfo
 from matplotlib.figure import Figure
-from tabulate import tabulate
 
-import rlhf_kernels as rk
-from bench import memory, peers_numba, sharing, timing
+from bench import memory, peers_numba, sharing
 from bench.rows import FLOOR, NO_FLOOR, ROWS, SWEEP, Row
+from rlhf_kernels._bench import describing, timing
+from rlhf_kernels._bench.describing import counted, duration, table
+from rlhf_kernels._bench.limit import LIMIT
 
 DOCS = Path(__file__).parents[1] / "docs"
 START, END = "<!-- make bench: start -->", "<!-- make bench: end -->"
@@ -36,21 +35,9 @@ class Results:
         return timing.ratio(ours, theirs) if peer == "bfloat16" else timing.ratio(theirs, ours)
 
 
-def _duration(seconds: float) -> str:
-    return f"{seconds * 1e6:.3g} µs" if seconds < 1e-3 else f"{seconds * 1e3:.3g} ms"
-
-
-def _heading(threads: int) -> str:
-    return f"{threads} thread{'s' * (threads > 1)}"
-
-
 def _cell(ratio: timing.Ratio) -> str:
-    digits = 0 if ratio.median > 20 else 1 if ratio.median > 5 else 2
+    digits = describing.decimals(ratio.median)
     return f"{ratio.median:.{digits}f} ± {ratio.spread:.{digits}f}"
-
-
-def _table(lines: list[list[str]], headers: list[str]) -> str:
-    return str(tabulate(lines, headers, "github", disable_numparse=True))
 
 
 def _row_lines(results: Results, row: Row) -> list[list[str]]:
@@ -58,7 +45,7 @@ def _row_lines(results: Results, row: Row) -> list[list[str]]:
     ran = [threads for threads in counts if (row.key, threads) in results.samples]
     if not ran:
         return []
-    times = [_duration(results.seconds(row.key, n)) if n in ran else "" for n in counts]
+    times = [duration(results.seconds(row.key, n)) if n in ran else "" for n in counts]
     lines = [[row.title, "our time", *times, "", ""]]
     for peer, target in row.targets.items():
         ratios = {threads: results.ratio(row.key, threads, peer) for threads in ran}
@@ -73,36 +60,36 @@ def tables(results: Results) -> list[str]:
     """Those of the parts that ran."""
     found = []
     if lines := [line for row in ROWS for line in _row_lines(results, row)]:
-        headers = ["workload", "against", *map(_heading, results.thread_counts), "target", ""]
-        found.append(_table(lines, headers))
+        headers = ["workload", "against", *map(counted, results.thread_counts), "target", ""]
+        found.append(table(lines, headers))
     if results.busy:
         found.append("`sequence_kl` on all threads against one, in mean wall time (target 0.5):")
         lines = [[str(n), *(f"{x:.2f}" for x in gains)] for n, gains in results.busy.items()]
         headers = ["other processes that spin", *(f"{size:,} tokens" for size in sharing.SIZES)]
-        found.append(_table(lines, headers))
+        found.append(table(lines, headers))
     if results.interrupt:
         found.append(f"Ctrl-C took at most {results.interrupt:.2f} s to stop a long call.")
     return found
 
 
 def _sweep_cell(results: Results, size: int, threads: int) -> str:
-    share = results.ratio(f"sweep {size}", threads, "limit").median
+    share = results.ratio(f"sweep {size}", threads, LIMIT).median
     # On less data, the cost of calling the limit's loop would flatter us.
     suffix = f" ({share:.2f} of the limit)" * (size > 10**7)
-    return _duration(results.seconds(f"sweep {size}", threads)) + suffix
+    return duration(results.seconds(f"sweep {size}", threads)) + suffix
 
 
 def _plot(results: Results) -> None:
     figure = Figure(figsize=(12, 4.6), layout="constrained")
     bars, sweep = figure.subplots(1, 2, width_ratios=[1, 1.1])
-    rows = [row for row in ROWS if "limit" in row.targets and not row.simd]
+    rows = [row for row in ROWS if row.targets.get(LIMIT) and not row.simd]
     for at, threads in enumerate(results.thread_counts):
-        shares = [results.ratio(row.key, threads, "limit").median for row in rows]
+        shares = [results.ratio(row.key, threads, LIMIT).median for row in rows]
         places = [i + 0.4 * at - 0.2 for i in range(len(rows))]
-        bars.barh(places, shares, 0.38, label=_heading(threads))
+        bars.barh(places, shares, 0.38, label=counted(threads))
         speeds = [size / results.seconds(f"sweep {size}", threads) / 1e9 for size in SWEEP]
-        sweep.semilogx(SWEEP, speeds, "o-", label=_heading(threads))
-    bars.plot([row.targets["limit"] for row in rows], range(len(rows)), "k|", ms=22, label="target")
+        sweep.semilogx(SWEEP, speeds, "o-", label=counted(threads))
+    bars.plot([row.targets[LIMIT] for row in rows], range(len(rows)), "k|", ms=22, label="target")
     bars.set_yticks(range(len(rows)), [row.title.replace("`", "") for row in rows])
     bars.set(title="Share of the memory limit", ylim=(len(rows) - 0.4, -0.6))
     sweep.set(title="sequence_kl by size", xlabel="tokens", ylabel="billion tokens a second")
@@ -112,15 +99,9 @@ def _plot(results: Results) -> None:
 
 
 def machine() -> str:
-    packages = ("numpy", "numba", "torch", "verl", "trl")
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
-    cpu = cpuinfo.get_cpu_info()
-    return (
-        f"{cpu['brand_raw']} (family {cpu.get('family', 'unknown')}, model "
-        f"{cpu.get('model', 'unknown')}), {cpu['count']} cores, {rk.build_info()['simd']}; "
-        f"Python {platform.python_version()}, {versions}. Numba had "
-        f"{'a' if peers_numba.has_vector_exp() else 'no'} vector `exp`."
-    )
+    packages = map(importlib.import_module, ("numpy", "numba", "torch", "verl", "trl"))
+    has_exp = "a" if peers_numba.has_vector_exp() else "no"
+    return f"{describing.sentence(describing.machine(*packages))} Numba had {has_exp} vector `exp`."
 
 
 def publish(results: Results) -> None:
@@ -132,9 +113,9 @@ def publish(results: Results) -> None:
         machine(),
         *tables(results),
         "![Share of the memory limit, and speed by size](images/performance.png)",
-        _table(sweep, ["`sequence_kl`, tokens", *map(_heading, counts)]),
-        _table(memory.peak_lines(), ["call", "extra peak memory"]),
-        _table(memory.scratch_lines(), ["memory beyond the results", "4M tokens", "43M tokens"]),
+        table(sweep, ["`sequence_kl`, tokens", *map(counted, counts)]),
+        table(memory.peak_lines(), ["call", "extra peak memory"]),
+        table(memory.scratch_lines(), ["memory beyond the results", "4M tokens", "43M tokens"]),
     ]
     page = DOCS / "performance.md"
     before, _, rest = page.read_text(encoding="utf-8").partition(START)

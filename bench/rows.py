@@ -9,14 +9,16 @@ import numpy as np
 import rlhf_kernels as rk
 from bench import agents, layouts
 from bench import workloads as w
-from bench.data import log_normal, uniform
-from bench.timing import Calls
+from rlhf_kernels._bench.data import log_normal, uniform
+from rlhf_kernels._bench.limit import LIMIT
+from rlhf_kernels._bench.timing import Calls
+from rlhf_kernels._bench.workloads import our_loss, our_ppo
 
 # No peer may be faster than this, at any thread count.
 FLOOR = 0.95
 # These compute something else, so their results are not compared with ours.
 OTHER_WORK = {
-    "limit",
+    LIMIT,
     "reused limit",
     "PPOClip",
     "bfloat16",
@@ -50,44 +52,44 @@ ROWS = [
     Row(
         "k1",
         "`sequence_kl`, large, packed",
-        partial(w.packed_kl, LARGE),
-        {"limit": 0.9, "Numba": None, "NumPy": 3, "bfloat16": 1},
+        partial(w.packed_k1, LARGE),
+        {LIMIT: 0.9, "Numba": None, "NumPy": 3, "torch": None, "bfloat16": 1},
     ),
     Row(
         "k3",
-        "the same, k3",
-        partial(w.packed_kl, LARGE, "k3"),
-        {"limit": 0.7, "Numba": 4, "bfloat16": 1},
+        "`sequence_kl` with k3, large, packed",
+        partial(w.packed_k3, LARGE),
+        {LIMIT: 0.7, "Numba": 4, "bfloat16": 1},
     ),
     Row(
         "long",
         "`sequence_kl`, 64 rows of 64k to 128k",
-        partial(w.packed_kl, uniform(64, 2**16, 2**17)),
-        {"limit": 0.85, "Numba": None},
+        partial(w.packed_k1, uniform(64, 2**16, 2**17)),
+        {LIMIT: 0.85, "Numba": None},
     ),
     Row(
         "single",
         "`sequence_kl`, one row of 16M",
-        partial(w.packed_kl, np.array([2**24])),
-        {"limit": 0.85, "Numba": None},
+        partial(w.packed_k1, np.array([2**24])),
+        {LIMIT: 0.85, "Numba": None},
     ),
     Row(
         "short",
         "`sequence_kl`, 1M rows of 1 to 31",
-        partial(w.packed_kl, uniform(10**6, 1, 31)),
-        {"limit": 0.5, "Numba": 1.2},
+        partial(w.packed_k1, uniform(10**6, 1, 31)),
+        {LIMIT: 0.5, "Numba": 1.2},
     ),
     Row(
         "int64",
         "`sequence_kl`, large, padded, int64 mask",
         partial(w.padded_kl, LARGE, np.int64),
-        {"limit": 0.7, "Numba": None, "torch": 12, "torch.compile": 2.5},
+        {LIMIT: 0.7, "Numba": None, "torch": 12, "torch.compile": 2.5},
     ),
     Row(
         "bool",
         "`sequence_kl`, large, padded, bool mask",
         partial(w.padded_kl, LARGE, np.bool_),
-        {"limit": 0.7, "Numba": None, "torch.compile": None},
+        {LIMIT: 0.7, "Numba": None, "torch.compile": None},
     ),
     Row(
         "lists",
@@ -105,28 +107,37 @@ ROWS = [
         "ppo",
         "`ppo_advantages` with values, large, packed",
         partial(w.packed_ppo, LARGE),
-        {"limit": 0.8, "reused limit": None, "Numba": 1.4, "bfloat16": 1},
+        {LIMIT: 0.8, "reused limit": None, "Numba": 1.4, "bfloat16": 1},
+    ),
+    Row(
+        "ppo_padded",
+        "`ppo_advantages` with values, padded 1,024 x 8,192",
+        partial(w.padded_ppo, log_normal(1024)),
+        {LIMIT: None, "NumPy": None, "torch": None},
     ),
     Row(
         "whiten",
         "that and `whiten`, padded 2,048 x 8,192",
-        partial(w.padded_ppo, log_normal(2048)),
+        partial(w.whitened_ppo, log_normal(2048)),
         {"verl": 40},
     ),
     Row(
-        "whiten_long", "the same, 64 rows of 16k to 32k", partial(w.padded_ppo, LONG), {"verl": 200}
+        "whiten_long",
+        "the same, 64 rows of 16k to 32k",
+        partial(w.whitened_ppo, LONG),
+        {"verl": 200},
     ),
     Row(
         "groups",
         "`group_advantages`, 65,536 string labels",
-        partial(w.groups, 65536, 16),
+        partial(w.groups, 65536),
         {"NumPy": 5, "verl vectorized": 5, "verl": 200},
     ),
     Row(
         "loss",
         "`policy_loss` with k3 and gradient, 4,096 rows",
         partial(w.policy_loss, log_normal(4096)),
-        {"limit": 0.7, "reused limit": None, "Numba": 2.3, "bfloat16": 1},
+        {LIMIT: 0.7, "reused limit": None, "Numba": 2.3, "NumPy": None, "bfloat16": 1},
     ),
     Row(
         "backward",
@@ -153,8 +164,8 @@ ROWS = [
     Row(
         "logits",
         "`log_probs_and_entropy`, 512 x 151,936",
-        partial(w.logits, 512, 151936),
-        {"limit": 0.55, "torch.compile": 3.5, "TRL": 30, "bfloat16": 1},
+        partial(w.logits, 512),
+        {LIMIT: 0.55, "torch.compile": 3.5, "NumPy": None, "TRL": 30, "bfloat16": 1},
     ),
 ]
 
@@ -163,11 +174,16 @@ _MASKED: dict[str, dict[int | None, dict[str, float | None]]] = {
     "policy_loss": {turn: {"no mask": 0.8} for turn in (300, 40, None)},
     "ppo_advantages": {300: {"no mask": 0.75}, 40: {"no mask": 0.5}},
 }
+_MASKED_BUILDS: dict[str, Callable[..., Calls]] = {
+    "sequence_kl": layouts.masked_kl,
+    "policy_loss": partial(layouts.masked, our_loss),
+    "ppo_advantages": partial(layouts.masked, our_ppo),
+}
 ROWS += [
     Row(
         f"mask_{kernel}_{turn or 'scattered'}",
         f"`{kernel}`, 4,096 rows, {f'turns of {turn}' if turn else 'scattered'}",
-        partial(layouts.masked, kernel, log_normal(4096), turn),
+        partial(_MASKED_BUILDS[kernel], log_normal(4096), turn),
         targets,
     )
     for kernel, by_turn in _MASKED.items()
@@ -208,9 +224,7 @@ ROWS += [
 
 _STEP = log_normal(4096)
 ROWS += [
-    Row(
-        "agent_mismatch", "`mismatch`, 4,096 rows", partial(agents.mismatch, _STEP), {"limit": 0.3}
-    ),
+    Row("agent_mismatch", "`mismatch`, 4,096 rows", partial(agents.mismatch, _STEP), {LIMIT: 0.3}),
     Row(
         "agent_mismatch_padded",
         "the same, padded, int64 mask",
@@ -223,7 +237,7 @@ ROWS += [
             f"agent_rejection_{level}",
             f"`rejection_mask`, 4,096 rows, {title}",
             partial(agents.rejection, _STEP, level),
-            {"limit": 0.6, "NumPy": None},
+            {LIMIT: 0.6, "NumPy": None},
         )
         for level, title in [("token", "by token"), ("geometric", "geometric with a veto")]
     ),
@@ -231,14 +245,14 @@ ROWS += [
         "agent_turns",
         "`Turns(mask)`, 4,096 rows, turns of 300",
         partial(agents.turns, _STEP, "find"),
-        {"limit": None},
+        {LIMIT: None},
     ),
     *(
         Row(
             f"agent_{call}",
             f"`Turns.{call}` on those",
             partial(agents.turns, _STEP, call),
-            {"limit": 0.6, "NumPy": None},
+            {LIMIT: 0.6, "NumPy": None},
         )
         for call in ("sum", "to_tokens")
     ),
@@ -261,11 +275,11 @@ ROWS += [
 
 _BY_KEY = {row.key: row for row in ROWS}
 _WITH_AVX2: dict[str, dict[str, float | None]] = {
-    "loss": {"limit": 0.75},
-    "ppo": {"limit": 0.9},
-    "short": {"limit": 0.6},
-    "agent_mismatch": {"limit": 0.3},
-    "agent_rejection_geometric": {"limit": 0.6},
+    "loss": {LIMIT: 0.75},
+    "ppo": {LIMIT: 0.9},
+    "short": {LIMIT: 0.6},
+    "agent_mismatch": {LIMIT: 0.3},
+    "agent_rejection_geometric": {LIMIT: 0.6},
     **{key: row.targets for key, row in _BY_KEY.items() if key.startswith("mask_")},
 }
 ROWS += [

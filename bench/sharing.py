@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import rlhf_kernels as rk
-from bench import data
+from rlhf_kernels._bench import data
 
 SIZES = [2**17, 2**19, 2**22]
 SPINNERS = [0, 1, 2, 6]

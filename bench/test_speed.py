@@ -9,14 +9,15 @@ import pytest
 import torch
 
 import rlhf_kernels as rk
-from bench import agreement, data, sharing
-from bench.limit import memory_limit
+from bench import sharing
 from bench.report import Results
 from bench.rows import OTHER_WORK, ROWS, SWEEP, Row
-from bench.timing import in_turn
 from rlhf_kernels import _core
+from rlhf_kernels._bench import agreement, data
+from rlhf_kernels._bench.limit import LIMIT, memory_limit
+from rlhf_kernels._bench.timing import in_turn, thread_counts, using_threads
 
-THREADS = sorted({rk.get_num_threads(), 1}, reverse=True)
+THREADS = thread_counts()
 SIMD = rk.build_info()["simd"]
 CASES = [
     pytest.param(row, threads, id=f"{row.key}-{threads}")
@@ -35,17 +36,12 @@ def _restore_settings() -> Iterator[None]:
 
 @pytest.mark.parametrize(("row", "threads"), CASES)
 def test_row(results: Results, row: Row, threads: int) -> None:
-    for setter in (rk.set_num_threads, torch.set_num_threads, numba.set_num_threads):
-        setter(threads)
     _core.select_simd(row.simd or SIMD)
-    built = row.build()
-    calls = {name: built[name] for name in ("ours", *row.targets)}
-    for name in row.targets.keys() - OTHER_WORK:
-        peer, ours = calls[name], calls["ours"]
-        assert callable(peer)
-        assert callable(ours)
-        agreement.check(peer(), ours())
-    results.samples[row.key, threads] = in_turn(calls)
+    with using_threads(threads, torch, numba):
+        built = row.build()
+        calls = {name: built[name] for name in ("ours", *row.targets)}
+        agreement.check_peers(calls, row.targets.keys() - OTHER_WORK)
+        results.samples[row.key, threads] = in_turn(calls)
 
 
 @pytest.mark.parametrize("threads", THREADS)
@@ -55,9 +51,7 @@ def test_sweep(results: Results, size: int, threads: int) -> None:
     policy, ref = arrays = [np.resize(x, (size // 500, 500)) for x in data.log_probs(10**6, 2)]
     ours = functools.partial(rk.sequence_kl, policy, ref)
     agreement.check((policy[-2:] - ref[-2:]).sum(1), ours()[-2:])
-    results.samples[f"sweep {size}", threads] = in_turn(
-        {"ours": ours, "limit": memory_limit(arrays)}
-    )
+    results.samples[f"sweep {size}", threads] = in_turn({"ours": ours, LIMIT: memory_limit(arrays)})
 
 
 @pytest.mark.parametrize("spinners", sharing.SPINNERS)

@@ -7,10 +7,10 @@ import time
 from functools import partial
 from typing import Any
 
-from tabulate import tabulate
-
-from bench import agreement, data, memory, openrlhf_steps, report, timing, verl_trainer
+from bench import memory, openrlhf_steps, report, verl_trainer
 from bench.verl_agreement import check_outcome
+from rlhf_kernels._bench import agreement, data, timing
+from rlhf_kernels._bench.describing import table
 from rlhf_kernels.integrations import verl as adapter
 
 ROUNDS = 3
@@ -55,7 +55,7 @@ def _verl_line(estimator: str, turn: int, settings: list[str]) -> list[str]:
 
 def _openrlhf_line(name: str, rows: int) -> list[str]:
     calls: Any = openrlhf_steps.loop(name, rows, 2500)
-    agreement.check(calls["OpenRLHF"](), calls["ours"]())
+    agreement.check_peers(calls, ["OpenRLHF"])
     samples = timing.in_turn(calls)
     before, after = (timing.median(samples[side]) for side in ("OpenRLHF", "ours"))
     ratio = timing.ratio(samples["OpenRLHF"], samples["ours"]).median
@@ -71,8 +71,8 @@ def main() -> None:
     ]
     print(
         report.machine(),
-        tabulate(steps, ["step", "verl", "with us", "ratio", "extra peak memory"], "github"),
-        tabulate(loops, ["micro-batch", "OpenRLHF", "with us", "ratio"], "github"),
+        table(steps, ["step", "verl", "with us", "ratio", "extra peak memory"]),
+        table(loops, ["micro-batch", "OpenRLHF", "with us", "ratio"]),
         sep="\n\n",
     )
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import uuid
 from functools import partial
 from typing import Any
 
@@ -13,8 +12,9 @@ from verl import DataProto
 from verl.trainer.config import AlgoConfig
 from verl.trainer.ppo import core_algos, ray_trainer
 
-from bench.agreement import Masked
-from bench.timing import Calls
+from rlhf_kernels._bench.agreement import Masked
+from rlhf_kernels._bench.data import uuids
+from rlhf_kernels._bench.timing import Calls
 from rlhf_kernels.integrations import verl as adapter
 
 GROUP_SIZE = 8
@@ -100,8 +100,7 @@ def _batch(estimator: str, lengths: NDArray[np.int64], width: int) -> Any:
         )
     if estimator == "remax":
         arrays["reward_baselines"] = rng.integers(0, 2, rows).astype(np.float32)
-    prompts = [str(uuid.UUID(bytes=rng.bytes(16))) for _ in range(0, rows, GROUP_SIZE)]
-    uids = rng.permutation(np.repeat(np.array(prompts, dtype=object), GROUP_SIZE)[:rows])
+    uids = rng.permutation(uuids(rows).repeat(GROUP_SIZE)[:rows])
     # Cloned, so that the inputs lie in torch's memory as a trainer's do.
     tensors = {name: torch.from_numpy(array).clone() for name, array in arrays.items()}
     return DataProto.from_dict(tensors=tensors, non_tensors={"uid": uids})

@@ -1,9 +1,22 @@
-"""The benchmark's check of its peers can fail."""
+"""`rlhf-kernels bench`: its check of the peers, its memory limit and its output."""
+
+import json
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
+import torch
 
-from bench.agreement import Masked, check
+import rlhf_kernels as rk
+from rlhf_kernels import _core
+from rlhf_kernels._arrays.libraries import require
+from rlhf_kernels._bench import data, suite, timing
+from rlhf_kernels._bench.agreement import Masked, check
+from rlhf_kernels._bench.limit import memory_limit
+from rlhf_kernels.cli import _bench as command
+from rlhf_kernels.cli import main
 
 LOSS, GRAD = 3e-3, np.random.default_rng(0).normal(size=1000) * 1e-7
 
@@ -25,10 +38,111 @@ def test_rounding_and_padding_do_not_count():
     ],
 )
 def test_a_wrong_loss_or_gradient_fails(found):
-    with pytest.raises(AssertionError, match=r"result [01]"):
+    with pytest.raises(ValueError, match=r"result [01]"):
         check(found, (LOSS, GRAD))
 
 
 def test_a_result_of_zeros_proves_nothing():
-    with pytest.raises(AssertionError, match="scale 0"):
+    with pytest.raises(ValueError, match="scale 0"):
         check([0, 0], [0, 0])
+
+
+def checksum(result):
+    return np.bitwise_xor.reduce(result)
+
+
+def words(*arrays):
+    return np.concatenate([np.ravel(array).view(np.uint32) for array in arrays])
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("reads", "writes"), [(1, 0), (2, 0), (3, 1), (3, 2)])
+def test_the_memory_limit_reads_every_byte(simd, reads, writes, threads):
+    rk.set_num_threads(threads)
+    arrays = data.log_probs(2**14, reads)
+    side = np.random.default_rng(0).integers(0, 256, 2**14, np.uint8)
+    for way in memory_limit(arrays, writes, side=side):
+        assert checksum(way()) == checksum(words(*arrays, side))
+    assert rk.get_num_threads() == threads
+
+
+def test_the_memory_limit_skips_padding(simd):
+    padded, lengths = data.log_probs(3 * 64, 1)[0].reshape(3, 64), np.array([16, 0, 64])
+    for way in memory_limit([padded], lengths=lengths):
+        assert checksum(way()) == checksum(words(padded[0, :16], padded[2]))
+
+
+def test_the_memory_limit_fills_its_outputs(simd):
+    output, side = np.zeros(96, np.uint32), np.zeros(32, np.uint32)
+    _core.stream([], [output], np.array([0, 48]), np.array([32, 80]), side, True, 0)
+    assert np.flatnonzero(output).tolist() == [*range(32), *range(48, 80)]
+    assert side.all()
+
+
+@pytest.mark.parametrize(
+    ("count", "begin", "end", "message"),
+    [(1, 0, 80, "outside array 0"), (1, -16, 16, "outside array 0"), (4, 0, 16, "no loop has 4")],
+)
+def test_the_memory_limit_stays_inside_its_arrays(count, begin, end, message):
+    (way, *_) = memory_limit(data.log_probs(64, count), spans=(np.array([begin]), np.array([end])))
+    with pytest.raises(ValueError, match=message):
+        way()
+
+
+def test_a_ratio_is_their_time_over_ours(monkeypatch):
+    samples = {"ours": {0: 1.0, 1: 2.0, 2: 4.0}, "NumPy": {0: 3.0, 2: 12.0}}
+    monkeypatch.setattr(timing, "in_turn", lambda *_: samples)
+    assert suite.measure({"ours": lambda: 1, "NumPy": lambda: 1}, timing.QUICK) == (2, {"NumPy": 3})
+
+
+@pytest.fixture
+def bench(monkeypatch, capsys):
+    """Runs the command on tiny batches, for its status, output and standard error."""
+    tiny = [x._replace(quick_size=64 if "labels" in x.title else 2) for x in suite.WORKLOADS]
+    monkeypatch.setattr(suite, "WORKLOADS", tiny)
+    monkeypatch.setattr(timing, "QUICK", timing.Effort(2, 0, 1))
+    monkeypatch.setattr(timing, "SAMPLE", 0)
+    rk.set_num_threads(2)
+    return lambda *flags: (main(["bench", "--quick", *flags]), *capsys.readouterr())
+
+
+def test_json(bench):
+    before = torch.get_num_threads()
+    status, output, progress = bench("--json")
+    machine, rows = json.loads(output).values()
+    assert (status, rk.get_num_threads(), torch.get_num_threads()) == (0, 2, before)
+    assert machine.items() >= rk.build_info().items()
+    assert machine["packages"] == {"numpy": np.__version__, "torch": torch.__version__}
+    assert [list(row) for row in rows] == [["workload", "seconds", "against"]] * 16
+    assert [(row["workload"], list(row["against"])) for row in rows[2:4]] == [
+        (f"sequence_kl, 2 responses, packed, {threads}", ["memory limit", "NumPy", "torch"])
+        for threads in ("2 threads", "1 thread")
+    ]
+    assert all(0 < x < np.inf for row in rows for x in (row["seconds"], *row["against"].values()))
+    assert progress.splitlines()[1] == "[2/8] sequence_kl, 2 responses, packed"
+
+
+def test_the_table_without_torch(bench, monkeypatch):
+    monkeypatch.setattr(command, "require", lambda _, **rest: require("no_torch", **rest))
+    rk.set_num_threads(1)
+    status, output, progress = bench()
+    header, _, *lines = (re.split(r" *\| *", x)[1:-1] for x in output.splitlines() if "|" in x)
+    assert header == ["workload", "threads", "time", "memory limit", "NumPy", "Python"]
+    assert (status, [line[1] for line in lines]) == (0, ["1"] * 8)
+    assert re.fullmatch(r"[\d.]+ [µm]?s;[\d.]+;[\d.]+x;", ";".join(lines[1][2:]))
+    assert output.startswith(f"rlhf-kernels {rk.__version__} ({rk.build_info()['simd']})")
+    assert progress.startswith("leaving torch out")
+
+
+def test_a_wrong_result_stops_the_command(bench, monkeypatch):
+    right = rk.group_advantages
+    monkeypatch.setattr(rk, "group_advantages", lambda *given: right(*given, ddof=0))
+    status, output, progress = bench()
+    assert (status, output) == (1, "")
+    assert "64 string labels, 2 threads: NumPy disagrees with us on result 0" in progress
+
+
+@pytest.mark.parametrize("module", ["rlhf_kernels", "rlhf_kernels.cli"])
+def test_python_dash_m_is_the_command(module):
+    done = subprocess.run([sys.executable, "-m", module, "shape", "absent"], capture_output=True)
+    assert (done.returncode, done.stderr[:14]) == (1, b"rlhf-kernels: ")

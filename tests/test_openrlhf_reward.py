@@ -1,6 +1,5 @@
 """OpenRLHF's reward function, loaded by its path and called as OpenRLHF does."""
 
-import doctest
 import importlib.util
 import subprocess
 import sys
@@ -25,12 +24,6 @@ PROMPT = f"<s>Cafe\u0301 <|image_pad|>{ASK}1+5?{REPLY}{GOOD}{ASK}Like \\boxed{{6
 def graded(query, prompt, label="6", **options):
     logs = reward_func([query], [prompt], [label], **options)["extra_logs"]
     return tuple(logs[key].item() for key in ("acc", "format", "prompt_not_found"))
-
-
-def test_docstring_examples():
-    runner = doctest.DocTestRunner()
-    test = doctest.DocTestParser().get_doctest(reward_func.__doc__, vars(module), "", None, 0)
-    assert tuple(runner.run(test)) == (0, 3)
 
 
 def test_loading_it_does_not_import_torch():

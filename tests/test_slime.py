@@ -1,7 +1,6 @@
 """slime's two hooks, on stand-ins for its arguments and samples."""
 
 import asyncio
-import doctest
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -40,10 +39,6 @@ def arguments(**changes):
 
 def reward(sample, options=None, **kwargs):
     return asyncio.run(slime.reward(arguments(rlhf_kernels=options), sample, **kwargs))
-
-
-def test_docstring_examples():
-    assert tuple(doctest.testmod(slime)) == (0, 4)
 
 
 @pytest.mark.parametrize(

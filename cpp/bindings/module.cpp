@@ -4,6 +4,7 @@
 #include "core/dispatch.h"
 #include "core/threads.h"
 
+// Lists are read in place, through borrowed references, so free-threaded Python must take the GIL.
 PYBIND11_MODULE(_core, module) {
   using namespace rk;
   set_interrupt_check([] {
@@ -26,4 +27,5 @@ PYBIND11_MODULE(_core, module) {
   bind_adaptive_kl(module);
   bind_groups(module);
   bind_turns(module);
+  bind_stream(module);
 }

@@ -55,5 +55,6 @@ void bind_groups(py::module_& module);
 void bind_ragged(py::module_& module);
 void bind_padding(py::module_& module);
 void bind_turns(py::module_& module);
+void bind_stream(py::module_& module);
 
 }  // namespace rk

@@ -114,6 +114,14 @@ void run_tasks(Index count, Index work, void (*task)(const void*, Index, Index),
   }
 }
 
+void run_on_all_threads(Index count, void (*task)(const void*, Index), const void* context) {
+#ifdef _OPENMP
+  // Guided, so that a thread which is held up does not hold the others back.
+#pragma omp parallel for num_threads(num_threads()) schedule(guided)
+#endif
+  for (Index at = 0; at < count; ++at) task(context, at);
+}
+
 void set_interrupt_check(void (*check)()) { interrupt_check = check; }
 
 void set_num_threads(int count) { threads = std::clamp(count, 1, max_threads); }

@@ -11,6 +11,10 @@ namespace rk {
 void run_tasks(Index count, Index work, void (*task)(const void*, Index, Index),
                const void* context);
 
+// Calls task(context, at) for each `at` in [0, count), on all threads however small the job or busy
+// the machine.
+void run_on_all_threads(Index count, void (*task)(const void*, Index), const void* context);
+
 // `check` throws if the job is to stop. It is called on the job's own thread, with no task running.
 void set_interrupt_check(void (*check)());
 

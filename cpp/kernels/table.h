@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/dispatch.h"
+#include "core/stream.h"
 #include "kernels/list.h"
 
 namespace rk {
@@ -18,6 +19,7 @@ struct Table {
   void (*to_float32)(Run from, Index count, float* to);
   void (*to_float64)(Run from, Index count, double* to);
   bool (*mask_bits)(Run mask, int count, int bytes_ahead, std::uint64_t* words);
+  bool (*stream)(const Traffic& traffic);
 };
 
 extern const Table table_baseline, table_avx2, table_avx512, table_neon;

@@ -12,7 +12,8 @@ import torch
 from omegaconf import OmegaConf
 
 import rlhf_kernels as rk
-from bench import agreement, openrlhf_steps
+from bench import openrlhf_steps
+from rlhf_kernels._bench import agreement
 from rlhf_kernels.integrations import openrlhf as adapter
 from tests.snippets import snippets
 from tests.trainers.batches import ROOT, generated

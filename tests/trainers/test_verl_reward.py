@@ -1,12 +1,10 @@
 """`compute_score(with_pred=True)`, and verl's majority vote on it."""
 
-import doctest
-
 import numpy as np
 import pytest
 from verl.trainer.ppo.metric_utils import process_validation_metrics
 
-from rlhf_kernels.integrations.verl import _reward, compute_score
+from rlhf_kernels.integrations.verl import compute_score
 
 
 def results(answers, reference, **options):
@@ -19,10 +17,6 @@ def results(answers, reference, **options):
 def preds(answers, reference, **options):
     """Through a NumPy array, as verl carries them."""
     return np.array([one["pred"] for one in results(answers, reference, **options)]).tolist()
-
-
-def test_docstring_examples():
-    assert tuple(doctest.testmod(_reward)) == (0, 2)
 
 
 def test_verl_votes_on_the_value():

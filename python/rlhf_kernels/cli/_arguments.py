@@ -7,14 +7,15 @@ import json
 from collections.abc import Sequence
 
 import rlhf_kernels as rk
-from rlhf_kernels.cli import _advantages, _eval, _grading, _report, _shape
+from rlhf_kernels.cli import _advantages, _bench, _eval, _grading, _report, _shape
 
 _FILE_HELP = "JSON Lines, JSON, CSV, TSV or Parquet, also gzipped; - is standard input"
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        prog="rlhf-kernels", description="Shape, score and inspect files of RLHF rollouts."
+        prog="rlhf-kernels",
+        description="Shape, score and inspect files of RLHF rollouts, and time the kernels.",
     )
     parser.add_argument("--version", action="version", version=rk.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -60,6 +61,13 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     _grading.add_flags(report)
     _add_column_flag(report)
     report.set_defaults(run=_report.run)
+
+    bench = command("bench", "Time the kernels beside the memory limit, NumPy and torch.")
+    bench.add_argument(
+        "--quick", action="store_true", help="small batches: seconds, and under 1 GB"
+    )
+    bench.add_argument("--json", action="store_true", help="print JSON, not a table")
+    bench.set_defaults(run=_bench.run)
 
     info = command("info", "Print the version, instruction set and threads, as JSON.")
     info.set_defaults(run=lambda _: print(json.dumps(rk.build_info(), indent=2)))

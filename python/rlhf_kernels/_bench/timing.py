@@ -1,13 +1,14 @@
 """Times contenders in turn, so that a slow spell of the machine falls on all of them alike."""
 
+import contextlib
 import statistics
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-ROUNDS = 25
+import rlhf_kernels as rk
+
 SAMPLE = 0.005  # seconds; a quicker call is repeated
-SLOW, SLOW_STRIDE = 0.1, 8  # a call of this many seconds runs only in every eighth round
 
 Call = Callable[[], Any]
 # A contender is one call, or several ways to do its work, of which the fastest counts.
@@ -15,12 +16,36 @@ Calls = dict[str, Call | list[Call]]
 Samples = dict[int, float]  # round -> seconds
 
 
+class Effort(NamedTuple):
+    rounds: int
+    slow: float  # a call of this many seconds runs only once in `slow_stride` rounds
+    slow_stride: int
+
+
+FULL, QUICK = Effort(25, 0.1, 8), Effort(7, 0.005, 3)
+
+
 class Ratio(NamedTuple):
     median: float
     spread: float  # half the distance between the quartiles
 
 
-def in_turn(calls: Calls) -> dict[str, Samples]:
+def thread_counts() -> list[int]:
+    """All, then one."""
+    return sorted({rk.get_num_threads(), 1}, reverse=True)
+
+
+@contextlib.contextmanager
+def using_threads(count: int, *libraries: Any) -> Iterator[None]:
+    """Set our thread count, and that of each of these libraries, such as torch, or None."""
+    with contextlib.ExitStack() as stack:
+        for library in (rk, *filter(None, libraries)):
+            stack.callback(library.set_num_threads, library.get_num_threads())
+            library.set_num_threads(count)
+        yield
+
+
+def in_turn(calls: Calls, effort: Effort = FULL) -> dict[str, Samples]:
     ways = [
         (name, way)
         for name, call in calls.items()
@@ -29,11 +54,11 @@ def in_turn(calls: Calls) -> dict[str, Samples]:
     # The first call may compile.
     once = [min(timeit.repeat(way, number=1, repeat=2)) for _, way in ways]
     samples: list[Samples] = [{} for _ in ways]
-    for turn in range(ROUNDS):
+    for turn in range(effort.rounds):
         for (_, way), seconds, own in zip(ways, once, samples, strict=True):
-            if seconds < SLOW:
+            if seconds < effort.slow:
                 way()  # the contender before it has had the caches and the threads
-            elif turn % SLOW_STRIDE and seconds > 2 * min(once):
+            elif turn % effort.slow_stride and seconds > 2 * min(once):
                 continue
             number = int(SAMPLE / seconds) + 1
             own[turn] = timeit.timeit(way, number=number) / number

@@ -1,5 +1,6 @@
 """Whether a peer computed what we did. If not, it is no peer."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,15 +20,25 @@ class Masked(NamedTuple):
     mask: Any
 
 
+def check_peers(calls: Mapping[str, Any], peers: Iterable[str]) -> None:
+    """Run each of these contenders, and compare its result with that of "ours"."""
+    for name in peers:
+        found, expected = calls[name](), calls["ours"]()
+        try:
+            check(found, expected)
+        except ValueError as error:
+            raise ValueError(f"{name} disagrees with us on {error}") from None
+
+
 def check(found: Any, expected: Any) -> None:
     """Each is a number, a list of them, an array of any kind, or a tuple of those."""
     for at, (theirs, ours) in enumerate(zip(_parts(found), _parts(expected), strict=True)):
         scale = np.sqrt(np.mean(ours**2))
         if theirs.shape != ours.shape or not scale > 0:
-            raise AssertionError(f"result {at}: sizes {theirs.size}, {ours.size}; scale {scale}")
+            raise ValueError(f"result {at}: sizes {theirs.size}, {ours.size}; scale {scale}")
         close = np.abs(theirs - ours) <= TOLERANCE * np.maximum(np.abs(ours), scale / 10)
         if (wrong := np.count_nonzero(~close)) > OUTLIERS * ours.size:
-            raise AssertionError(f"result {at}: {wrong} of {ours.size} numbers differ")
+            raise ValueError(f"result {at}: {wrong} of {ours.size} numbers differ")
 
 
 def _parts(result: Any) -> list[NDArray[np.float64]]:

@@ -1,0 +1,1 @@
+"""What `rlhf-kernels bench` measures, and how. The repository's `bench/` builds on it."""

@@ -1,0 +1,64 @@
+"""The memory limit: the time that it takes only to move a kernel's bytes (cpp/core/stream.h)."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlhf_kernels import _core
+from rlhf_kernels._bench.timing import Call, using_threads
+
+LIMIT = "memory limit"  # its name among a workload's contenders
+
+
+def memory_limit(
+    inputs: Sequence[NDArray[Any]],
+    writes: int = 0,
+    *,
+    side: NDArray[Any] | None = None,
+    lengths: NDArray[np.int64] | None = None,
+    spans: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None,
+    size: int | None = None,
+    flags: int = 0,
+    reuse: bool = False,
+) -> list[Call]:
+    """Return ways to read `inputs` and `side`, and to fill `writes` arrays of the same size.
+
+    Args:
+        lengths: For padded inputs, how much of each row to read.
+        spans: Where the only stretches to read begin and end.
+        size: That of the arrays to fill, in 4-byte words, if there are no inputs.
+        flags: Also fill so many bools, in place of reading `side`.
+        reuse: Write into the same memory every time, not into fresh arrays as a kernel must.
+    """
+    reads = list(map(_words, inputs))
+    size = size or reads[0].size
+    if spans is not None:
+        begins, ends = spans
+    elif lengths is None:
+        edges = np.linspace(0, size, 257).astype(np.int64) // 16 * 16
+        begins, ends = edges[:-1], edges[1:]
+    else:
+        begins = np.arange(len(lengths)) * inputs[0].shape[1]
+        ends = begins + lengths
+    kept = [np.ones(size, np.uint32) for _ in range(writes * reuse)]
+    allocate = np.empty if lengths is None else np.zeros  # padding must be 0
+    read_beside = _words(np.empty(0) if side is None else side)
+
+    def run(prefetch_words: int) -> object:
+        outputs = kept or [allocate(size, np.uint32) for _ in range(writes)]
+        beside = np.empty(flags // 4, np.uint32) if flags else read_beside
+        return _core.stream(reads, outputs, begins, ends, beside, flags > 0, prefetch_words)
+
+    def run_alone() -> object:
+        # Beside other processes, threads that wait for each other are slower than one.
+        with using_threads(1):
+            return run(256)
+
+    return [*(functools.partial(run, words) for words in (0, 256, 1024)), run_alone]
+
+
+def _words(array: NDArray[Any]) -> NDArray[np.uint32]:
+    return np.frombuffer(array, np.uint32, array.nbytes // 4)

@@ -1,0 +1,85 @@
+"""`rlhf-kernels bench`: the kernels on this CPU, beside the memory limit, NumPy and torch."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from typing import Any
+
+import numpy as np
+
+from rlhf_kernels._arrays.libraries import require
+from rlhf_kernels._bench import describing, suite, timing
+from rlhf_kernels._bench.limit import LIMIT
+
+_LEGEND = (
+    "A ratio is the other's time divided by ours, so more is better. At 1.00 of the memory limit,\n"
+    "a kernel takes as long as a loop that only moves its bytes. NumPy and Python use one thread.\n"
+    "All results agreed with ours. Other busy processes distort the ratios on several threads."
+)
+_QUICK_LEGEND = (
+    "\nThese small batches may fit in the cache, which lowers a kernel's share of the limit."
+)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    try:
+        torch = require("torch", extra="torch", purpose="a comparison with it")
+    except ImportError as error:
+        torch = None
+        _progress(f"leaving torch out: {error}")
+    facts = describing.machine(*filter(None, (np, torch))) | {"quick": arguments.quick}
+    results = _measure(torch, arguments.quick)
+    if arguments.json:
+        rows = [
+            {"workload": f"{title}, {describing.counted(threads)}", **result._asdict()}
+            for (title, threads), result in results.items()
+        ]
+        print(json.dumps({"machine": facts, "rows": rows}, indent=2))
+    else:
+        legend = _LEGEND + _QUICK_LEGEND * arguments.quick
+        print(describing.sentence(facts), _table(results), legend, sep="\n\n")
+
+
+def _measure(torch: Any, quick: bool) -> dict[tuple[str, int], suite.Result]:
+    results = {}
+    for number, workload in enumerate(suite.WORKLOADS, 1):
+        size = workload.quick_size if quick else workload.size
+        title = workload.title.format(size)
+        _progress(f"[{number}/{len(suite.WORKLOADS)}] {title}")
+        calls = workload.build(torch, size)
+        for threads in timing.thread_counts():
+            try:
+                with timing.using_threads(threads, torch):
+                    effort = timing.QUICK if quick else timing.FULL
+                    results[title, threads] = suite.measure(calls, effort)
+            except ValueError as error:
+                raise ValueError(f"{title}, {describing.counted(threads)}: {error}") from None
+        del calls  # before the next workload's data is made
+    return results
+
+
+def _progress(line: str) -> None:
+    if sys.stderr:
+        print(line, file=sys.stderr, flush=True)
+
+
+def _table(results: dict[tuple[str, int], suite.Result]) -> str:
+    found = {name: None for result in results.values() for name in result.against}
+    names = sorted(found, key=lambda name: (name != LIMIT, name == "Python"))
+
+    def cell(name: str, ratio: float | None) -> str:
+        unit = "" if name == LIMIT else "x"
+        return "" if ratio is None else f"{ratio:.{describing.decimals(ratio)}f}{unit}"
+
+    lines = [
+        [
+            title,
+            str(threads),
+            describing.duration(seconds),
+            *(cell(x, ratios.get(x)) for x in names),
+        ]
+        for (title, threads), (seconds, ratios) in results.items()
+    ]
+    return describing.table(lines, ["workload", "threads", "time", *names])
