@@ -5,12 +5,13 @@ from typing import Any
 import pytest
 
 from bench import report
+from bench.results import Results
 
-RESULTS = report.Results()
+RESULTS = Results()
 
 
 @pytest.fixture
-def results() -> report.Results:
+def results() -> Results:
     return RESULTS
 
 

@@ -1,12 +1,10 @@
-"""The benchmark's tables and plot."""
+"""The benchmark's tables."""
 
 import importlib
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
-from bench import memory, peers_numba, sharing
+from bench import memory, peers_numba, plots, sharing
+from bench.results import Results
 from bench.rows import FLOOR, NO_FLOOR, ROWS, SWEEP, Row
 from rlhf_kernels._bench import describing, timing
 from rlhf_kernels._bench.describing import counted, duration, table
@@ -14,25 +12,6 @@ from rlhf_kernels._bench.limit import LIMIT
 
 DOCS = Path(__file__).parents[1] / "docs"
 START, END = "<!-- make bench: start -->", "<!-- make bench: end -->"
-
-
-@dataclass
-class Results:
-    # (row, threads) -> contender -> its times
-    samples: dict[tuple[str, int], dict[str, timing.Samples]] = field(default_factory=dict)
-    busy: dict[int, list[float]] = field(default_factory=dict)  # by the count of other processes
-    interrupt: float | None = None
-
-    @property
-    def thread_counts(self) -> list[int]:
-        return sorted({threads for _, threads in self.samples}, reverse=True)
-
-    def seconds(self, key: str, threads: int) -> float:
-        return timing.median(self.samples[key, threads]["ours"])
-
-    def ratio(self, key: str, threads: int, peer: str) -> timing.Ratio:
-        ours, theirs = (self.samples[key, threads][name] for name in ("ours", peer))
-        return timing.ratio(ours, theirs) if peer == "bfloat16" else timing.ratio(theirs, ours)
 
 
 def _cell(ratio: timing.Ratio) -> str:
@@ -79,25 +58,6 @@ def _sweep_cell(results: Results, size: int, threads: int) -> str:
     return duration(results.seconds(f"sweep {size}", threads)) + suffix
 
 
-def _plot(results: Results) -> None:
-    figure = Figure(figsize=(12, 4.6), layout="constrained")
-    bars, sweep = figure.subplots(1, 2, width_ratios=[1, 1.1])
-    rows = [row for row in ROWS if row.targets.get(LIMIT) and not row.simd]
-    for at, threads in enumerate(results.thread_counts):
-        shares = [results.ratio(row.key, threads, LIMIT).median for row in rows]
-        places = [i + 0.4 * at - 0.2 for i in range(len(rows))]
-        bars.barh(places, shares, 0.38, label=counted(threads))
-        speeds = [size / results.seconds(f"sweep {size}", threads) / 1e9 for size in SWEEP]
-        sweep.semilogx(SWEEP, speeds, "o-", label=counted(threads))
-    bars.plot([row.targets[LIMIT] for row in rows], range(len(rows)), "k|", ms=22, label="target")
-    bars.set_yticks(range(len(rows)), [row.title.replace("`", "") for row in rows])
-    bars.set(title="Share of the memory limit", ylim=(len(rows) - 0.4, -0.6))
-    sweep.set(title="sequence_kl by size", xlabel="tokens", ylabel="billion tokens a second")
-    sweep.set_ylim(bottom=0)
-    figure.legend(*bars.get_legend_handles_labels(), loc="outside lower center", ncols=3)
-    figure.savefig(DOCS / "images" / "performance.png", dpi=100)
-
-
 def machine() -> str:
     packages = map(importlib.import_module, ("numpy", "numba", "torch", "verl", "trl"))
     has_exp = "a" if peers_numba.has_vector_exp() else "no"
@@ -105,8 +65,9 @@ def machine() -> str:
 
 
 def publish(results: Results) -> None:
-    """Rewrite the generated part of docs/performance.md, and its plot."""
-    _plot(results)
+    """Rewrite the generated part of docs/performance.md, and the pictures."""
+    plots.stages(results, DOCS / "images" / "stages.png")
+    plots.limits(results, DOCS / "images" / "performance.png")
     counts = results.thread_counts
     sweep = [[f"{size:,}", *(_sweep_cell(results, size, n) for n in counts)] for size in SWEEP]
     sections = [

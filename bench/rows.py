@@ -165,7 +165,7 @@ ROWS = [
         "logits",
         "`log_probs_and_entropy`, 512 x 151,936",
         partial(w.logits, 512),
-        {LIMIT: 0.55, "torch.compile": 3.5, "NumPy": None, "TRL": 30, "bfloat16": 1},
+        {LIMIT: 0.55, "torch.compile": 3.5, "torch": None, "NumPy": None, "TRL": 30, "bfloat16": 1},
     ),
 ]
 

@@ -10,7 +10,7 @@ import torch
 
 import rlhf_kernels as rk
 from bench import sharing
-from bench.report import Results
+from bench.results import Results
 from bench.rows import OTHER_WORK, ROWS, SWEEP, Row
 from rlhf_kernels import _core
 from rlhf_kernels._bench import agreement, data

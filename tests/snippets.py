@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples" / "README.md"]
+PAGES = [page for folder in ("", "docs", "examples") for page in sorted((ROOT / folder).glob("*.md"))]
 
 
 def snippets(page):

@@ -1,0 +1,58 @@
+"""The pictures of the README and the performance page."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from bench.results import Results
+from bench.rows import ROWS, SWEEP
+from rlhf_kernels._bench.describing import counted, duration
+from rlhf_kernels._bench.limit import LIMIT
+
+# The stages of a step: the row's key, and its title.
+_STAGES = {
+    "int64": "KL of 8,192 padded responses",
+    "ppo_padded": "KL penalty and GAE, 1,024 responses",
+    "backward": "Clipped loss with backward, 4,096 responses",
+    "logits": "Log-probs and entropy of 512 tokens",
+}
+_SIDES = {
+    "torch": ("PyTorch", "#b8bcc4"),
+    "torch.compile": ("torch.compile", "#7d8491"),
+    "ours": ("rlhf-kernels", "#d9480f"),
+}
+
+
+def stages(results: Results, path: Path) -> None:
+    """Each stage's time, as a share of plain torch's."""
+    threads = results.thread_counts[0]
+    figure = Figure(figsize=(9, 2.7), layout="constrained")
+    for axes, (key, title) in zip(figure.subplots(2, 2).flat, _STAGES.items(), strict=True):
+        sides = [side for side in _SIDES if side in results.samples[key, threads]]
+        seconds = [results.seconds(key, threads, side) for side in sides]
+        names, colours = zip(*(_SIDES[side] for side in sides), strict=True)
+        axes.bar_label(axes.barh(names, seconds, color=colours), map(duration, seconds), padding=3)
+        axes.set_title(title, loc="left", size=10, weight="bold")
+        axes.set(xticks=[], xlim=(0, 1.25 * max(seconds)), ylim=(len(_SIDES) - 0.5, -0.5))
+        axes.spines[:].set_visible(False)
+        axes.tick_params(length=0)
+    figure.savefig(path, dpi=110)
+
+
+def limits(results: Results, path: Path) -> None:
+    figure = Figure(figsize=(12, 4.6), layout="constrained")
+    bars, sweep = figure.subplots(1, 2, width_ratios=[1, 1.1])
+    rows = [row for row in ROWS if row.targets.get(LIMIT) and not row.simd]
+    for at, threads in enumerate(results.thread_counts):
+        shares = [results.ratio(row.key, threads, LIMIT).median for row in rows]
+        places = [i + 0.4 * at - 0.2 for i in range(len(rows))]
+        bars.barh(places, shares, 0.38, label=counted(threads))
+        speeds = [size / results.seconds(f"sweep {size}", threads) / 1e9 for size in SWEEP]
+        sweep.semilogx(SWEEP, speeds, "o-", label=counted(threads))
+    bars.plot([row.targets[LIMIT] for row in rows], range(len(rows)), "k|", ms=22, label="target")
+    bars.set_yticks(range(len(rows)), [row.title.replace("`", "") for row in rows])
+    bars.set(title="Share of the memory limit", ylim=(len(rows) - 0.4, -0.6))
+    sweep.set(title="sequence_kl by size", xlabel="tokens", ylabel="billion tokens a second")
+    sweep.set_ylim(bottom=0)
+    figure.legend(*bars.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    figure.savefig(path, dpi=100)
