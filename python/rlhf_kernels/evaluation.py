@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import cmath
 import functools
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -17,7 +15,7 @@ from rlhf_kernels._arrays.labels import place_of_labels
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import integer
 from rlhf_kernels._arrays.types import A, Groups, Responses
-from rlhf_kernels._grading.answers import Answer
+from rlhf_kernels._grading.voting import winner
 from rlhf_kernels.groups import GroupStats, group_stats
 
 
@@ -89,7 +87,7 @@ def majority_vote(extracted: Iterable[str | None], groups: Groups[A]) -> A:
             )
         if text := (answer or "").strip():
             ballots[group].setdefault(text, []).append(index)
-    winners = np.array([_winner(ballot) for ballot in ballots], np.int64)
+    winners = np.array([winner(ballot) for ballot in ballots], np.int64)
     indices: A = place_of_labels(groups=groups).put(winners)
     return indices
 
@@ -101,26 +99,3 @@ def _group_stats(name: str, values: Responses, groups: Groups) -> GroupStats:
     except (TypeError, ValueError) as error:
         message = re.sub(r"(?<=\d )rewards", "responses", str(error)).replace("rewards", name)
         raise type(error)(message) from None
-
-
-def _winner(ballot: dict[str, list[int]]) -> int:
-    """Each spelling joins the first class whose first answer it equals."""
-    classes: dict[int, tuple[Answer, complex | None]] = {}
-    votes: Counter[int] = Counter()
-    for text, indices in ballot.items():
-        answer, first = Answer(text), indices[0]
-        value = answer.estimate()
-        for index, (other, other_value) in classes.items():
-            if (
-                value is not None
-                and other_value is not None
-                and not cmath.isclose(value, other_value)
-            ):
-                continue
-            # m + n = 6 answers 6, though not the other way round.
-            if answer.equals(other) or ("=" in other.text and other.equals(answer)):
-                first = index
-                break
-        classes.setdefault(first, (answer, value))
-        votes[first] += len(indices)
-    return max(votes, key=votes.__getitem__, default=-1)
