@@ -8,7 +8,9 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PAGES = [page for folder in ("", "docs", "examples") for page in sorted((ROOT / folder).glob("*.md"))]
+PAGES = [
+    page for folder in ("", "docs", "examples") for page in sorted((ROOT / folder).glob("*.md"))
+]
 
 
 def snippets(page):

@@ -11,11 +11,9 @@ import torch
 
 import rlhf_kernels as rk
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.libraries import require
 from rlhf_kernels._bench import data, suite, timing
 from rlhf_kernels._bench.agreement import Masked, check
 from rlhf_kernels._bench.limit import memory_limit
-from rlhf_kernels.cli import _bench as command
 from rlhf_kernels.cli import main
 
 LOSS, GRAD = 3e-3, np.random.default_rng(0).normal(size=1000) * 1e-7
@@ -123,14 +121,15 @@ def test_json(bench):
 
 
 def test_the_table_without_torch(bench, monkeypatch):
-    monkeypatch.setattr(command, "require", lambda _, **rest: require("no_torch", **rest))
+    monkeypatch.setitem(sys.modules, "torch.autograd", None)
     rk.set_num_threads(1)
     status, output, progress = bench()
     header, _, *lines = (re.split(r" *\| *", x)[1:-1] for x in output.splitlines() if "|" in x)
     assert header == ["workload", "threads", "time", "memory limit", "NumPy", "Python"]
     assert (status, [line[1] for line in lines]) == (0, ["1"] * 8)
-    assert re.fullmatch(r"[\d.]+ [µm]?s;[\d.]+;[\d.]+x;", ";".join(lines[1][2:]))
+    assert re.fullmatch(r"[\d.]+ [um]?s;[\d.]+;[\d.]+x;", ";".join(lines[1][2:]))
     assert output.startswith(f"rlhf-kernels {rk.__version__} ({rk.build_info()['simd']})")
+    assert output.isascii()
     assert progress.startswith("leaving torch out")
 
 

@@ -177,16 +177,21 @@ def test_loosely_typed_arguments_are_accepted() -> None:
         bare_rows: Ragged,
         optional: Tensor | None,
         level: Literal["token", "sequence"],
+        sparse: list[float | None],
     ) -> None:
         assert_type(rk.token_kl(anything, anything), Any)
         assert_type(rk.token_kl(log_probs=bare_array, ref_log_probs=bare_array), Array)
         assert_type(rk.token_kl(bare_rows, bare_rows), Ragged[Any])
         assert_type(rk.token_kl(Convertible(), Convertible()), Array)
         assert_type(rk.whiten(tensor, mask=optional), Tensor)
+        assert_type(rk.whiten(sparse), Array)
+        rk.ThresholdController(0.1, 1.0).update(rk.sequence_kl(tensor, tensor).mean())
+        rk.value_loss(tensor, None, tensor, denominator=torch.tensor(3))
+        rk.shape_rewards(SCORES, tensor, tensor, beta=np.float32(0.1))
         rk.importance_weights(bare_rows, bare_rows, level=level)
         rk.ppo_advantages(SCORES, tensor, tensor, beta=0.1, values=optional)
 
-    call(tensor, array, tensors, None, "token")
+    call(tensor, array, tensors, None, "token", [1.0, 2.0])
 
 
 def test_results_have_their_exported_types() -> None:

@@ -4,7 +4,7 @@ pays. Nothing here whitens.
 
 from __future__ import annotations
 
-from typing import Any, Generic, overload
+from typing import Any, Generic, SupportsFloat, overload
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.call import run
@@ -138,21 +138,21 @@ def discounted_returns(
 @overload
 def ppo_advantages(
     rewards: Responses[A] | Tokens[A], log_probs: Padded[A], ref_log_probs: Tokens[A] | None, *,
-    beta: float, values: Tokens[A] | None = None, gamma: float = 1.0,
+    beta: SupportsFloat, values: Tokens[A] | None = None, gamma: float = 1.0,
     lam: float | Responses[A] = 1.0, mask: Tokens[A] | None = None, estimator: Estimator = "k1",
     bootstrap: float | Responses[A] | None = None,
 ) -> PPOAdvantages[A, A]: ...  # fmt: skip
 @overload
 def ppo_advantages(
     rewards: Responses[A] | Tokens[A], log_probs: Rows[A], ref_log_probs: Tokens[A] | None, *,
-    beta: float, values: None = None, gamma: float = 1.0, lam: float | Responses[A] = 1.0,
+    beta: SupportsFloat, values: None = None, gamma: float = 1.0, lam: float | Responses[A] = 1.0,
     mask: Tokens[A] | None = None, estimator: Estimator = "k1",
     bootstrap: float | Responses[A] | None = None,
 ) -> PPOAdvantages[A, A]: ...  # fmt: skip
 @overload
 def ppo_advantages(
     rewards: Responses[A] | Tokens[A], log_probs: Rows[A], ref_log_probs: Tokens[A] | None, *,
-    beta: float, values: Tokens[A], gamma: float = 1.0, lam: float | Responses[A] = 1.0,
+    beta: SupportsFloat, values: Tokens[A], gamma: float = 1.0, lam: float | Responses[A] = 1.0,
     mask: Tokens[A] | None = None, estimator: Estimator = "k1",
     bootstrap: float | Responses[A] | None = None,
 ) -> PPOAdvantages[Ragged[A], A]: ...  # fmt: skip
@@ -162,7 +162,7 @@ def ppo_advantages(
     log_probs: Tokens,
     ref_log_probs: Tokens | None,
     *,
-    beta: float,
+    beta: SupportsFloat,
     values: Tokens | None = None,
     gamma: float = 1.0,
     lam: float | Responses = 1.0,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, SupportsFloat
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.opaque import opaque
@@ -39,7 +39,7 @@ class _Controller(abc.ABC):
         self._beta = number("beta", value, 0.0)
 
     @opaque
-    def update(self, mean_kl: float, n_responses: float | None = None) -> float:
+    def update(self, mean_kl: SupportsFloat, n_responses: SupportsFloat | None = None) -> float:
         """Take one step. A bad argument raises and changes nothing.
 
         Args:

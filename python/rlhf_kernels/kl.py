@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Generic, TypedDict, overload
+from typing import Any, Generic, SupportsFloat, TypedDict, overload
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.call import run
@@ -58,7 +58,7 @@ def adaptive_kl_penalized_reward(
     rewards: Responses,
     log_probs_policy: Tokens,
     log_probs_reference: Tokens,
-    beta: float,
+    beta: SupportsFloat,
     kl_target: float,
     beta_update_factor: float = 1.5,
     *,
@@ -195,7 +195,7 @@ def shape_rewards(
     log_probs: Tokens[A],
     ref_log_probs: Tokens[A] | None,
     *,
-    beta: float,
+    beta: SupportsFloat,
     mask: Tokens[A] | None = None,
     estimator: Estimator = "k1",
 ) -> ShapedRewards[A, A]:
@@ -231,13 +231,13 @@ def shape_rewards(
 @overload
 def token_rewards(
     rewards: Responses[A] | Tokens[A], log_probs: Padded[A], ref_log_probs: Tokens[A] | None, *,
-    beta: float, mask: Tokens[A] | None = None, estimator: Estimator = "k1",
+    beta: SupportsFloat, mask: Tokens[A] | None = None, estimator: Estimator = "k1",
     max_kl: float | None = None,
 ) -> ShapedRewards[A, A]: ...  # fmt: skip
 @overload
 def token_rewards(
     rewards: Responses[A] | Tokens[A], log_probs: Rows[A], ref_log_probs: Tokens[A] | None, *,
-    beta: float, mask: Tokens[A] | None = None, estimator: Estimator = "k1",
+    beta: SupportsFloat, mask: Tokens[A] | None = None, estimator: Estimator = "k1",
     max_kl: float | None = None,
 ) -> ShapedRewards[Ragged[A], A]: ...  # fmt: skip
 @opaque
@@ -246,7 +246,7 @@ def token_rewards(
     log_probs: Tokens,
     ref_log_probs: Tokens | None,
     *,
-    beta: float,
+    beta: SupportsFloat,
     mask: Tokens | None = None,
     estimator: Estimator = "k1",
     max_kl: float | None = None,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Generic, overload
+from typing import Any, Generic, SupportsFloat, overload
 
 import numpy as np
 
@@ -51,17 +51,17 @@ class Loss(NamedTuple, Generic[T_co, U_co]):
 def policy_loss(
     log_probs: Padded[A], old_log_probs: Tokens[A], advantages: Responses[A] | Tokens[A], *,
     mask: Tokens[A] | None = None, objective: _Objective = _DEFAULT_OBJECTIVE,
-    ref_log_probs: Tokens[A] | None = None, beta: float = 0.0, estimator: Estimator = "k3",
+    ref_log_probs: Tokens[A] | None = None, beta: SupportsFloat = 0.0, estimator: Estimator = "k3",
     unbiased_kl: bool = False, weights: Responses[A] | Tokens[A] | None = None,
-    reduction: Reduction | None = None, denominator: float | None = None,
+    reduction: Reduction | None = None, denominator: SupportsFloat | None = None,
 ) -> Loss[A, A]: ...  # fmt: skip
 @overload
 def policy_loss(
     log_probs: Rows[A], old_log_probs: Tokens[A], advantages: Responses[A] | Tokens[A], *,
     mask: Tokens[A] | None = None, objective: _Objective = _DEFAULT_OBJECTIVE,
-    ref_log_probs: Tokens[A] | None = None, beta: float = 0.0, estimator: Estimator = "k3",
+    ref_log_probs: Tokens[A] | None = None, beta: SupportsFloat = 0.0, estimator: Estimator = "k3",
     unbiased_kl: bool = False, weights: Responses[A] | Tokens[A] | None = None,
-    reduction: Reduction | None = None, denominator: float | None = None,
+    reduction: Reduction | None = None, denominator: SupportsFloat | None = None,
 ) -> Loss[A, Ragged[A]]: ...  # fmt: skip
 @opaque
 def policy_loss(
@@ -72,12 +72,12 @@ def policy_loss(
     mask: Tokens | None = None,
     objective: _Objective = _DEFAULT_OBJECTIVE,
     ref_log_probs: Tokens | None = None,
-    beta: float = 0.0,
+    beta: SupportsFloat = 0.0,
     estimator: Estimator = "k3",
     unbiased_kl: bool = False,
     weights: Responses | Tokens | None = None,
     reduction: Reduction | None = None,
-    denominator: float | None = None,
+    denominator: SupportsFloat | None = None,
 ) -> Loss:
     """The reduced weights * objective + beta * KL, and its gradient with respect to `log_probs`.
 
@@ -141,13 +141,13 @@ def policy_loss(
 def value_loss(
     values: Padded[A], old_values: Tokens[A] | None, returns: Tokens[A], *,
     mask: Tokens[A] | None = None, clip: float | None = None, reduction: Reduction = "token_mean",
-    denominator: float | None = None,
+    denominator: SupportsFloat | None = None,
 ) -> Loss[A, A]: ...  # fmt: skip
 @overload
 def value_loss(
     values: Rows[A], old_values: Tokens[A] | None, returns: Tokens[A], *,
     mask: Tokens[A] | None = None, clip: float | None = None, reduction: Reduction = "token_mean",
-    denominator: float | None = None,
+    denominator: SupportsFloat | None = None,
 ) -> Loss[A, Ragged[A]]: ...  # fmt: skip
 @opaque
 def value_loss(
@@ -158,7 +158,7 @@ def value_loss(
     mask: Tokens | None = None,
     clip: float | None = None,
     reduction: Reduction = "token_mean",
-    denominator: float | None = None,
+    denominator: SupportsFloat | None = None,
 ) -> Loss:
     """Half the squared error of a critic, and its gradient with respect to `values`.
 
@@ -213,7 +213,7 @@ def bradley_terry_loss(
     return Loss(*run(_core.bradley_terry_loss, data, _PAIR_DERIVATIVE))
 
 
-def _reduction(reduction: str, denominator: float | None) -> dict[str, Any]:
+def _reduction(reduction: str, denominator: SupportsFloat | None) -> dict[str, Any]:
     if denominator is not None:
         denominator = number("denominator", denominator, 0.0, above=True)
     return {"by_sequence": by_sequence(reduction), "denominator": denominator}

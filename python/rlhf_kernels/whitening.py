@@ -16,7 +16,7 @@ from rlhf_kernels.ragged import Ragged
 
 
 class Moments(NamedTuple):
-    """What `moments` returns. `a + b` and `sum()` merge those of several shards.
+    """What `moments` returns. `a + b` merges those of two shards.
 
     Attributes:
         count: The number of valid entries.
@@ -87,8 +87,8 @@ _moments = moments  # for whiten(), whose argument hides the name
 
 @overload
 def whiten(  # type: ignore[overload-overlap]
-    x: Padded[A] | Sequence[float] | Column, *, mask: Tokens[A] | None = None, ddof: int = 1,
-    eps: float = 1e-8, moments: Moments | None = None,
+    x: Padded[A] | Sequence[float | None] | Column, *, mask: Tokens[A] | None = None,
+    ddof: int = 1, eps: float = 1e-8, moments: Moments | None = None,
 ) -> A: ...  # fmt: skip
 @overload
 def whiten(

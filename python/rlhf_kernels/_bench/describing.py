@@ -48,7 +48,7 @@ def counted(count: int, noun: str = "thread") -> str:
 
 
 def duration(seconds: float) -> str:
-    for unit, scale in (("µs", 1e6), ("ms", 1e3)):
+    for unit, scale in (("us", 1e6), ("ms", 1e3)):
         if seconds * scale < 999.5:
             return f"{seconds * scale:.3g} {unit}"
     return f"{seconds:.3g} s"

@@ -31,7 +31,8 @@ def adaptive_kl(
 
 
 def group_advantages(rewards: Any, labels: Any) -> Any:
-    _, group = np.unique(labels, return_inverse=True)
+    ids: dict[str, int] = {}  # faster than np.unique, which sorts the strings
+    group = np.array([ids.setdefault(label, len(ids)) for label in labels])
     size = np.bincount(group)
     centred = rewards - (np.bincount(group, rewards) / size)[group]
     return centred / (np.sqrt(np.bincount(group, centred**2) / (size - 1)) + 1e-6)[group]

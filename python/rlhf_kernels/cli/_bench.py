@@ -25,7 +25,9 @@ _QUICK_LEGEND = (
 
 def run(arguments: argparse.Namespace) -> None:
     try:
-        torch = require("torch", extra="torch", purpose="a comparison with it")
+        # A submodule, since an uninstalled torch may leave an empty folder that still imports.
+        require("torch.autograd", extra="torch", purpose="comparing")
+        torch = sys.modules["torch"]
     except ImportError as error:
         torch = None
         _progress(f"leaving torch out: {error}")
