@@ -98,8 +98,7 @@ def bench(monkeypatch, capsys):
     """Runs the command on tiny batches, for its status, output and standard error."""
     tiny = [x._replace(quick_size=64 if "labels" in x.title else 2) for x in suite.WORKLOADS]
     monkeypatch.setattr(suite, "WORKLOADS", tiny)
-    monkeypatch.setattr(timing, "QUICK", timing.Effort(2, 0, 1))
-    monkeypatch.setattr(timing, "SAMPLE", 0)
+    monkeypatch.setattr(timing, "QUICK", timing.QUICK._replace(rounds=3, sample=0))
     rk.set_num_threads(2)
     return lambda *flags: (main(["bench", "--quick", *flags]), *capsys.readouterr())
 

@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 import rlhf_kernels as rk
 
-SAMPLE = 0.005  # seconds; a quicker call is repeated
-
 Call = Callable[[], Any]
 # A contender is one call, or several ways to do its work, of which the fastest counts.
 Calls = dict[str, Call | list[Call]]
@@ -17,12 +15,15 @@ Samples = dict[int, float]  # round -> seconds
 
 
 class Effort(NamedTuple):
+    warm_ups: int
     rounds: int
+    sample: float  # seconds; a quicker call is repeated
     slow: float  # a call of this many seconds runs only once in `slow_stride` rounds
     slow_stride: int
 
 
-FULL, QUICK = Effort(25, 0.1, 8), Effort(7, 0.005, 3)
+FULL = Effort(warm_ups=2, rounds=25, sample=0.005, slow=0.1, slow_stride=8)  # the first may compile
+QUICK = Effort(warm_ups=1, rounds=5, sample=0.002, slow=0.004, slow_stride=2)
 
 
 class Ratio(NamedTuple):
@@ -51,8 +52,7 @@ def in_turn(calls: Calls, effort: Effort = FULL) -> dict[str, Samples]:
         for name, call in calls.items()
         for way in (call if isinstance(call, list) else [call])
     ]
-    # The first call may compile.
-    once = [min(timeit.repeat(way, number=1, repeat=2)) for _, way in ways]
+    once = [min(timeit.repeat(way, number=1, repeat=effort.warm_ups)) for _, way in ways]
     samples: list[Samples] = [{} for _ in ways]
     for turn in range(effort.rounds):
         for (_, way), seconds, own in zip(ways, once, samples, strict=True):
@@ -60,7 +60,7 @@ def in_turn(calls: Calls, effort: Effort = FULL) -> dict[str, Samples]:
                 way()  # the contender before it has had the caches and the threads
             elif turn % effort.slow_stride and seconds > 2 * min(once):
                 continue
-            number = int(SAMPLE / seconds) + 1
+            number = int(effort.sample / seconds) + 1
             own[turn] = timeit.timeit(way, number=number) / number
     fastest_last = sorted(zip(ways, samples, strict=True), key=lambda each: -median(each[1]))
     return {name: own for (name, _), own in fastest_last}
