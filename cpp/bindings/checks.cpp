@@ -41,7 +41,7 @@ bool follows(unsigned rules, double number, Index vocabulary) {
   if (!std::isfinite(number)) return std::isnan(number) && (rules & kMissing);
   if (rules & kFraction) return number >= 0 && number <= 1;
   if (rules & kTokenId) return number >= 0 && number < static_cast<double>(vocabulary);
-  return number >= 0 || !(rules & kNonNegative);
+  return !(rules & kNonNegative) || number >= 0;  // a branch on a reward's sign is unpredictable
 }
 
 std::string broken_rule(unsigned rules, double number, Index vocabulary) {
