@@ -262,6 +262,24 @@ def test_bad_operands(rows, other, error, message):
             left + right
 
 
+@pytest.mark.parametrize("operation", [operator.mul, operator.sub, np.maximum])
+@pytest.mark.parametrize(
+    ("values", "number"),
+    [
+        (np.ones(6, np.int8), 1000),
+        (np.ones(6, np.int64), 2**70),
+        (np.ones(6, np.float32), -(10**400)),
+        (torch.ones(6), 2**70),
+    ],
+    ids=["int8", "int64", "float32", "tensor"],
+)
+def test_an_integer_that_the_values_type_cannot_hold(operation, values, number):
+    rows = rk.Ragged.from_lengths(values, LENGTHS)
+    for operands in [(rows, number), (number, rows)]:
+        with pytest.raises(ValueError, match=f"operand is out of range for {values.dtype} values"):
+            operation(*operands)
+
+
 def test_an_array_is_not_changed_in_place(rows):
     array = np.ones(4)
     with pytest.raises(TypeError, match="arithmetic on a Ragged takes no out"):

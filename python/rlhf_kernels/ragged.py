@@ -287,7 +287,8 @@ class Ragged(_core.Packed, Generic[T_co]):
         """Return a right-padded `[B, T]` copy and its boolean mask. A tensor keeps its graph.
 
         Args:
-            fill: What the padding holds. Integer values need a whole number.
+            fill: What the padding holds, cast to the values' type as NumPy's or torch's `full`
+                casts it. Integer values need a whole number.
 
         Examples:
             >>> array, mask = Ragged([1.0, 2.0, 3.0], [0, 2, 3]).to_padded()

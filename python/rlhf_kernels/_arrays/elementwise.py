@@ -42,7 +42,12 @@ def apply(ufunc: np.ufunc, operands: Sequence[Any], rows: Any) -> Any:
         _repeat(x, rows.lengths) if getattr(x, "ndim", 0) and not isinstance(given, Packed) else x
         for x, given in zip(flat, operands, strict=True)
     ]
-    return _in_torch(ufunc, flat) if any(map(tensors.is_tensor, flat)) else ufunc(*flat)
+    try:
+        return _in_torch(ufunc, flat) if any(map(tensors.is_tensor, flat)) else ufunc(*flat)
+    except OverflowError as error:
+        raise ValueError(
+            f"an integer operand is out of range for {rows.values.dtype} values: {error}"
+        ) from None
 
 
 def is_matrix(operand: Any) -> bool:
