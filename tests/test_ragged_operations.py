@@ -280,6 +280,24 @@ def test_an_integer_that_the_values_type_cannot_hold(operation, values, number):
             operation(*operands)
 
 
+@pytest.mark.parametrize("dtype", [np.uint16, np.uint32, np.uint64])
+def test_unsigned_integers_beside_a_tensor(dtype):
+    ids = rk.Ragged.from_lengths(np.array([1, 2, 60000], dtype), [2, 1])
+    tensor = ids.with_values(torch.tensor([-1, 0, 1]))
+    assert rk.Ragged.concat([ids, tensor]).tolist() == [[1, 2], [60000], [-1, 0], [1]]
+    assert (tensor - ids).tolist() == [[-2, -2], [-59999]]
+    product = tensor.with_values(torch.ones(3)) * np.array([3, 60000], dtype)
+    assert (product.tolist(), product.values.dtype) == ([[3, 3], [60000]], torch.float32)
+    own = ids.with_values(torch.from_numpy(ids.values))
+    assert rk.Ragged.concat([own, ids]).values.dtype == own.values.dtype
+
+
+def test_a_uint64_past_int64_is_not_wrapped():
+    large = rk.Ragged.from_lengths(np.array([2**63], np.uint64), [1])
+    with pytest.raises(ValueError, match=r"parts\[1\] holds a uint64 of 2\*\*63 or more"):
+        rk.Ragged.concat([large.with_values(torch.tensor([1])), large])
+
+
 def test_an_array_is_not_changed_in_place(rows):
     array = np.ones(4)
     with pytest.raises(TypeError, match="arithmetic on a Ragged takes no out"):

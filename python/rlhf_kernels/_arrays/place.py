@@ -60,4 +60,17 @@ class Place:
 
 def together(arrays: Mapping[str, Any]) -> list[Any]:
     """The arrays, tensors and numbers, in one place, so that one library can combine them."""
-    return list(map(Place.of(arrays).put, arrays.values()))
+    placed = list(map(Place.of(arrays).put, arrays.values()))
+    if len({x.dtype for x in placed if tensors.is_tensor(x)}) < 2:
+        return placed
+    return [_promotable(x, name) for x, name in zip(placed, arrays, strict=True)]
+
+
+def _promotable(array: Any, name: str) -> Any:
+    """torch combines no unsigned type wider than a byte with another, so those become int64."""
+    if not tensors.is_tensor(array) or array.dtype.is_signed or array.dtype.itemsize == 1:
+        return array
+    signed = array.long()
+    if (signed < 0).any():
+        raise ValueError(f"{name} holds a uint64 of 2**63 or more, too large to mix with a tensor")
+    return signed
