@@ -21,11 +21,12 @@ def words(*arrays):
 @pytest.mark.parametrize(("reads", "writes"), [(1, 0), (2, 0), (3, 1), (3, 2)])
 def test_the_memory_limit_reads_every_byte(simd, reads, writes, threads):
     rk.set_num_threads(threads)
+    before = rk.get_num_threads()  # always 1 without OpenMP
     arrays = data.log_probs(2**14, reads)
     side = np.random.default_rng(0).integers(0, 256, 2**14, np.uint8)
     for way in memory_limit(arrays, writes, side=side):
         assert checksum(way()) == checksum(words(*arrays, side))
-    assert rk.get_num_threads() == threads
+    assert rk.get_num_threads() == before
 
 
 def test_the_memory_limit_skips_padding(simd):
