@@ -10,6 +10,11 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 unexport PYTHONDONTWRITEBYTECODE
 PIP := $(BIN)/pip install --quiet --no-compile
 BUILD := $(PIP) --no-build-isolation -Cbuild-dir=build/dev
+# verl needs an older transformers than the other trainers.
+VERL_PYTHON := $(abspath $(VENV))/verl/bin/python
+# The newer huggingface_hub names a pytest plugin that the older one lacks.
+VERL_PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VERL_PYTHON) -m pytest
+WITHOUT_VERL := tests/trainers/test_trl.py tests/trainers/test_openrlhf.py
 CPP := $(wildcard cpp/*/*.h cpp/*/*.cpp)
 
 .PHONY: demo test test-trainers lint format bench bench-files bench-trainers trainer-changes wheel \
@@ -22,7 +27,8 @@ test: $(VENV)/.test
 	$(BIN)/pytest -q --ignore=tests/trainers
 
 test-trainers: $(VENV)/.trainers
-	$(BIN)/pytest -q tests/trainers
+	$(VERL_PYTEST) -q tests/trainers $(WITHOUT_VERL:%=--ignore=%)
+	$(BIN)/pytest -q $(WITHOUT_VERL)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -38,7 +44,7 @@ format: $(VENV)/.dev
 
 # `make bench ROWS="k1 or ppo"` runs some rows, and leaves the docs alone.
 bench: $(VENV)/.dev $(VENV)/.trainers
-	$(BIN)/pytest -q --disable-warnings bench $(if $(ROWS),-k "$(ROWS)",--publish)
+	$(VERL_PYTEST) -q --disable-warnings bench $(if $(ROWS),-k "$(ROWS)",--publish)
 
 # `make bench-files ANSWERS=folder` also grades the labelled answers there, beside math-verify.
 bench-files: $(VENV)/.dev
@@ -47,12 +53,12 @@ bench-files: $(VENV)/.dev
 	$(BIN)/python -m bench.grading $(ANSWERS)
 
 bench-trainers: $(VENV)/.dev $(VENV)/.trainers
-	OMP_NUM_THREADS=1 $(BIN)/python -m bench.trainers
+	OMP_NUM_THREADS=1 $(VERL_PYTHON) -m bench.trainers
 
 # `make trainer-changes VERSION=0.9.0` shows how that release of verl differs from the tested one.
 TRAINER ?= verl
 trainer-changes: $(VENV)/.trainers
-	$(BIN)/python -m tools.trainer_changes $(TRAINER) $(VERSION)
+	$(VERL_PYTHON) -m tools.trainer_changes $(TRAINER) $(VERSION)
 
 # The wheel takes the objects that are already compiled, so it is not built from the sdist.
 wheel: $(VENV)/.wheel-tools
@@ -95,10 +101,15 @@ $(VENV)/.test: $(VENV)/.built requirements/test.txt
 	$(BUILD) -r requirements/test.txt --editable ".[all]"
 	touch $@
 
+SITE := import sysconfig; print(sysconfig.get_path("platlib"))
 # Their own pins would pull in GPU stacks.
-$(VENV)/.trainers: $(VENV)/.test requirements/trainers.txt
+$(VENV)/.trainers: $(VENV)/.test requirements/trainers.txt requirements/verl.txt
 	$(PIP) -r requirements/trainers.txt
 	$(PIP) --no-deps verl==0.9.1 openrlhf==0.11.2
+	$(BIN)/python -m venv --clear --without-pip $(VENV)/verl
+	echo "import site; site.addsitedir('$$($(BIN)/python -c '$(SITE)')')" \
+		>"$$($(VERL_PYTHON) -c '$(SITE)')/borrowed.pth"
+	$(VERL_PYTHON) -m pip install --quiet --no-compile --no-warn-conflicts -r requirements/verl.txt
 	touch $@
 
 $(VENV)/.wheel-tools: $(VENV)/.venv
