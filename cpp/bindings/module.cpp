@@ -2,6 +2,7 @@
 
 #include "bindings/operand.h"
 #include "core/dispatch.h"
+#include "core/errors.h"
 #include "core/threads.h"
 
 // Lists are read in place, through borrowed references, so free-threaded Python must take the GIL.
@@ -11,6 +12,7 @@ PYBIND11_MODULE(_core, module) {
     const py::gil_scoped_acquire held;
     check_signals();
   });
+  py::register_local_exception<BadValue>(module, "BadValueError", PyExc_ValueError);
   module.attr("version") = RK_VERSION;
   module.def("set_num_threads", set_num_threads);
   module.def("num_threads", num_threads);

@@ -7,6 +7,7 @@
 
 #include "bindings/capsule.h"
 #include "bindings/entry.h"
+#include "core/errors.h"
 
 namespace rk {
 namespace {
@@ -102,8 +103,8 @@ py::object spread_turns(Call& call, Options& options) {
     table().to_float64(per_turn.at(row, given.origin(row)), count, own);
     for (Index turn = 0; checked && turn < count; ++turn) {
       if (std::isfinite(own[turn])) continue;
-      throw py::value_error(text("per_turn must be finite, got ", non_finite(own[turn]),
-                                 " at response ", row, ", turn ", turn));
+      throw BadValue(text("per_turn must be finite, got ", non_finite(own[turn]), " at response ",
+                          row, ", turn ", turn));
     }
   }
 

@@ -1,7 +1,10 @@
 #include "kernels/groups.h"
 
+#include <algorithm>
+#include <cfloat>
 #include <cmath>
-#include <stdexcept>
+
+#include "core/errors.h"
 
 namespace rk {
 namespace {
@@ -11,6 +14,19 @@ void for_each_reward(const std::vector<double>& rewards, const Grouping& groupin
   for (std::size_t at = 0; at < rewards.size(); ++at) {
     if (!std::isnan(rewards[at])) visit(at, grouping.group[at], rewards[at]);
   }
+}
+
+// Whether a group's least and greatest rewards differ only by the rounding of a few additions.
+// Float32 rewards often arrive widened, in a list or a file, so the values tell the precision, and
+// every container gives the same answer.
+bool is_tie(double least, double greatest) {
+  if (least == greatest) return true;
+  const auto is_float32 = [](double x) {
+    return std::abs(x) <= FLT_MAX && x == static_cast<float>(x);
+  };
+  const double gap = greatest - least, size = std::max(std::abs(least), std::abs(greatest));
+  const double epsilon = is_float32(least) && is_float32(greatest) ? FLT_EPSILON : DBL_EPSILON;
+  return gap <= 4 * epsilon * size && gap < 1;  // whole numbers are exact
 }
 
 // Each group's length-weighted mean less its plain mean; 0 where the lengths add up to 0.
@@ -47,29 +63,29 @@ Votes one_vote_each(const Grouping& trajectories, const std::vector<double>& rew
 std::vector<GroupStats> group_stats(const std::vector<double>& rewards, const Grouping& grouping,
                                     int ddof) {
   // Rewards are measured from their group's first, so that equal ones have no rounding error.
-  struct Sums {
-    double origin, deviations, squares;
+  struct Range {
+    double first, least, greatest;
   };
-  std::vector<Sums> sums(grouping.count);
-  std::vector<GroupStats> stats(grouping.count);
+  std::vector<Range> ranges(grouping.count);
+  std::vector<GroupStats> stats(grouping.count);  // `mean` and `std` hold sums at first
   for_each_reward(rewards, grouping, [&](std::size_t, Index group, double reward) {
-    if (stats[group].size++ == 0) sums[group].origin = reward;
-    sums[group].deviations += reward - sums[group].origin;
-    stats[group].informative |= reward != sums[group].origin;
+    Range& range = ranges[group];
+    if (stats[group].size++ == 0) range = {reward, reward, reward};
+    range = {range.first, std::min(range.least, reward), std::max(range.greatest, reward)};
+    stats[group].mean += reward - range.first;
   });
   for (Index group = 0; group < grouping.count; ++group) {
-    const double size = static_cast<double>(stats[group].size);
-    stats[group].mean = size > 0 ? sums[group].origin + sums[group].deviations / size : NAN;
+    GroupStats& own = stats[group];
+    own.mean = own.size > 0 ? ranges[group].first + own.mean / static_cast<double>(own.size) : NAN;
+    own.informative = !is_tie(ranges[group].least, ranges[group].greatest);
   }
   for_each_reward(rewards, grouping, [&](std::size_t, Index group, double reward) {
-    sums[group].squares += (reward - stats[group].mean) * (reward - stats[group].mean);
+    stats[group].std += (reward - stats[group].mean) * (reward - stats[group].mean);
   });
-  for (Index group = 0; group < grouping.count; ++group) {
-    if (!stats[group].informative) continue;
-    stats[group].std =
-        std::sqrt(sums[group].squares / static_cast<double>(stats[group].size - ddof));
-    if (!std::isfinite(stats[group].std)) {
-      throw std::invalid_argument("rewards are too large: their variance overflows float64");
+  for (GroupStats& own : stats) {
+    own.std = own.informative ? std::sqrt(own.std / static_cast<double>(own.size - ddof)) : 0;
+    if (!std::isfinite(own.std)) {
+      throw BadValue("rewards are too large: their variance overflows float64");
     }
   }
   return stats;

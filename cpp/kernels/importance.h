@@ -33,7 +33,7 @@ struct Truncation {
 
 namespace {
 
-// A Band as log-ratios, so that no exp is needed to reject a token.
+// A Band as log-ratios, so that a token is judged with no exp, and so with no cap.
 class LogBand {
  public:
   explicit LogBand(Band band) : low_(edge(band.low, -1)), high_(edge(band.high, 1)) {}
@@ -49,8 +49,7 @@ class LogBand {
   static double edge(double weight, int outwards) {
     const double log = __builtin_log(weight);
     if (__builtin_isinf(log)) return log;
-    const double moved = log + outwards * 0x1p-52 * (1 + __builtin_fabs(log));
-    return moved < kMaxLogRatio ? moved : __builtin_inf();  // no weight lies past the cap
+    return log + outwards * 0x1p-52 * (1 + __builtin_fabs(log));
   }
 
   double low_, high_;

@@ -17,7 +17,8 @@ struct Cispo {
   template <class V>
   Surrogate<V> operator()(Token<V> token) const {
     const V weight = clamp(token.ratio, splat<V>(1 - low), splat<V>(1 + high));
-    return {weight * token.log_prob, weight, weight != token.ratio};
+    const Mask<V> clipped = weight != token.ratio_slope;  // also past the cap, where that is 0
+    return {weight * token.log_prob, weight, clipped};
   }
 };
 

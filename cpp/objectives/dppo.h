@@ -25,7 +25,8 @@ struct Dppo {
     const V moved = p_over_ratio * (direction * token.ratio - direction);
     const Mask<V> trusted = moved <= (good ? splat<V>(high) : splat<V>(low));
     const V weight = where(trusted, min(splat<V>(cap), token.ratio));
-    return {weight * token.log_prob, weight, weight != token.ratio};
+    // The slope differs from the ratio only past the cap.
+    return {weight * token.log_prob, weight, min(weight, token.ratio_slope) != token.ratio};
   }
 };
 

@@ -25,8 +25,8 @@ struct Gmpo {
   template <class V>
   Surrogate<V> operator()(Token<V> token, V mean_log_ratio) const {
     const Ratio<V> ratio = ratio_of(mean_log_ratio);
-    const Mask<V> clipped = row_term(token) != token.log_ratio();
-    return {ratio.value, where(~clipped, ratio.slope()), clipped};
+    const Mask<V> clipped = (row_term(token) != token.log_ratio()) | ~ratio.under_cap;
+    return {ratio.value, where(~clipped, ratio.value), clipped};
   }
 };
 

@@ -27,7 +27,7 @@ template <class V>
 struct Surrogate {
   V value;
   V slope;          // with respect to the token's log-probability
-  Mask<V> clipped;  // whether a clip changed the value; counted in `clip_fraction`
+  Mask<V> clipped;  // whether a clip or the cap changed the value; counted in `clip_fraction`
 };
 
 }  // namespace

@@ -20,8 +20,8 @@ struct PpoClip {
     const Mask<V> bad = token.advantage < 0;
     const V used = clamp(token.ratio, where(bad, splat<V>(1 - low)),
                          bad ? splat<V>(dual) : splat<V>(1 + high));
-    const Mask<V> clipped = used != token.ratio;
-    return {used, where(~clipped, token.ratio_slope), clipped};
+    const Mask<V> clipped = used != token.ratio_slope;  // also past the cap, where that is 0
+    return {used, where(~clipped, used), clipped};
   }
 };
 

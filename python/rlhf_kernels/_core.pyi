@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 
 version: str
 
+class BadValueError(ValueError): ...
+
 class Packed:
     _values: Any
     _bounds: object  # the extension's own checked copy of the offsets

@@ -88,7 +88,7 @@ def importance_weights(
         level: w for each "token"; or for each response, exp of the sum of its d ("sequence") or of
             their mean ("geometric"). An empty response's weight is 1.
         cap: Truncates the weights that the band leaves, from above.
-        band: `(low, high)`, inclusive. A weight outside it becomes 0.
+        band: `(low, high)`, inclusive. A weight outside it, before any cap, becomes 0.
         floor: The same from below.
 
     Returns:
@@ -138,8 +138,8 @@ def rejection_mask(
         log_probs: The trainer's log-probability of each sampled token.
         rollout_log_probs: The sampler's, for the same tokens.
         mask: 1 where a token counts, in the data's layout. By default all count.
-        level: Whose weight must lie in `band`, as in `importance_weights`. With "sequence" or
-            "geometric", a response is kept or dropped whole.
+        level: Whose weight must lie in `band`, as in `importance_weights` but with no cap. With
+            "sequence" or "geometric", a response is kept or dropped whole.
         band: `(low, high)`, inclusive. By default every weight passes.
         veto: `(low, high)`. Also drops every response with a valid token whose own weight is
             outside it.

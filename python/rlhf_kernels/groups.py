@@ -26,7 +26,7 @@ class GroupStats(NamedTuple, Generic[T_co]):
         size: The number of rewards that are not missing.
         mean: Their mean; NaN without any.
         std: Their standard deviation; 0 below two.
-        informative: False if all are equal, so that every advantage is 0.
+        informative: False if all are equal up to rounding, so that every advantage is 0.
     """
 
     group: T_co
@@ -80,7 +80,7 @@ def group_advantages(
 ) -> A:
     """Compare each reward with its group's: (reward - baseline) / (std + eps).
 
-    Equal rewards, a group of one and a missing reward all get exactly 0.
+    Rewards that are all equal up to rounding, a group of one and a missing reward get exactly 0.
 
     - GRPO: https://arxiv.org/abs/2402.03300
     - Dr. GRPO: https://arxiv.org/abs/2503.20783

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -41,15 +40,13 @@ class _Clip(_Objective):
 class _RatioClip(_Clip):
     """Clips the ratio to [1 - low, 1 + high]."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        low, high = self.low, self.high
+    def _check_options(self) -> None:
+        super()._check_options()
+        name, low, high = self._struct_name, self.low, self.high
         if 0.5 <= low < 1 < high <= 2:
-            warnings.warn(
-                f"{self._struct_name}'s low and high are distances from 1, not bounds: these "
-                f"clip the ratio to [{1 - low:g}, {1 + high:g}]. For [{low:g}, {high:g}], pass "
-                f"low={1 - low:g}, high={high - 1:g}",
-                stacklevel=3,  # past the dataclass's __init__
+            raise ValueError(
+                f"{name}'s low and high are distances from 1, not bounds: to clip the ratio to "
+                f"[{low:g}, {high:g}], call {name}(low={1 - low:g}, high={high - 1:g})"
             )
 
 

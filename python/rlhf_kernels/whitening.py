@@ -63,7 +63,7 @@ def _checked(value: object) -> Moments:
 
 def _from_fields(fields: dict[str, float]) -> Moments:
     if not math.isfinite(fields["m2"]):
-        raise ValueError("x is too large: its variance overflows float64")
+        raise _core.BadValueError("x is too large: its variance overflows float64")
     return Moments(int(fields["count"]), fields["mean"], fields["m2"])
 
 

@@ -67,8 +67,17 @@ def test_a_weight_on_the_edge_is_inside(dtype, level):
         assert not rk.rejection_mask(*pair, level=level, band=(1.0001 * edge[0], None)).any()
 
 
-def test_the_band_sees_the_capped_weight():
-    assert rk.rejection_mask([[0.0]], [[-30.0]], band=(0, 1e9)).tolist() == [[True]]
+@pytest.mark.parametrize("level", ["token", "sequence", "geometric"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_band_sees_the_weight_before_the_cap(level, dtype):
+    far = np.array([[0.0]], dtype), np.array([[-50.0]], dtype)
+    for band, kept in [((0, 1e9), False), ((1e9, 1e22), True), ((1e22, np.inf), False)]:
+        assert rk.rejection_mask(*far, level=level, band=band).item() == kept
+        assert rk.rejection_mask(*far, level=level, veto=band).item() == kept
+        assert rk.importance_weights(*far, level=level, band=band, cap=2).item() == 2 * kept
+
+
+def test_a_weight_of_zero_is_inside_a_band_from_zero():
     assert rk.rejection_mask([[-1e300]], ONE, band=(0, 1)).tolist() == [[True]]
 
 

@@ -147,3 +147,35 @@ def test_real_rollouts(sentiment):
 def test_bad_arguments(rewards, groups, options, error, message):
     with pytest.raises(error, match=message):
         rk.group_advantages(rewards, groups, **options)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("container", [np.array, list, lambda x: np.array(x).tolist()])
+@pytest.mark.parametrize("scale", ["group", "batch", "none", "mean"])
+@pytest.mark.parametrize(
+    "terms", [[0.1, 0.8, 0.7, 0.2], [-0.1, -0.8, -0.7, -0.2], [1, -0.9, 0.1, 0]]
+)
+def test_rewards_that_differ_only_by_rounding_are_a_tie(dtype, container, scale, terms):
+    a, b, c, d = map(dtype, terms)
+    rewards = container([a + b, c + d])
+    assert rewards[0] != rewards[1]
+    stats = rk.group_stats(rewards, 2)
+    assert (stats.std.tolist(), stats.informative.tolist()) == ([0], [False])
+    assert not rk.group_advantages(rewards, 2, scale=scale, eps=0).any()
+
+
+@pytest.mark.parametrize(
+    "rewards",
+    [
+        np.array([1, 1.000001], np.float32),
+        np.array([0, 1e-30], np.float32),
+        np.array([10**7, 10**7 + 1], np.float32),
+        np.array([1, 1.001], np.float16),
+        [0.9, 0.9 + 1e-14],
+        [2**52, 2**52 + 2],
+    ],
+)
+def test_a_small_difference_is_not_a_tie(rewards):
+    assert rk.group_advantages(rewards, 2, eps=0).tolist() == pytest.approx(
+        [-(0.5**0.5), 0.5**0.5], 0.02
+    )

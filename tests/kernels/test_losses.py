@@ -74,15 +74,19 @@ def test_value_loss_matches_plain_loops(seed):
         (math.log(5), -1, rk.PPOClip(dual=3), 3, 0, 1),
         (0, 2, rk.PPOClip(), -2, -2, 0),
         (0, 2, rk.PPOClip(0, 0), -2, -2, 0),
-        (200, -1, rk.PPOClip(), math.exp(20), 0, 0),
+        (21, -1, rk.PPOClip(), math.exp(20), 0, 1),
+        (21, 1, rk.PPOClip(high=1e12), -math.exp(20), 0, 1),
+        (21, 1, rk.CISPO(high=1e12), math.exp(20), -math.exp(20), 1),
+        (21, 1, rk.DPPO(high=1, cap=1e12), math.exp(20), -math.exp(20), 1),
+        (-200, 1, rk.PPOClip(), 0, 0, 0),
         (200, 0, rk.PPOClip(), 0, 0, 0),
-        (200, -1, rk.GSPO(), math.exp(20), 0, 0),
+        (200, -1, rk.GSPO(), math.exp(20), 0, 1),
         (200, -1, rk.SAPO(), 4 / 1.05, 0, 0),
         (-200, 1, rk.SAPO(tau_pos=500), 0, 0, 0),
         (1, 1, rk.GMPO(), -math.exp(0.4), 0, 1),
         (1, -1, rk.GMPO(), math.e, math.e, 0),
         (-1, -1, rk.GMPO(low=0.25), math.exp(-0.25), 0, 1),
-        (200, -1, rk.GMPO(), math.exp(20), 0, 0),
+        (200, -1, rk.GMPO(), math.exp(20), 0, 1),
         (math.log(0.5), 1, rk.CISPO(), 0.8, -0.8, 1),
     ],
 )
@@ -187,15 +191,17 @@ def test_the_band_is_inclusive():
 
 
 @pytest.mark.parametrize("kind", [rk.PPOClip, rk.GSPO, rk.CISPO])
-def test_bounds_in_place_of_distances_work_but_warn(kind, recwarn):
+def test_bounds_in_place_of_distances_are_refused(kind):
     for low, high in [(0.2, 0.28), (1.0, 4.0), (0.8, 0.9), (0.2, 1.5)]:
-        kind(low, high)
-    assert not recwarn
-    with pytest.warns(UserWarning, match=r"to \[0.2, 2.2\].* pass low=0.2, high=0.2$") as caught:
-        objective = kind(0.8, 1.2)
-    assert [warning.filename for warning in caught] == [__file__]
-    result = rk.policy_loss([[-1.0]], [[-3.0]], [1], objective=objective)
-    assert abs(result.loss) == pytest.approx(2.2)
+        assert kind(low, high).high == high
+    with pytest.raises(ValueError, match=rf"call {kind.__name__}\(low=0.2, high=0.28\)$"):
+        kind(0.8, 1.28)
+
+
+@pytest.mark.parametrize("objective", [rk.GSPO(), rk.GMPO(30, 30)])
+def test_the_cap_does_not_count_for_a_token_whose_response_is_under_it(objective):
+    result = rk.policy_loss([[0.0, -21.0]], [[-21.0, 0.0]], [-1], objective=objective)
+    assert (result.metrics["clip_fraction"], result.grad.tolist()) == (0, [[0.5, 0.5]])
 
 
 def test_a_subclass_of_an_objective_acts_as_its_base():

@@ -39,30 +39,28 @@ def mismatch(rows, rollout_rows):
     }
 
 
-def response_weight(row, level):
-    return capped_exp(math.fsum(row) / (len(row) if level == "geometric" and row else 1))
+def of_response(row, level):
+    return math.fsum(row) / (len(row) if level == "geometric" and row else 1)
 
 
-def inside(weight, band):
-    return band is None or band[0] <= weight <= band[1]
+def inside(log_ratio, band):
+    return band is None or band[0] <= (math.exp(log_ratio) if log_ratio < 700 else 1e305) <= band[1]
 
 
 def importance_weights(rows, rollout_rows, level, band, floor, cap):
-    def limit(weight):
-        return min(max(weight, floor or 0), cap or math.inf) if inside(weight, band) else 0.0
+    def limit(d):
+        return min(max(capped_exp(d), floor or 0), cap or math.inf) if inside(d, band) else 0.0
 
     by_row = log_ratios(rows, rollout_rows)
     if level == "token":
-        return [[limit(capped_exp(d)) for d in row] for row in by_row]
-    return [limit(response_weight(row, level)) for row in by_row]
+        return [[limit(d) for d in row] for row in by_row]
+    return [limit(of_response(row, level)) for row in by_row]
 
 
 def rejection_mask(rows, rollout_rows, level, band, veto):
     kept = []
     for row in log_ratios(rows, rollout_rows):
-        weights = list(map(capped_exp, row))
-        allowed = all(inside(weight, veto) for weight in weights)
-        if level != "token":
-            weights = [response_weight(row, level)] * len(row)
-        kept.append([allowed and inside(weight, band) for weight in weights])
+        allowed = all(inside(d, veto) for d in row)
+        judged = row if level == "token" else [of_response(row, level)] * len(row)
+        kept.append([allowed and inside(d, band) for d in judged])
     return kept

@@ -17,7 +17,8 @@ def shares(rows, reduction, denominator):
 def surrogate(objective, log_prob, log_ratio, advantage):
     """One token's loss, gradient, and whether the clip changed the loss."""
     ratio = math.exp(min(log_ratio, 20))
-    slope = ratio if log_ratio <= 20 else 0.0
+    is_capped = log_ratio > 20
+    slope = 0.0 if is_capped else ratio
     if isinstance(objective, rk.SAPO):
         tau = objective.tau_pos if advantage > 0 else objective.tau_neg
         gate = 1 / (1 + math.exp(-tau * (ratio - 1)))
@@ -26,15 +27,19 @@ def surrogate(objective, log_prob, log_ratio, advantage):
         moved = math.exp(log_prob) - math.exp(log_prob - log_ratio)
         dropped = moved > objective.high if advantage > 0 else moved < -objective.low
         weight = 0.0 if dropped else min(ratio, objective.cap)
-        clipped = (dropped or ratio > objective.cap) and advantage != 0
+        clipped = (dropped or ratio > objective.cap or is_capped) and advantage != 0
         return -advantage * weight * log_prob, -advantage * weight, clipped
     held = min(max(ratio, 1 - objective.low), 1 + objective.high)
     if isinstance(objective, rk.CISPO):
-        return -held * advantage * log_prob, -held * advantage, held != ratio and advantage != 0
+        return (
+            -held * advantage * log_prob,
+            -held * advantage,
+            (held != ratio or is_capped) and advantage != 0,
+        )
     loss = -min(ratio * advantage, held * advantage)
     if advantage < 0 and getattr(objective, "dual", None):
         loss = min(loss, -objective.dual * advantage)
-    clipped = loss != -ratio * advantage
+    clipped = loss != -ratio * advantage or (is_capped and advantage != 0)
     return loss, 0.0 if clipped else -advantage * slope, clipped
 
 
@@ -47,7 +52,11 @@ def gmpo_surrogates(objective, log_ratios, advantages):
     mean = math.fsum(held) / max(len(held), 1)
     ratio = math.exp(min(mean, 20))
     return [
-        (-a * ratio, -a * ratio if x == kept and mean <= 20 else 0.0, x != kept)
+        (
+            -a * ratio,
+            -a * ratio if x == kept and mean <= 20 else 0.0,
+            x != kept or (mean > 20 and a != 0),
+        )
         for x, kept, a in zip(log_ratios, held, advantages, strict=True)
     ]
 
