@@ -29,7 +29,8 @@ def test_threshold_does_not_stick_where_the_rounded_dict_would():
 
 def test_proportional():
     assert rk.ProportionalController(0.1, 1.0, horizon=100).update(1.1, 50) == pytest.approx(0.105)
-    assert rk.ProportionalController(0.1, 1.0, horizon=100).update(0.0, 1000) == 1e-8
+    assert rk.ProportionalController(0.1, 6.0, horizon=1000).update(1.0, 8192) == 0.05
+    assert rk.ProportionalController(0.1, 6.0, horizon=1000).update(9.0, 8192) == 0.2
     with pytest.raises(ValueError, match="needs n_responses"):
         rk.ProportionalController(0.1, 1.0).update(1.0)
 
@@ -85,3 +86,30 @@ def test_bad_input_leaves_the_state_alone(make):
         with pytest.raises(ValueError, match=next(iter(change))):
             controller.load_state_dict(before | {"beta": 9.0} | change)
     assert controller.state_dict() == before
+
+
+def test_a_new_target_takes_effect():
+    controller = rk.ThresholdController(0.1, 6.0)
+    controller.target = 1.0
+    assert controller.update(3.0) == pytest.approx(0.15)
+
+
+@pytest.mark.parametrize("make", MAKERS)
+def test_every_setting_is_a_checked_attribute(make):
+    controller = make(0.1)
+    for name, value in list(controller.state_dict().items())[2:]:
+        setattr(controller, name, 2 * value)
+        with pytest.raises(ValueError, match=f"{name} must be a finite number"):
+            setattr(controller, name, -1)
+        assert getattr(controller, name) == controller.state_dict()[name] == 2 * value
+    with pytest.raises(AttributeError, match="no 'kl_target': you can set beta, target, "):
+        controller.kl_target = 1.0
+
+
+def test_a_subclass_may_have_attributes_of_its_own():
+    class Logged(rk.ThresholdController):
+        def __init__(self):
+            self.history = []
+            super().__init__(0.1, 6.0)
+
+    assert (Logged().history, Logged().target) == ([], 6)

@@ -38,6 +38,22 @@ class _Controller(abc.ABC):
     def beta(self, value: float) -> None:
         self._beta = number("beta", value, 0.0)
 
+    def __getattr__(self, name: str) -> float:
+        try:
+            return float(vars(self)["_settings"][name])
+        except KeyError:
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}") from None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A setting is checked and takes effect. A misspelt one must not pass for that."""
+        if name in vars(self).get("_settings", ()):
+            self.load_state_dict(self.state_dict() | {name: value})
+        elif name == "beta" or name.startswith("_") or type(self) not in _KINDS.values():
+            super().__setattr__(name, value)
+        else:
+            settings = ", ".join(["beta", *self._settings])
+            raise AttributeError(f"{type(self).__name__} has no {name!r}: you can set {settings}")
+
     @opaque
     def update(self, mean_kl: SupportsFloat, n_responses: SupportsFloat | None = None) -> float:
         """Take one step. A bad argument raises and changes nothing.
@@ -128,7 +144,8 @@ class ThresholdController(_Controller):
 class ProportionalController(_Controller):
     """beta * (1 + clip(kl / target - 1, -0.2, 0.2) * n_responses / horizon).
 
-    The rule is from Ziegler et al.: https://arxiv.org/abs/1909.08593
+    The rule is from Ziegler et al.: https://arxiv.org/abs/1909.08593. One update at most halves or
+    doubles beta, since with a batch of five horizons the rule alone would take it to 0.
 
     Args:
         beta: The KL coefficient to start from, at least 0.
@@ -160,7 +177,8 @@ class ProportionalController(_Controller):
         if n_responses is None:
             raise ValueError("ProportionalController.update needs n_responses, got None")
         error = min(max(mean_kl / self._settings["target"] - 1, -0.2), 0.2)
-        return self._beta * (1 + error * n_responses / self._settings["horizon"])
+        factor = 1 + error * n_responses / self._settings["horizon"]
+        return self._beta * min(max(factor, 0.5), 2.0)
 
 
 class LagrangianController(_Controller):
