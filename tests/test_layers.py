@@ -34,14 +34,23 @@ def test_no_import_circle():
 
 
 def test_the_top_level_holds_only_public_modules():
-    assert {path.name for path in PACKAGE.glob("_*.py")} == {"__init__.py", "__main__.py"}
+    assert {path.name for path in PACKAGE.glob("_*.py")} == {
+        "__init__.py",
+        "__main__.py",
+        "_platform.py",
+    }
+
+
+def test_the_extension_is_imported_through_the_package_which_sets_it_up():
+    direct = re.compile(r"^(from|import) rlhf_kernels\._core\b", re.M)
+    assert [name for name, path in MODULES.items() if direct.search(path.read_text("utf-8"))] == []
 
 
 def test_only_the_array_layer_the_adapters_and_the_benchmark_use_torch():
     uses = re.compile(r"""^\s*(import|from) torch\b|["']torch["'.]""", re.M)
     users = {name for name, path in MODULES.items() if uses.search(path.read_text("utf-8"))}
-    layers = {name.split(".")[1] for name in users - {"rlhf_kernels.cli._bench"}}
-    assert layers == {"_arrays", "integrations", "_bench"}
+    layers = {name.split(".")[1] for name in users - {"rlhf_kernels", "rlhf_kernels.cli._bench"}}
+    assert layers == {"_arrays", "_platform", "integrations", "_bench"}
 
 
 def test_commands_and_adapters_reach_the_extension_through_the_public_api():

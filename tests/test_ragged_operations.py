@@ -180,7 +180,9 @@ OTHERS = {
 }
 
 
-@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "pow", "lt", "le", "gt", "ge"])
+@pytest.mark.parametrize(
+    "name", ["add", "sub", "mul", "truediv", "pow", "lt", "le", "gt", "ge", "eq", "ne"]
+)
 @pytest.mark.parametrize(("other", "spread"), OTHERS.values(), ids=OTHERS)
 def test_operators_match_plain_loops(rows, name, other, spread):
     function, flat = getattr(operator, name), rows.values.tolist()
@@ -219,19 +221,56 @@ def test_numbers_and_lists_do_not_widen_a_tensor():
     assert (0.1 * rk.Ragged.from_lists(ROWS, dtype=np.float32)).values.dtype == np.float32
 
 
-def test_equality_hashing_and_reductions_are_those_of_any_sequence():
-    rows, twin = (rk.Ragged.from_lists([[1.0, 2.0], [3.0, 4.0]]) for _ in range(2))
-    assert (rows == twin, rows != twin, len({rows, rows, twin})) == (False, True, 2)
-    assert (np.sum(rows), np.max(rows, axis=1).tolist()) == (10, [2, 4])
-    assert (np.ones((2, 2)) == rows).tolist() == [[True, False], [False, False]]
+def test_equality_masks_tokens(rows):
+    ids = rows.with_values(np.array([5, 0, 0, 7, 0, 9]))
+    expected = [[1, 0], [], [0], [4, 0, 6]]
+    assert (rows * (ids != 0)).tolist() == (rows * ~(ids == 0)).tolist() == expected
+    assert (
+        np.equal(rows, ids).tolist() == (~np.not_equal(rows, ids)).tolist() == (rows < 0).tolist()
+    )
 
 
-def test_rows_of_one_length_combine_with_a_matrix():
-    rows, matrix = rk.Ragged.from_lists([[1.0, 2.0], [3.0, 4.0]]), np.array([[1.0, 0], [0, 2]])
-    for product in (matrix * rows, rows * matrix):
-        assert (type(product), product.tolist()) == (np.ndarray, [[1, 0], [0, 8]])
-    matrix += rows
-    assert matrix.tolist() == [[2, 2], [3, 6]]
+@pytest.mark.parametrize("lists", [ROWS, [[2.0]], []])
+def test_like_an_array_it_has_no_truth_value_and_no_hash(lists):
+    rows = rk.Ragged.from_lists(lists)
+    for question in (bool, lambda r: 1 < r < 3, lambda r: r == r or 0):
+        with pytest.raises(ValueError, match="truth value of a Ragged is ambiguous"):
+            question(rows)
+    with pytest.raises(TypeError, match="unhashable"):
+        hash(rows)
+
+
+@pytest.mark.parametrize("lists", [[[1, 2], [3]], [[1, 2], [3, 4]], [[1], [2]]])
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        (np.sum, TypeError),
+        (np.mean, TypeError),
+        (np.asarray, TypeError),
+        (np.add.accumulate, TypeError),
+        (lambda r: np.clip(r, 0, np.ones(2)), TypeError),
+        (lambda r: np.where(r > 1, r, 0), TypeError),
+        (lambda r: np.ones((2, 2)) @ r, TypeError),
+        (lambda r: rk.log_probs_and_entropy(np.zeros((2, len(r[0]), 9)), r), TypeError),
+        (lambda r: rk.Ragged.from_padded(r, r), TypeError),
+        (lambda r: rk.group_advantages([1, 2], r), TypeError),
+        (lambda r: r + np.ones((2, 2)), ValueError),
+        (lambda r: np.ones((2, 2)) == r, ValueError),
+        (lambda r: r * r.tolist(), ValueError),
+    ],
+)
+def test_equally_long_rows_are_no_matrix(lists, call, error):
+    with pytest.raises(error, match=r"with_values|Ragged\.from_lists"):
+        call(rk.Ragged.from_lists(lists, dtype=int))
+
+
+def test_iterating_adds_one_step_to_the_backward_pass():
+    leaf = torch.ones(6, requires_grad=True)
+    parts = list(rk.Ragged.from_lengths(leaf, LENGTHS))
+    assert len({part.grad_fn for part in parts}) == 1
+    sum(row * part.sum() for row, part in enumerate(parts)).backward()
+    assert leaf.grad.tolist() == [0, 0, 2, 3, 3, 3]
+    assert list(rk.Ragged(leaf[:0], [0])) == []
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
@@ -252,7 +291,7 @@ def test_a_gradient_of_many_terms_does_not_saturate(dtype):
         (torch.ones(4, 3), ValueError, r"got shape \[4, 3\]"),
         (rk.Ragged.from_lists(ROWS[:3]), ValueError, "[34] responses, but the other has [34]"),
         (rk.Ragged.from_lists(ROWS[::-1]), ValueError, "response 0 has [23] tokens in the right"),
-        (ROWS, ValueError, "operand is not a rectangular array"),
+        (ROWS, ValueError, "operand is a sequence of rows: pack it with Ragged.from_lists"),
         (None, TypeError, "operand must hold real numbers, got NoneType"),
     ],
 )
@@ -270,8 +309,9 @@ def test_bad_operands(rows, other, error, message):
         (np.ones(6, np.int64), 2**70),
         (np.ones(6, np.float32), -(10**400)),
         (torch.ones(6), 2**70),
+        (torch.ones(6, dtype=torch.uint8), -100),
     ],
-    ids=["int8", "int64", "float32", "tensor"],
+    ids=["int8", "int64", "float32", "tensor", "uint8 tensor"],
 )
 def test_an_integer_that_the_values_type_cannot_hold(operation, values, number):
     rows = rk.Ragged.from_lengths(values, LENGTHS)
@@ -296,6 +336,16 @@ def test_a_uint64_past_int64_is_not_wrapped():
     large = rk.Ragged.from_lengths(np.array([2**63], np.uint64), [1])
     with pytest.raises(ValueError, match=r"parts\[1\] holds a uint64 of 2\*\*63 or more"):
         rk.Ragged.concat([large.with_values(torch.tensor([1])), large])
+    with pytest.raises(ValueError, match=r"values\[0\] holds a uint64 of 2\*\*63 or more"):
+        rk.Ragged([torch.tensor(2**63, dtype=torch.uint64), torch.tensor(1)], [0, 2])
+
+
+@pytest.mark.parametrize("number", [300, np.int64(300), torch.tensor(300)])
+def test_an_integer_does_not_wrap_to_equal_a_narrow_tensor(number):
+    rows = rk.Ragged(torch.tensor([44], dtype=torch.uint8), [0, 1])
+    with pytest.raises(ValueError, match=r"out of range for torch\.uint8 values: got 300"):
+        operator.eq(rows, number)
+    assert (rows / number)[0].item() == pytest.approx(44 / 300)
 
 
 def test_an_array_is_not_changed_in_place(rows):
@@ -303,13 +353,6 @@ def test_an_array_is_not_changed_in_place(rows):
     with pytest.raises(TypeError, match="arithmetic on a Ragged takes no out"):
         array *= rows
     assert array.tolist() == [1] * 4
-
-
-def test_a_ragged_where_a_rectangle_is_needed(rows):
-    with pytest.raises(TypeError, match=r"tokens must be rectangular, got a Ragged .* 0 to 3"):
-        rk.log_probs_and_entropy(np.zeros((4, 3, 9)), rows)
-    with pytest.raises(TypeError, match=r"rows must be rectangular, .* use rows\.values"):
-        np.sum(rows)
 
 
 @pytest.mark.parametrize(

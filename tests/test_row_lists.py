@@ -81,15 +81,14 @@ class TestOtherSequences:
             assert as_bytes(found) == as_bytes(rk.token_rewards([1, 2, 3], rows, ROWS, beta=1.0))
         assert rk.Ragged.from_lists(sequence(ROWS)).tolist() == ROWS
 
-    def test_equal_rows_are_padded_unless_the_call_is_ragged(self, sequence):
-        grid = [[1.0, 2.0], [3.0, 4.0]]
-        for other in (sequence(grid), np.array(grid)):
-            assert rk.token_kl(sequence(grid), other).shape == (2, 2)
-        for other in (grid, rk.Ragged.from_lists(grid)):
-            assert rk.token_kl(sequence(grid), other).lengths.tolist() == [2, 2]
-
-    def test_rows_of_one_number_are_per_response(self, sequence):
-        assert rk.to_tokens(sequence([[5], [6], [7]]), ROWS).tolist() == [[5, 5], [], [7]]
+    @pytest.mark.parametrize("rows", [[[1.0, 2.0], [3.0, 4.0]], [[5.0], [6.0]], ROWS])
+    def test_the_lengths_of_its_rows_decide_nothing(self, sequence, rows):
+        assert rk.token_kl(sequence(rows), sequence(rows)).lengths.tolist() == list(map(len, rows))
+        assert isinstance(rk.whiten(sequence(rows)), rk.Ragged)
+        with pytest.raises(TypeError, match="all padded or all ragged"):
+            rk.token_kl(sequence(rows), np.ones((len(rows), len(rows[0]))))
+        with pytest.raises(ValueError, match=r"must be per response .* got a list of rows"):
+            rk.to_tokens(sequence(rows), rows)
 
     def test_errors_name_the_row(self, sequence):
         with pytest.raises(TypeError, match="x: response 1 must be a list or a 1-D array"):
@@ -98,7 +97,6 @@ class TestOtherSequences:
             rk.sequence_kl(sequence(ROWS), sequence([[1, 2], [3], [4]]))
 
     def test_beside_other_containers(self, sequence):
-        grid = sequence([[1.0, 2.0], range(2)])
-        assert rk.to_tokens(memoryview(np.ones(2)), grid).shape == (2, 2)
+        assert rk.to_tokens(memoryview(np.ones(3)), sequence(ROWS)).tolist() == [[1, 1], [], [1]]
         column = pa.array([[1.0, 1.0], [0.0, 0.0]])
         assert rk.token_kl(sequence([[1, 2], [3, 4]]), column).tolist() == [[0, 1], [3, 4]]

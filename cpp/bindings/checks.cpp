@@ -5,6 +5,7 @@
 
 #include "bindings/call.h"
 #include "core/arguments.h"
+#include "core/errors.h"
 
 namespace rk {
 namespace {
@@ -106,21 +107,21 @@ void Call::check_numbers(const Argument& argument) const {
     const double number = argument.numbers[row];
     if (follows(rules, number, rows_.width)) continue;
     if (per_response && (rules & kOnTokens) && !has_valid_token(rows_, row)) continue;
-    throw py::value_error(text(argument.name, broken_rule(rules, number, rows_.width),
-                               per_response ? place(row) : "",
-                               rules & kTokenId ? "; use mask= for padding" : ""));
+    throw BadValue(text(argument.name, broken_rule(rules, number, rows_.width),
+                        per_response ? place(row) : "",
+                        rules & kTokenId ? "; use mask= for padding" : ""));
   }
 }
 
 void Call::check_mask_entry(double entry, Index row, Index token) const {
   if (entry == 0 || entry == 1) return;
-  throw py::value_error(text("mask must be 0 or 1, got ", std::string(py::repr(py::float_(entry))),
-                             place(row, token)));
+  throw BadValue(text("mask must be 0 or 1, got ", std::string(py::repr(py::float_(entry))),
+                      place(row, token)));
 }
 
 void Call::check_value(const char* name, double value, Index row, Index token) const {
   if (std::isfinite(value)) return;
-  throw py::value_error(text(name, " must be finite, got ", non_finite(value), place(row, token)));
+  throw BadValue(text(name, " must be finite, got ", non_finite(value), place(row, token)));
 }
 
 void Call::check_finite(const char* name, const Column& column, Index row, Index begin,
@@ -154,13 +155,19 @@ void Call::check_logits(Index row) const {
     const auto bad =
         std::find_if(logits.begin(), logits.end(), [](double x) { return !(x < INFINITY); });
     if (bad != logits.end()) {
-      throw py::value_error(text(argument.name, " must be finite or -inf, got ", non_finite(*bad),
-                                 place(row), " (vocabulary entry ", bad - logits.begin(), ")"));
+      throw BadValue(text(argument.name, " must be finite or -inf, got ", non_finite(*bad),
+                          place(row), " (vocabulary entry ", bad - logits.begin(), ")"));
     }
     if (std::isinf(*std::max_element(logits.begin(), logits.end()))) {
-      throw py::value_error(text(argument.name, " are all -inf", place(row)));
+      throw BadValue(text(argument.name, " are all -inf", place(row)));
     }
   }
+}
+
+void Call::refuse_changed_input() {
+  throw std::runtime_error(
+      "logits that are a NumPy array, or were made under inference_mode, were modified between the "
+      "forward and backward passes: call backward() before you reuse them, or pass a copy");
 }
 
 // The loops only flag a bad value, which costs them little. This reads the inputs again, and raises
@@ -177,8 +184,8 @@ void Call::find_bad_input() const {
       continue;
     for (Index row = 0; row < rows_.count; ++row) {
       if (std::abs(argument.numbers[row]) <= FLT_MAX || !has_valid_token(rows_, row)) continue;
-      throw py::value_error(text(argument.name, " is too large for float32 tokens, got ",
-                                 argument.numbers[row], place(row)));
+      throw BadValue(text(argument.name, " is too large for float32 tokens, got ",
+                          argument.numbers[row], place(row)));
     }
   }
 }

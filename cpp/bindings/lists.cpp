@@ -186,8 +186,13 @@ py::object view_rows(const char* name, const py::tuple& tensors, const py::itera
     const std::optional<DlTensor> described = describe(tensor);
     if (negated || has_graph || !described || described->rank != 1) throw NotPlain{};
     std::optional<Array> array = view_tensor(name, *described);
-    // Sharded trainers free a tensor's storage and leave its shape.
-    if (!array || (start + array->shape.sizes[0]) * array->item_size > stored) throw NotPlain{};
+    if (!array) throw NotPlain{};
+    // A wrapper's address is null plus its offset, and sharded trainers free a tensor's storage and
+    // leave its shape.
+    const bool has_memory =
+        reinterpret_cast<std::intptr_t>(array->data) != start * array->item_size;
+    if (!has_memory || (start + array->shape.sizes[0]) * array->item_size > stored)
+      throw NotPlain{};
     return std::move(*array);
   });
   return to_capsule(kRowsCapsule, std::move(operand));

@@ -56,7 +56,7 @@ struct GradientOf : TokenOutput {};
 template <class Result>
 struct IfWanted : Result {};
 
-// A struct of doubles for each row, which a forward kernel saves and its backward kernel reads.
+// A struct of numbers for each row, which a forward kernel saves and its backward kernel reads.
 template <class State>
 struct SavedOutput {
   State* rows;

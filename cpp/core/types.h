@@ -105,6 +105,7 @@ RK_INLINE Output float64_output(double* numbers) {
 enum Fault : int {
   kBadInput = 1,  // perhaps NaN or infinity at a valid token, or a mask entry not 0 or 1
   kOverflow = 2,  // a sum that float32 may have spoiled; such a call is run again in float64
+  kChanged = 4,   // an input is not what the forward pass read
 };
 
 // The shape of a batch, which all of a call's columns share. For logits, a row is one position's

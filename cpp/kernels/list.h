@@ -29,6 +29,7 @@
   KERNEL(sequence_sum, "x") \
   KERNEL(sequence_sum_backward, "upstream", "x") \
   KERNEL(to_tokens, "per_response", "like") \
+  KERNEL(to_tokens_backward, "upstream") \
   KERNEL(moments, "x") \
   KERNEL(whiten, "x", "mean", "scale") \
   KERNEL(discounted_returns, "token_rewards", "bootstrap", "gamma") \
@@ -47,7 +48,7 @@
   KERNEL(log_probs_and_entropy, "logits", "tokens", "temperature") \
   KERNEL(log_probs_and_entropy_backward, "logits", "tokens", "from_log_probs", "from_entropy", \
          "saved", "temperature") \
-  KERNEL(exact_kl, "logits", "ref_logits", "temperature") \
-  KERNEL(exact_kl_backward, "logits", "ref_logits", "upstream", "saved", "temperature", "grad", \
-         "ref_grad")
+  KERNEL(exact_kl, "logits", "ref_logits", "temperature", "unwatched") \
+  KERNEL(exact_kl_backward, "logits", "ref_logits", "upstream", "saved", "temperature", \
+         "unwatched", "grad", "ref_grad")
 // clang-format on

@@ -2,6 +2,7 @@
 // z = (logit - peak) / temperature, so that log p = z - log_sum.
 #pragma once
 
+#include "core/fingerprint.h"
 #include "core/loop.h"
 #include "core/softmax.h"
 
@@ -16,9 +17,18 @@ struct EntropyState {
 struct KlState {
   Normaliser policy, reference;
   double kl;
+  std::uint64_t fingerprint;
 };
 
+// The argument of a KL whose changes autograd would miss, while the other needs a gradient.
+enum class Unwatched { kNeither, kLogits, kRefLogits };
+
 namespace {
+
+inline Column column_of(Unwatched which, Column logits, Column ref_logits) {
+  if (which == Unwatched::kNeither) return {};
+  return which == Unwatched::kLogits ? logits : ref_logits;
+}
 
 // Logit is T or Vec<T>.
 template <class T, class Logit>
@@ -62,10 +72,11 @@ void log_probs_and_entropy_backward(const Rows& rows, Logits logits, TokenIds to
 // kl = E[z - reference's z] + reference's log_sum - log_sum
 template <class T>
 void exact_kl(const Rows& rows, Logits logits, Logits ref_logits, double temperature,
-              ResponseOutput kls, SavedOutput<KlState> saved) {
-  const auto finish = [=](Index row, double mean, Normaliser policy, Normaliser reference) {
+              Unwatched unwatched, ResponseOutput kls, SavedOutput<KlState> saved) {
+  const Column hashed = column_of(unwatched, logits, ref_logits);
+  const auto finish = [=, &rows](Index row, double mean, Normaliser policy, Normaliser reference) {
     const double kl = mean + (reference.log_sum - policy.log_sum);
-    saved[row] = {policy, reference, kl < 0 ? 0 : kl};
+    saved[row] = {policy, reference, kl < 0 ? 0 : kl, fingerprint(rows, hashed, row)};
     kls.set(row, saved[row].kl);
   };
   softmax_means<T>(
@@ -77,7 +88,8 @@ void exact_kl(const Rows& rows, Logits logits, Logits ref_logits, double tempera
 template <class T>
 void exact_kl_backward(const Rows& rows, Logits logits, Logits ref_logits,
                        ResponseUpstream upstream, Saved<KlState> saved, double temperature,
-                       IfWanted<GradientOf<0>> grad, IfWanted<GradientOf<1>> ref_grad) {
+                       Unwatched unwatched, IfWanted<GradientOf<0>> grad,
+                       IfWanted<GradientOf<1>> ref_grad) {
   using V = Vec<T>;
   const auto formula = [=](V logit, V ref_logit, KlState state, double kl_scale) {
     const V log_p = log_softmax<T>(logit, state.policy, temperature), p = exp(log_p);
@@ -86,7 +98,8 @@ void exact_kl_backward(const Rows& rows, Logits logits, Logits ref_logits,
     const V slope = where((p > 0) & (scale != 0), p * (log_p - log_q - T(state.kl)));
     return std::tuple{scale * slope, scale * (exp(log_q) - p)};
   };
-  map_tokens<T>(rows, std::tuple{grad, ref_grad}, formula, logits, ref_logits, per_row(saved),
+  const Verified<KlState> states{&rows, column_of(unwatched, logits, ref_logits), saved};
+  map_tokens<T>(rows, std::tuple{grad, ref_grad}, formula, logits, ref_logits, states,
                 per_row(upstream));
 }
 

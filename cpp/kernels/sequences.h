@@ -11,9 +11,20 @@ void sequence_lengths(const Rows& rows, Like, CountOutput lengths) {
   count_tokens(rows, lengths);
 }
 
+template <class T, class Values>
+void sum_responses(const Rows& rows, Values x, ResponseOutput sums) {
+  sum_tokens<T>(rows, sums, [](auto x) { return x; }, wide(x));
+}
+
 template <class T>
 void sequence_sum(const Rows& rows, Tokens x, ResponseOutput sums) {
-  sum_tokens<T>(rows, sums, [](auto x) { return x; }, wide(x));
+  sum_responses<T>(rows, x, sums);
+}
+
+template <class T>
+void to_tokens_backward(const Rows& rows, Input<kPerToken | kAnyValue> upstream,
+                        ResponseOutput grad) {
+  sum_responses<T>(rows, upstream, grad);
 }
 
 template <class T, class Values>

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
-import math
 import re
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rlhf_kernels._arrays import tensors
 from rlhf_kernels._arrays.columns import one_per_response
@@ -47,15 +46,30 @@ def pass_at_k(correct: Responses[A], groups: Groups[A], k: int) -> A:
             f"correct must be 0, 1 or missing, got {grades[index]} at response {index}"
         )
 
-    @functools.cache
-    def estimate(n: int, c: int) -> float:
-        return (math.comb(n, k) - math.comb(n - c, k)) / math.comb(n, k) if n >= k else math.nan
-
-    passed = np.bincount(tensors.to_numpy(stats.group)[grades == 1], minlength=len(stats.size))
-    estimates = np.array(list(map(estimate, stats.size.tolist(), passed.tolist())), np.float64)
+    sizes = tensors.to_numpy(stats.size)
+    passed = np.bincount(tensors.to_numpy(stats.group)[grades == 1], minlength=len(sizes))
+    # One table for each size that occurs, end to end.
+    spans = (np.bincount(sizes) > 0) * np.arange(1, sizes.max(initial=-1) + 2)
+    tables = [_pass_rates(n, k) for n in np.flatnonzero(spans).tolist()]
+    estimates = np.concatenate([[], *tables])[(np.cumsum(spans) - spans)[sizes] + passed]
     stats.mean[:] = tensors.like(estimates, stats.mean)
     result: A = stats.mean  # of the right type, and on the right device
     return result
+
+
+def _pass_rates(n: int, k: int) -> NDArray[np.float64]:
+    """pass@k for each c from 0 to n, in linear time.
+
+    Each further correct response adds the chance that it is drawn and no earlier one is. No term
+    cancels, and the extra digits of longdouble keep the last bit.
+    """
+    if n < k:
+        return np.full(n + 1, np.nan)
+    left = np.arange(n, k, -1, dtype=np.longdouble)
+    none_before = np.cumprod(np.concatenate([[1], (left - k) / left]))[:-1]
+    rates = np.ones(n + 1)  # with fewer than k wrong, every draw holds a correct one
+    rates[: n - k + 1] = np.cumsum(np.concatenate([[0], none_before * k / left]))
+    return np.minimum(rates, 1)
 
 
 @opaque

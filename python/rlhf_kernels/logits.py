@@ -13,7 +13,7 @@ from rlhf_kernels._arrays.dense import as_real_array
 from rlhf_kernels._arrays.derivative import Backward, Derivative
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import number
-from rlhf_kernels._arrays.tensors import is_tensor, refuse_gradient
+from rlhf_kernels._arrays.tensors import is_tensor, is_watched, refuse_gradient, requires_grad
 from rlhf_kernels._arrays.types import A, Dense, NamedTuple, T_co
 
 
@@ -78,8 +78,8 @@ def exact_kl(
 ) -> A:
     """KL(softmax(logits / T) || softmax(ref_logits / T)) at each position.
 
-    Both arguments get gradients. The backward pass reads them again, and they are never copied:
-    leave them unchanged until then.
+    Both arguments get gradients. They are never copied, so the backward pass raises RuntimeError
+    if one has been changed in place.
 
     Args:
         logits: The policy's, `[..., V]`. A logit of -inf bans its token.
@@ -96,8 +96,17 @@ def exact_kl(
     """
     temperature = number("temperature", temperature, 0.0, above=True)
     data = _rectangular({"logits": logits, "ref_logits": ref_logits}, mask=mask)
-    kl: A = run(_core.exact_kl, data, _KL_DERIVATIVE, temperature=temperature)[0]
+    options = {"temperature": temperature, "unwatched": _unwatched(data)}
+    kl: A = run(_core.exact_kl, data, _KL_DERIVATIVE, **options)[0]
     return kl
+
+
+def _unwatched(data: dict[str, Any]) -> int:
+    """Which logits the kernel checks for changes, in autograd's place: the extension's enum."""
+    logits, ref_logits = data["logits"], data["ref_logits"]
+    if requires_grad(ref_logits) and not is_watched(logits):
+        return 1
+    return 2 if requires_grad(logits) and not is_watched(ref_logits) else 0
 
 
 def _kl_backward(back: Backward) -> Sequence[Any]:

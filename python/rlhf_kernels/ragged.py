@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Generic, SupportsIndex, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, SupportsIndex, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays import elementwise, nested, packing, tensors
-from rlhf_kernels._arrays.dense import as_array, as_real_array
+from rlhf_kernels._arrays.dense import as_array, as_real_array, not_rectangular
 from rlhf_kernels._arrays.export import Exporter
 from rlhf_kernels._arrays.indices import read_index
 from rlhf_kernels._arrays.moves import Gather, Padding, mask_of
@@ -38,9 +38,9 @@ def _reflected(ufunc: np.ufunc) -> Callable[[Ragged, Any], Ragged]:
 class Ragged(_core.Packed, Generic[T_co]):
     """Per-token data without padding: row i is `values[offsets[i]:offsets[i + 1]]`.
 
-    A slice, a list of integers or a list of bools selects rows. Arithmetic, `<`, `&` and NumPy's
-    elementwise functions work on the tokens; the other operand is a number, a Ragged of the same
-    lengths, or one value a response. `==` is identity.
+    A slice, a list of integers or a list of bools selects rows. Arithmetic, comparisons, `&` and
+    NumPy's elementwise functions work on the tokens; the other operand is a number, a Ragged of the
+    same lengths, or one value per response. Like an array, it has no truth value and no hash.
 
     Args:
         values: A 1-D NumPy array or tensor. It is kept, not copied.
@@ -273,6 +273,10 @@ class Ragged(_core.Packed, Generic[T_co]):
 
     @opaque
     def __iter__(self) -> Iterator[T_co]:
+        # The backward pass of each separate slice would fill a gradient of the whole batch. On
+        # torch's lazy device, that of split() fails.
+        if tensors.requires_grad(self._values) and self._values.device.type != "lazy":
+            return (row for row in self._values.split(self.lengths.tolist()))
         ends = itertools.pairwise(self.offsets.tolist())
         return (self._values[start:end] for start, end in ends)
 
@@ -287,8 +291,7 @@ class Ragged(_core.Packed, Generic[T_co]):
         """Return a right-padded `[B, T]` copy and its boolean mask. A tensor keeps its graph.
 
         Args:
-            fill: What the padding holds, cast to the values' type as NumPy's or torch's `full`
-                casts it. Integer values need a whole number.
+            fill: What the padding holds. It must fit the values' type, apart from rounding.
 
         Examples:
             >>> array, mask = Ragged([1.0, 2.0, 3.0], [0, 2, 3]).to_padded()
@@ -296,8 +299,7 @@ class Ragged(_core.Packed, Generic[T_co]):
             ([[1.0, 2.0], [3.0, 0.0]], [[True, True], [True, False]])
         """
         values = self._values
-        if not float(fill).is_integer() and packing.is_integral(values):
-            raise ValueError(f"fill must be a whole number for {values.dtype} values, got {fill}")
+        packing.check_fill(fill, values)
         selection = _core.Selection(self._bounds)
         mask = mask_of(selection)
         return Padding(selection, packs=False, fill=fill)(values), tensors.like(mask, values)
@@ -308,8 +310,6 @@ class Ragged(_core.Packed, Generic[T_co]):
         return nested.from_rows(self._values, self.offsets)
 
     def _apply(self, ufunc: np.ufunc, *operands: Any, **options: Any) -> Any:
-        if any(map(elementwise.is_matrix, operands)) and len(np.unique(self.lengths)) == 1:
-            return elementwise.on_rectangles(ufunc, operands, **options)
         if options:
             raise TypeError(
                 f"arithmetic on a Ragged takes no {', '.join(options)}: "
@@ -327,6 +327,7 @@ class Ragged(_core.Packed, Generic[T_co]):
     __pow__, __rpow__ = _binary(np.power), _reflected(np.power)
     __and__, __rand__ = _binary(np.bitwise_and), _reflected(np.bitwise_and)
     __or__, __ror__ = _binary(np.bitwise_or), _reflected(np.bitwise_or)
+    __eq__, __ne__ = _binary(np.equal), _binary(np.not_equal)  # type: ignore[assignment]
     __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
     __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
     __pandas_priority__ = 5000  # above a DataFrame's, so that `column * rows` comes here
@@ -335,10 +336,20 @@ class Ragged(_core.Packed, Generic[T_co]):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         if any(isinstance(x, Ragged) for x in (*options.get("out", ()), options.get("where"))):
             return NotImplemented
-        is_elementwise = method == "__call__" and ufunc.nout == 1 and ufunc.signature is None
-        if is_elementwise and ufunc not in (np.equal, np.not_equal):
-            return self._apply(ufunc, *operands, **options)
-        return elementwise.on_rectangles(getattr(ufunc, method), operands, **options)
+        if method != "__call__" or ufunc.nout != 1 or ufunc.signature is not None:
+            raise not_rectangular("rows")
+        return self._apply(ufunc, *operands, **options)
+
+    if not TYPE_CHECKING:  # to a checker, it would make this an array
+
+        def __array__(self, *_: object, **__: object) -> NoReturn:
+            raise not_rectangular("rows")
+
+    def __bool__(self) -> bool:
+        raise ValueError(
+            "the truth value of a Ragged is ambiguous: use len(rows), rows.values.any() or "
+            "rows.values.all(), and & or | to combine comparisons"
+        )
 
     def __reduce__(self) -> tuple[type[Ragged], tuple[Array, NDArray[np.int64]]]:
         return Ragged, (self._values, self.offsets)

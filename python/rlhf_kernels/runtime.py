@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import warnings
 from typing import Any
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import integer
-from rlhf_kernels._arrays.quota import cpu_quota
-
-_MAX_THREADS = 4096
+from rlhf_kernels._platform import MAX_THREADS
 
 
 @opaque
@@ -23,7 +19,7 @@ def set_num_threads(n: int) -> None:
     Args:
         n: From 1 to 4096. It is cut down to four threads a CPU, or to 16 if that is more.
     """
-    _core.set_num_threads(integer("n", n, 1, _MAX_THREADS))
+    _core.set_num_threads(integer("n", n, 1, MAX_THREADS))
 
 
 @opaque
@@ -51,32 +47,3 @@ def build_info() -> dict[str, Any]:
         "threads": get_num_threads(),
         "openmp": _core.has_openmp(),
     }
-
-
-def _configure() -> None:
-    if threads := os.environ.get("RLHF_KERNELS_NUM_THREADS", "").strip():
-        try:
-            set_num_threads(int(threads))
-        except ValueError:
-            raise ValueError(
-                f"RLHF_KERNELS_NUM_THREADS must be an integer from 1 to {_MAX_THREADS}, "
-                f"got {threads!r}"
-            ) from None
-    elif not os.environ.get("OMP_NUM_THREADS", "").strip() and (quota := cpu_quota()):
-        set_num_threads(min(quota, get_num_threads()))
-    simd = os.environ.get("RLHF_KERNELS_SIMD", "").strip().lower()
-    if simd and not _core.select_simd(simd):
-        raise ValueError(
-            f"RLHF_KERNELS_SIMD must be one of {_core.available_simd()} on this CPU, got {simd!r}"
-        )
-    if not _core.has_openmp():
-        # pip hides the build's own warning.
-        warnings.warn(
-            "rlhf_kernels was built without OpenMP and runs on one thread: install your "
-            "compiler's OpenMP library (libomp for Clang) and reinstall",
-            RuntimeWarning,
-            stacklevel=2,
-        )
-
-
-_configure()

@@ -71,7 +71,7 @@ def to_tokens(per_response: Responses, like: Tokens, *, mask: Tokens | None = No
     """Repeat each response's value on its valid tokens.
 
     Args:
-        per_response: One number a response.
+        per_response: One number per response. It gets a gradient.
         like: Any per-token data. Its values are not read.
         mask: 1 where a token counts, in the data's layout. By default all count.
 
@@ -82,4 +82,13 @@ def to_tokens(per_response: Responses, like: Tokens, *, mask: Tokens | None = No
         >>> to_tokens([1.0, 2.0], [[0.0, 0.0], [0.0]]).tolist()
         [[1.0, 1.0], [2.0]]
     """
-    return run(_core.to_tokens, {"per_response": per_response, "like": like, "mask": mask})[0]
+    data = {"per_response": per_response, "like": like, "mask": mask}
+    return run(_core.to_tokens, data, _SPREAD_DERIVATIVE)[0]
+
+
+def _spread_backward(back: Backward) -> Sequence[Any]:
+    data = {"upstream": back.upstream[0], "mask": back.data["mask"]}
+    return [run(_core.to_tokens_backward, data)[0].reshape(back.data["per_response"].shape)]
+
+
+_SPREAD_DERIVATIVE = Derivative(_spread_backward, ("per_response",), copies=("mask",))

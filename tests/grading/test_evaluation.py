@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections import Counter
+from fractions import Fraction
 from statistics import fmean
 
 import numpy as np
@@ -45,6 +46,14 @@ def test_pass_at_k_is_the_share_of_subsets_that_pass(rows, k):
 def test_pass_at_k_of_a_large_group_is_exact():
     correct = np.arange(100_000) == 0
     assert rk.pass_at_k(correct.astype(float), 100_000, 2000).tolist() == [0.02]
+
+
+@pytest.mark.parametrize("k", [1, 7, 5000, 9999])
+def test_pass_at_k_of_many_large_groups(k):
+    n, counts = 10_000, [0, 1, 2, 3, 30, 5000, 5001, 9999, 10_000]
+    correct = (np.arange(n) < np.array(counts)[:, None]).astype(float)
+    expected = [float(1 - Fraction(math.comb(n - c, k), math.comb(n, k))) for c in counts]
+    np.testing.assert_allclose(rk.pass_at_k(correct.ravel(), n, k), expected, rtol=1e-15)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,8 @@
+import pickle
 import platform
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +91,58 @@ def test_one_openmp_runtime_serves_torch_and_us(order):
         print(rlhf_kernels.sequence_sum(x)[0].item(), len(os.listdir("/proc/self/task")) - before)
     """
     assert output_of(code) == "2000000.0 0"
+
+
+@pytest.mark.parametrize(
+    "early",
+    ["import rlhf_kernels", "from rlhf_kernels.integrations.openrlhf import install; install()"],
+)
+def test_a_thread_limit_that_is_set_after_our_import_holds(early, tmp_path):
+    """Ray runs a worker's setup hook, and only then sets the limit."""
+    (tmp_path / "openrlhf").mkdir()
+    code = f"""
+import os, sys
+for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ.pop(name, None)
+{early}
+os.environ["OMP_NUM_THREADS"] = "1"
+import torch, rlhf_kernels as rk
+rk.sequence_sum(torch.ones(4, 10**6) * 2)
+print(torch.get_num_threads(), rk.get_num_threads(), len(os.listdir("/proc/self/task")))
+"""
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert output.split() == ["1", "1", "1"]
+
+
+def test_torchs_later_setting_is_not_ours():
+    code = "import torch, rlhf_kernels as rk; torch.set_num_threads(1); print(rk.get_num_threads())"
+    assert output_of(code, OMP_NUM_THREADS="2", MKL_NUM_THREADS="2") == "2"
+
+
+def test_the_extension_is_set_up_however_it_is_first_reached():
+    stored = pickle.dumps(rk.Ragged([1.0], [0, 1]))
+    code = f"""
+        import pickle, sys
+        pickle.loads({stored!r})
+        print(sys.modules["rlhf_kernels._core"].num_threads())
+    """
+    assert output_of(code, RLHF_KERNELS_NUM_THREADS="3") == "3"
+
+
+@pytest.mark.parametrize("folder", ["torch/lib", "torch.libs"])
+def test_torchs_openmp_library_is_found(tmp_path, folder):
+    library = tmp_path / folder / "libgomp-0a1b2c3d.so.1.0.0"
+    for path in (library, tmp_path / "torch" / "__init__.py"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    shutil.copy(np.random.mtrand.__file__, library)  # any shared library will do
+    code = "import rlhf_kernels as rk; rk.build_info(); print(open('/proc/self/maps').read())"
+    assert str(library) in output_of(code, PYTHONPATH=str(tmp_path))
+
+
+def test_python_without_its_gil_is_refused():
+    code = "import sys, rlhf_kernels as rk; sys._is_gil_enabled = lambda: False; rk.build_info()"
+    assert "ImportError: rlhf_kernels reads lists in place" in python(code).stderr
 
 
 def test_a_scaled_backward_pass_in_a_forked_child():

@@ -63,10 +63,10 @@ def test_cpu_quota(tmp_path, groups, files, cpus):
 def test_a_quota_lowers_only_the_default(quota, settings, threads):
     code = f"""
         import os, rlhf_kernels as rk
-        from rlhf_kernels import runtime
+        from rlhf_kernels import _platform
         rk.set_num_threads(int(os.environ.get("OMP_NUM_THREADS") or 2))
-        runtime.cpu_quota = lambda: {quota}
-        runtime._configure()
+        _platform.cpu_quota = lambda: {quota}
+        _platform.extension.__wrapped__()
         print(rk.get_num_threads())
     """
     unset = {"OMP_NUM_THREADS": "", "RLHF_KERNELS_NUM_THREADS": ""}

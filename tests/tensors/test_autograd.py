@@ -123,6 +123,8 @@ DIFFERENTIABLE = {
     ),
     "sequence_kl": lambda a, b: rk.sequence_kl(a, b, mask=MASK, estimator="k2"),
     "sequence_sum": lambda a, _: rk.sequence_sum(packed(a)),
+    "to_tokens": lambda a, _: rk.to_tokens(a[:, :1], CONSTANT, mask=MASK),
+    "to_tokens, packed": lambda a, _: rk.to_tokens(a[:, 0], packed(CONSTANT)).values,
     "PPOClip": lambda a, _: (
         rk.policy_loss(
             packed(a),
@@ -202,7 +204,7 @@ def test_everything_else_is_a_constant():
         lambda x: rk.log_probs_and_entropy(list(x), TOKENS),
         lambda x: rk.exact_kl(x, [list(row) for row in x]),
         lambda x: rk.Ragged.from_lists([x[0], list(x[1])]),
-        lambda x: rk.exact_kl(x, rk.Ragged.from_lists(list(x))),
+        lambda x: rk.to_tokens(list(x[:, 0]), x),
     ],
 )
 def test_lists_that_require_grad_are_refused(call):
@@ -241,6 +243,7 @@ def test_masked_gradients_stay_zero_when_the_upstream_one_overflows():
 WITH_CONSTANTS = [
     lambda a, ref, mask, _: rk.token_kl(a, ref, mask=mask, estimator="k3"),
     lambda a, _, mask, __: rk.sequence_sum(a, mask=mask),
+    lambda a, like, mask, _: rk.to_tokens(a[:, 0], like, mask=mask),
     lambda a, _, mask, tokens: rk.log_probs_and_entropy(a, tokens, mask=mask[:, 0]).log_probs,
 ]
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from torch._dynamo.utils import counters
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import rlhf_kernels as rk
 from rlhf_kernels import distributed
@@ -49,6 +50,11 @@ def packed_step(x):
     return rk.sequence_sum(rows[1:] + 1).sum()
 
 
+def accumulated_step(x):
+    whole = 2 * rk.denominator(OLD, mask=MASK, ranks=2)
+    return rk.policy_loss(x, OLD, REWARDS - 1, objective=rk.SAPO(), denominator=whole).loss
+
+
 def step_with_backward(x):
     rk.sequence_kl(2 * x, OLD, estimator="k3").sum().backward()
     return x.sum()
@@ -64,7 +70,14 @@ def _fresh_compiler():
 @pytest.mark.filterwarnings("error::UserWarning", "ignore:The .grad attribute")
 @pytest.mark.parametrize(
     ("step", "calls"),
-    [(grpo_step, 4), (ppo_step, 5), (turn_step, 5), (packed_step, 5), (step_with_backward, 2)],
+    [
+        (grpo_step, 4),
+        (ppo_step, 5),
+        (turn_step, 5),
+        (packed_step, 5),
+        (accumulated_step, 3),
+        (step_with_backward, 2),
+    ],
 )
 def test_a_call_costs_one_graph_break_and_no_warning(step, calls, capfd):
     results = []
@@ -145,8 +158,12 @@ def test_every_public_function_is_hidden():
         lambda x: rk.Turns(MASK.numpy()).sum(x).values,
         lambda x: rk.Ragged.from_lists(list(x)).values,
         lambda x: ROWS[x[:, 0].argsort()].values,
+        lambda x: rk.Ragged.from_padded(x, x < -0.5).values,
+        lambda x: rk.Ragged.from_lengths(x.flatten(), (x < 1).sum(1))[1],
     ],
 )
 def test_a_trace_is_refused(call):
     with pytest.raises(RuntimeError, match=r"torch\.jit\.trace would record .* as a constant"):
         torch.jit.trace(call, OLD)
+    with pytest.raises(RuntimeError, match="make_fx would record"):
+        make_fx(lambda x: call(x))(OLD)

@@ -112,3 +112,24 @@ def test_tensors_that_something_watches():
     rows = rk.Ragged.from_padded(x, MASK)
     grad = torch.func.grad(lambda scale: (scale * rows.to_padded()[0]).sum())(torch.ones(()))
     assert grad == x[MASK].sum()
+
+
+@pytest.mark.parametrize("library", [np, torch])
+@pytest.mark.parametrize(
+    ("dtype", "fits", "refused"),
+    [
+        ("uint16", [0, 65535, 7.0], [-100, 65536, 0.5, np.nan, np.int64(-1)]),
+        ("uint8", [255], [-1, 256]),
+        ("int64", [-100, 2**63 - 1], [2**63, 1e30, np.inf, 10**400]),
+        ("bool", [1, False], [2, -100]),
+        ("float16", [0.5, -np.inf, 65504], [-1e9, 10**400]),
+    ],
+)
+def test_a_fill_must_fit_the_type(library, dtype, fits, refused):
+    rows = rk.Ragged(
+        library.ones(1, dtype=dtype if library is np else getattr(torch, dtype)), [0, 1, 1]
+    )
+    assert [rows.to_padded(fill)[0].tolist()[1][0] for fill in fits] == fits
+    for fill in refused:
+        with pytest.raises(ValueError, match=rf"fill must be .* that fits the \S*{dtype} values"):
+            rows.to_padded(fill)

@@ -23,3 +23,11 @@ def test_columns_in_each_format(kind):
     assert shaped.rewards.tolist() == [[0.875, 0], [], [2.25]]
     np.testing.assert_array_equal(shaped.kl, [0.25, 0, -0.5])
     assert rk.Ragged.from_lists(table["policy"]).tolist() == TABLE["policy"]
+
+
+@pytest.mark.parametrize("kind", [None, "numpy", "torch", "pandas", "arrow"])
+@pytest.mark.parametrize("rows", [[[1.0, 2.0], [3.0, 4.0]], [[1.0], [3.0]]])
+def test_equally_long_rows_are_still_rows(kind, rows):
+    column = datasets.Dataset.from_dict({"x": rows}).with_format(kind)["x"]
+    assert isinstance(rk.whiten(column), rk.Ragged)
+    assert rk.token_kl(column, column).lengths.tolist() == list(map(len, rows))

@@ -12,7 +12,7 @@ from rlhf_kernels._arrays.derivative import Backward, Derivative
 from rlhf_kernels._arrays.loan import lend
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.packed import values_of, with_values
-from rlhf_kernels._arrays.tensors import tensors_in
+from rlhf_kernels._arrays.tensors import is_watched, tensors_in
 
 
 def attach(
@@ -42,8 +42,7 @@ def _snapshot(data: Any) -> Any:
 
 def _tensor_of(data: Any) -> torch.Tensor | None:
     values = values_of(data)
-    # Autograd refuses to save what was made under inference_mode, so that is kept as it is.
-    return values if isinstance(values, torch.Tensor) and not values.is_inference() else None
+    return values if is_watched(values) else None
 
 
 def _without_tensor(data: Any) -> Any:

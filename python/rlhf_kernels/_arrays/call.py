@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rlhf_kernels._arrays import jagged, row_sequences, tensors
+from rlhf_kernels._arrays import jagged, tensors
 from rlhf_kernels._arrays.derivative import Derivative, Kernel
 from rlhf_kernels._arrays.export import Exporter
 from rlhf_kernels._arrays.packed import values_of
 from rlhf_kernels._arrays.place import Place
+from rlhf_kernels._arrays.row_sequences import listed
 from rlhf_kernels.ragged import Ragged
 
 
@@ -55,7 +56,7 @@ def _run_exported(
     options: dict[str, Any],
 ) -> Sequence[Any]:
     data, offsets = jagged.unwrap(data)
-    data = row_sequences.as_lists(data)
+    data = {name: listed(value) for name, value in data.items()}
     inputs = derivative.inputs if derivative else ()
     if derivative:
         # These copies to the CPU are part of the graph, and so take the gradients back.
@@ -68,7 +69,6 @@ def _run_exported(
     if not place.has_tensor:
         return list(map(_as_numpy, results))
 
-    tensors.refuse_tracing()
     results = list(map(_as_tensor, results))
     tracked = [tensors.is_tracked(values_of(data[name])) for name in inputs]
     if derivative and any(tracked):

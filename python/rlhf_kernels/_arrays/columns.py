@@ -17,8 +17,7 @@ def one_per_response(name: str, values: Iterable[object]) -> list[object]:
         )
     column: Any = values
     if tensors.is_tensor(column):
-        tensors.check(column, name)
-        array = tensors.to_numpy(column)
+        array = tensors.to_numpy(column, name)
         return list(array if array.dtype.kind == "f" else array.tolist())
     # Widened to a Python float, the float32 0.1 would no longer be one tenth.
     if hasattr(column, "__array__") and (array := np.asarray(column)).dtype in ("f2", "f4"):

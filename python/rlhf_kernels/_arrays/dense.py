@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rlhf_kernels import _core
 from rlhf_kernels._arrays import tensors
-from rlhf_kernels._arrays.place import Place
-from rlhf_kernels._core import Packed
+from rlhf_kernels._arrays.place import together
 
 _FLOATS = ("float64", "float32", "float16", "bfloat16")
 
@@ -19,22 +19,19 @@ def as_array(value: Any, name: str) -> Any:
     if tensors.is_tensor(value):
         tensors.check(value, name)
         return value
-    if isinstance(value, Packed):
-        _check_rectangle(value, name)
     if not tensors.tensors_in(value):
         return as_numpy(value, name)
     items = [as_real_array(item, name) for item in value]
     items = [x if tensors.is_tensor(x) else native_copy(x) for x in items]
-    return tensors.stack(list(map(Place.of({name: items}).put, items)), name)
+    return tensors.stack(together({f"{name}[{at}]": x for at, x in enumerate(items)}), name)
 
 
-def _check_rectangle(rows: Any, name: str) -> None:
-    widths = np.unique(rows.lengths)
-    if len(widths) > 1:
-        raise TypeError(
-            f"{name} must be rectangular, got a Ragged with rows of {widths[0]} to {widths[-1]} "
-            f"tokens: use {name}.values, or the results of {name}.to_padded()"
-        )
+def not_rectangular(name: str) -> TypeError:
+    """A Ragged never is, so that no program works only while its rows are equally long."""
+    return TypeError(
+        f"{name} must be rectangular, got a Ragged: use {name}.values, the results of "
+        f"{name}.to_padded(), or {name}.with_values(f({name}.values))"
+    )
 
 
 def as_real_array(value: Any, name: str) -> Any:
@@ -47,6 +44,8 @@ def as_real_array(value: Any, name: str) -> Any:
 
 
 def as_numpy(value: Any, name: str) -> NDArray[Any]:
+    if isinstance(value, _core.Packed):
+        raise not_rectangular(name)
     if isinstance(value, np.ndarray) and hasattr(value, "filled"):
         raise TypeError(f"{name} is a masked array: pass its data, and mask= with 1 where valid")
     try:

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rlhf_kernels import _core
 from rlhf_kernels._arrays import tensors
 from rlhf_kernels._arrays.dense import as_real_array
 from rlhf_kernels._arrays.packed import values_of
 from rlhf_kernels._arrays.place import together
-from rlhf_kernels._core import Packed
+from rlhf_kernels._arrays.row_sequences import is_rows
 
 # Unlike torch's functions, these take a Python number on either side.
 _OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
@@ -23,6 +24,8 @@ _OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
     np.multiply: operator.mul,
     np.divide: operator.truediv,
     np.power: operator.pow,
+    np.equal: operator.eq,
+    np.not_equal: operator.ne,
     np.less: operator.lt,
     np.less_equal: operator.le,
     np.greater: operator.gt,
@@ -31,16 +34,21 @@ _OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
     np.bitwise_or: operator.or_,
     np.invert: operator.invert,
 }
+# Their backward passes do not read their operands, or they have none.
+_FORGETFUL = _OPERATORS.keys() - {np.multiply, np.divide, np.power}
 
 
 def apply(ufunc: np.ufunc, operands: Sequence[Any], rows: Any) -> Any:
     """The flat result. `rows` is the Ragged among `operands` whose lengths the others must fit."""
     names = ("the left operand", "the right operand", "the third operand")
     named = zip(names, operands, strict=False)
-    flat = together({name: _read(operand, rows, name) for name, operand in named})
+    read = {name: _read(operand, rows, name) for name, operand in named}
+    if ufunc not in _FORGETFUL and any(map(tensors.requires_grad, read.values())):
+        # Autograd would keep a view of an array, and not notice if its owner reused the memory.
+        read = {name: x.copy() if isinstance(x, np.ndarray) else x for name, x in read.items()}
     flat = [
-        _repeat(x, rows.lengths) if getattr(x, "ndim", 0) and not isinstance(given, Packed) else x
-        for x, given in zip(flat, operands, strict=True)
+        x if isinstance(given, _core.Packed) or not np.ndim(x) else _repeat(x, rows.lengths)
+        for x, given in zip(together(read), operands, strict=True)
     ]
     try:
         return _in_torch(ufunc, flat) if any(map(tensors.is_tensor, flat)) else ufunc(*flat)
@@ -50,24 +58,15 @@ def apply(ufunc: np.ufunc, operands: Sequence[Any], rows: Any) -> Any:
         ) from None
 
 
-def is_matrix(operand: Any) -> bool:
-    """Whether it is an array with more than one value a response."""
-    return isinstance(operand, np.ndarray) and operand.ndim > 1 and operand.shape[-1] != 1
-
-
-def on_rectangles(function: Callable[..., Any], operands: Sequence[Any], **options: Any) -> Any:
-    """To NumPy, as any sequence is, rows of one length are a [B, T] array."""
-    arrays = [as_real_array(x, "rows") if isinstance(x, Packed) else x for x in operands]
-    return function(*arrays, **options)
-
-
 def _read(operand: Any, rows: Any, name: str) -> Any:
     """A number, a Ragged's values, or one value a response."""
     if isinstance(operand, (int, float)):
         return operand
-    if isinstance(operand, Packed):
+    if isinstance(operand, _core.Packed):
         _check_lengths(operand, rows, name)
         return values_of(operand)
+    if is_rows(operand):
+        raise ValueError(f"{name} is a sequence of rows: pack it with Ragged.from_lists")
     array = as_real_array(operand, name)
     if array.ndim == 0:
         return array
@@ -111,6 +110,8 @@ def _repeat(per_response: Any, lengths: NDArray[np.int64]) -> Any:
 
 
 def _in_torch(ufunc: np.ufunc, operands: list[Any]) -> Any:
+    if len(operands) == 2 and ufunc is not np.divide:
+        _refuse_wrapping(*operands)
     if ufunc in _OPERATORS:
         return _OPERATORS[ufunc](*operands)
     torch = sys.modules["torch"]
@@ -124,3 +125,14 @@ def _in_torch(ufunc: np.ufunc, operands: list[Any]) -> Any:
             for x in operands
         )
     )
+
+
+def _refuse_wrapping(*operands: Any) -> None:
+    """torch casts a single integer to the tensor's type, so that 300 equals a uint8 of 44."""
+    torch = sys.modules["torch"]
+    dtype = torch.result_type(*operands)
+    if dtype.is_floating_point or dtype is torch.bool:
+        return
+    for x in operands:
+        if not np.ndim(x) and not torch.iinfo(dtype).min <= int(x) <= torch.iinfo(dtype).max:
+            raise OverflowError(f"got {int(x)}")

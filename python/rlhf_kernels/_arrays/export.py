@@ -28,10 +28,11 @@ class Exporter:
             items of a list, so one of these must not hold tensors that require grad.
     """
 
-    __slots__ = ("_differentiable", "place")
+    __slots__ = ("_differentiable", "_has_read_tensor", "place")
 
     def __init__(self, differentiable: Collection[str] = (), place: Place | None = None) -> None:
         self._differentiable = differentiable
+        self._has_read_tensor = False
         self.place = place or Place()
 
     def data(self, value: Any, name: str) -> Any:
@@ -64,11 +65,16 @@ class Exporter:
             return self._tensor(array, name)
         return array if _core.is_plain(name, array) else native_copy(array)
 
-    def _tensor(self, tensor: Any, name: str) -> object:
+    def _meet(self, tensor: Any, name: str) -> None:
+        if not self._has_read_tensor:
+            tensors.refuse_tracing()
+            self._has_read_tensor = True
         self.place.meet(tensor, name)
+
+    def _tensor(self, tensor: Any, name: str) -> object:
+        self._meet(tensor, name)
         if not tensor.is_cpu:
             tensor = tensor.detach().cpu()
-        tensors.check(tensor, name)
         for copy in (False, True):
             capsule = tensors.to_capsule(tensor, name, copy=copy)
             if _core.is_plain(name, capsule):
@@ -78,7 +84,7 @@ class Exporter:
     def _tensor_rows(self, rows: Any, name: str) -> object | None:
         if not (rows and tensors.is_tensor(rows[0]) and rows[0].ndim == 1):
             return None
-        self.place.meet(rows[0], name)
+        self._meet(rows[0], name)
         return tensors.view_rows(tuple(rows), name, keeps_graph=name in self._differentiable)
 
     def _items(self, items: Any, name: str, depth: int) -> list[Any]:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rlhf_kernels import _core
 from rlhf_kernels._arrays import tensors
 from rlhf_kernels._arrays.dense import as_numpy
-from rlhf_kernels._core import Packed
 
 
 def read_index(index: Any, count: int) -> int | range | NDArray[np.int64]:
@@ -24,12 +24,10 @@ def read_index(index: Any, count: int) -> int | range | NDArray[np.int64]:
             raise _out_of_range(row, count)
         return row % count
     # Elsewhere a tuple is a row and a token, and a Ragged of bools would pick tokens.
-    if isinstance(index, (tuple, Packed)):
+    if isinstance(index, (tuple, _core.Packed)):
         raise _not_rows(type(index).__name__)
     if tensors.is_tensor(index):
-        tensors.check(index, "the index")
-        tensors.refuse_tracing()
-        index = tensors.to_numpy(index)
+        index = tensors.to_numpy(index, "the index")
     elif tensors.tensors_in(index):
         index = [item.tolist() if tensors.is_tensor(item) else item for item in index]
     return _listed_rows(as_numpy(index, "the index"), count, type(index).__name__)

@@ -12,6 +12,7 @@ from rlhf_kernels._arrays import tensors
 from rlhf_kernels._arrays.dense import as_numpy
 from rlhf_kernels._arrays.options import integer
 from rlhf_kernels._arrays.place import Place
+from rlhf_kernels._arrays.row_sequences import listed
 
 
 def place_of_labels(**given: Any) -> Place:
@@ -26,13 +27,13 @@ def place_of_labels(**given: Any) -> Place:
 
 def labels(given: Any, name: str) -> int | NDArray[Any] | tuple[object, ...]:
     """Return them as a size, a 1-D array of fixed-width items, or a tuple."""
-    if isinstance(given, (list, tuple)):
+    if isinstance(given := listed(given), (list, tuple)):
         return tuple(given)
     if tensors.is_tensor(given):
         tensors.check(given, name)
         if given.is_floating_point() and given.numel():  # torch.tensor([]) is float32
             raise TypeError(f"{name} must be integers or strings, got {given.dtype}")
-        given = tensors.to_numpy(given) if given.numel() else np.empty(given.shape, int)
+        given = tensors.to_numpy(given, name) if given.numel() else np.empty(given.shape, int)
     array = as_numpy(given, name)
     if array.ndim == 0:
         return integer(name, array.item(), 1, sys.maxsize)

@@ -26,13 +26,11 @@ class _Move(abc.ABC):
         return Affine.apply(values, self)  # type: ignore[no-untyped-call]
 
     def forward(self, values: Any) -> Any:
-        if not tensors.is_tensor(values):
-            return self._copy(values, lambda fill: np.full(1, fill, values.dtype))
-        tensors.check(values, "values")
-        copy = self._copy(
-            tensors.to_bits(values), lambda fill: tensors.to_bits(values.new_full((1,), fill))
-        )
-        return tensors.from_numpy(copy).view(values.dtype)
+        def bits(array: Any) -> NDArray[Any]:
+            return tensors.to_bits(array, "values") if tensors.is_tensor(array) else array
+
+        copy = self._copy(bits(values), lambda fill: bits(tensors.full((1,), fill, values)))
+        return tensors.from_numpy(copy).view(values.dtype) if tensors.is_tensor(values) else copy
 
     @abc.abstractmethod
     def _copy(self, values: NDArray[Any], encode: Callable[[float], NDArray[Any]]) -> NDArray[Any]:

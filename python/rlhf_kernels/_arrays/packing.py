@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,14 @@ from rlhf_kernels import _core
 from rlhf_kernels._arrays import tensors
 from rlhf_kernels._arrays.dense import as_real_array
 from rlhf_kernels._arrays.export import Exporter
-from rlhf_kernels._arrays.row_sequences import is_other_sequence
+from rlhf_kernels._arrays.row_sequences import listed
 
 _EXACT = 2**53  # rows are read as floats, which hold the integers below this
 
 
 def pack(rows: Any) -> tuple[Any, object]:
     """Return the values, as float32 or float64, and the bounds. Tensors keep their graph."""
-    if is_other_sequence(rows):
-        rows = list(rows)
+    rows = listed(rows)
     packed = _core.pack_rows("rows", rows)
     if packed is not NotImplemented:
         return packed
@@ -29,8 +29,6 @@ def pack(rows: Any) -> tuple[Any, object]:
         given = [row.detach() if tensors.is_tensor(row) else row for row in given]
     exporter = Exporter(differentiable=["rows"])
     values, bounds = _core.pack_rows("rows", exporter.data(given, "rows"))
-    if exporter.place.has_tensor:
-        tensors.refuse_tracing()
     values = exporter.place.put(values)
     return tensors.with_graph(values, rows) if tracked else values, bounds
 
@@ -45,7 +43,7 @@ def convert(values: Any, bounds: object, dtype: Any) -> Any:
     with np.errstate(invalid="ignore"):
         converted = values.to(dtype) if tensors.is_tensor(values) else values.astype(dtype)
     as_real_array(converted, "dtype")
-    if is_integral(converted):
+    if _is_integral(converted):
         lost = (converted != values) | (abs(values) >= _EXACT)
         for at in np.flatnonzero(tensors.to_numpy(lost))[:1]:
             offsets = _core.copy_offsets(bounds)
@@ -57,5 +55,19 @@ def convert(values: Any, bounds: object, dtype: Any) -> Any:
     return converted
 
 
-def is_integral(values: Any) -> bool:
+def check_fill(fill: float, values: Any) -> None:
+    """Raise if the type of `values` would wrap `fill`, cut it to an integer or make it infinite."""
+    is_finite = isinstance(fill, int) or math.isfinite(fill)
+    try:
+        with np.errstate(all="ignore"):
+            stored = tensors.full((), fill, values).item()
+        fits = stored == fill if _is_integral(values) else math.isfinite(stored) == is_finite
+    except (OverflowError, RuntimeError):
+        fits = False
+    if not fits:
+        kind = "whole number" if _is_integral(values) else "number"
+        raise ValueError(f"fill must be a {kind} that fits the {values.dtype} values, got {fill}")
+
+
+def _is_integral(values: Any) -> bool:
     return "int" in str(values.dtype) or "bool" in str(values.dtype)

@@ -47,6 +47,11 @@ def requires_grad(value: Any) -> bool:
     return is_tensor(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled()
 
 
+def is_watched(value: Any) -> bool:
+    """Whether autograd can save it, and so notices if it is changed before the backward pass."""
+    return is_tensor(value) and not value.is_inference()
+
+
 def has_derivative(value: Any) -> bool:
     """`requires_grad`, or the same in forward mode."""
     return requires_grad(value) or _has_tangent(value)
@@ -79,29 +84,49 @@ def lost_gradient(name: str) -> TypeError:
 
 
 def check(tensor: Any, name: str) -> None:
-    """Raise unless the tensor holds real numbers, densely."""
-    if tensor.is_meta:
-        raise TypeError(
-            f"{name} is on meta, which holds no values: make it on a real device, "
-            f"then pass {name}.cpu() or the tensor itself"
-        )
+    """Raise unless the tensor holds real numbers, densely, and is no wrapper around others."""
+    _checked(tensor, name)
+
+
+def _checked(tensor: Any, name: str) -> Any:
+    """`check`, which returns the same values in a tensor of no subclass."""
     if tensor.is_nested:
         raise TypeError(
             f"{name} is a nested tensor, which only one number a token may be, with "
             f"layout=torch.jagged: pass {name}.values() or a padded tensor"
         )
-    if tensor.layout is not sys.modules["torch"].strided:
+    torch = sys.modules["torch"]
+    if type(tensor) is not torch.Tensor and type(tensor) is not torch.nn.Parameter:
+        return _checked(_without_subclass(tensor, name), name)
+    if tensor.is_meta:
+        raise TypeError(
+            f"{name} is on meta, which holds no values: make it on a real device, "
+            f"then pass {name}.cpu() or the tensor itself"
+        )
+    if tensor.layout is not torch.strided:
         raise TypeError(f"{name} has layout {tensor.layout}: pass {name}.to_dense()")
     if tensor.is_complex() or tensor.is_quantized:
         raise TypeError(f"{name} must hold real numbers, got {tensor.dtype}")
     if not (tensor.is_cpu or tensor.is_cuda):  # other devices may have no storage to ask
-        return
+        return tensor
     try:
         stored = tensor.untyped_storage().nbytes()
-    except NotImplementedError as error:
-        raise _not_in_memory(name, error) from None
+    except NotImplementedError:
+        raise _not_in_memory(name, "wrapped by a torch.func transform") from None
     if not _fits(tensor, stored):
         raise ValueError(f"{name} no longer has its memory: its storage holds {stored} bytes")
+    return tensor
+
+
+def _without_subclass(tensor: Any, name: str) -> Any:
+    torch = sys.modules["torch"]
+    collectives = sys.modules.get("torch.distributed._functional_collectives")
+    if type(tensor) is getattr(collectives, "AsyncCollectiveTensor", None):
+        return tensor.wait()
+    # Such a subclass decides what its values are, whatever its storage holds.
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise _not_in_memory(name, f"a {type(tensor).__name__}")
+    return torch.Tensor.as_subclass(tensor, torch.Tensor)
 
 
 def _fits(tensor: Any, stored: int) -> bool:
@@ -114,35 +139,57 @@ def _fits(tensor: Any, stored: int) -> bool:
     return bool(reach == 0 or (tensor.storage_offset() + reach) * tensor.element_size() <= stored)
 
 
-def _not_in_memory(name: str, error: Exception) -> TypeError:
-    return TypeError(f"{name} is not a plain tensor in memory: {error}")
+def _not_in_memory(name: str, what: str) -> TypeError:
+    return TypeError(
+        f"{name} is {what}, and not a plain tensor in memory: pass one that holds its own values, "
+        "such as the to_local() or full_tensor() of a DTensor"
+    )
 
 
-def _host_values(tensor: Any) -> Any:
-    torch, tensor = sys.modules["torch"], tensor.detach().cpu()
-    # A copy from a lazy device can be a wrapper that has no memory of its own.
-    return torch._from_functional_tensor(tensor) if torch._is_functional_tensor(tensor) else tensor
+def _in_memory(tensor: Any, name: str) -> Any:
+    """The same values in a CPU tensor that is proved to hold them at its own address.
+
+    Every address that leaves torch is taken straight from such a tensor, except in `view_rows`.
+    """
+    tensor = _checked(tensor, name)
+    if not tensor.is_cpu:
+        tensor = _checked(tensor.detach().cpu(), name)
+    if _has_address(tensor) and not tensor.is_neg():  # a flag that DLPack drops
+        return tensor
+    # torch's own stand-ins: a gradient known to be zero, or a copy from a lazy device.
+    torch, tensor = sys.modules["torch"], tensor.detach().clone()
+    if torch._is_functional_tensor(tensor):
+        tensor = torch._from_functional_tensor(tensor)
+    if not _has_address(tensor := _checked(tensor, name)):
+        raise _not_in_memory(name, "without an address")
+    return tensor
+
+
+def _has_address(tensor: Any) -> bool:
+    """A stand-in's storage has a size, but no address. DLPack would give null plus an offset."""
+    try:
+        return bool(tensor.untyped_storage().data_ptr()) or tensor.numel() == 0
+    except RuntimeError:
+        return False
 
 
 def to_capsule(tensor: Any, name: str, *, copy: bool = False) -> object:
-    """A checked tensor's memory as a DLPack capsule. A copy is contiguous, and never float8."""
+    """A tensor's values as a DLPack capsule. A copy is contiguous, and never float8."""
     torch = sys.modules["torch"]
-    if tensor.is_neg():  # a flag that DLPack drops
-        tensor = tensor.detach().resolve_neg()
+    if copy:
+        tensor = tensor.detach().clone(memory_format=torch.contiguous_format)
+        if tensor.is_floating_point() and tensor.element_size() == 1:
+            tensor = tensor.float()
     try:
-        if copy:
-            tensor = _host_values(tensor).clone(memory_format=torch.contiguous_format)
-            if tensor.is_floating_point() and tensor.element_size() == 1:
-                tensor = tensor.float()
-        return torch.utils.dlpack.to_dlpack(tensor)
-    except (NotImplementedError, BufferError) as error:
-        raise _not_in_memory(name, error) from None
+        return torch.utils.dlpack.to_dlpack(_in_memory(tensor, name))
+    except BufferError:
+        raise TypeError(f"{name} must hold real numbers, got {tensor.dtype}") from None
 
 
 def view_rows(rows: tuple[Any, ...], name: str, *, keeps_graph: bool) -> object | None:
     """A list of ordinary 1-D tensors as plain data, several times faster than one by one.
 
-    Returns None if any needs more care: `check` and `to_capsule` then say what, or make a copy.
+    Returns None if any needs more care: `to_capsule` then says what, or makes a copy.
     """
     torch = sys.modules["torch"]
     tensor = torch.Tensor
@@ -166,10 +213,13 @@ def view_rows(rows: tuple[Any, ...], name: str, *, keeps_graph: bool) -> object 
 
 
 def refuse_tracing() -> None:
-    if sys.modules["torch"].jit.is_tracing():
+    """A tracer does not see what is done to values once they have left torch."""
+    fx: Any = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    in_fx = hasattr(fx, "get_proxy_mode") and fx.get_proxy_mode() is not None
+    if in_fx or sys.modules["torch"].jit.is_tracing():
         raise RuntimeError(
-            "torch.jit.trace would record a result of rlhf_kernels as a constant: "
-            "use torch.compile, or make this call outside the traced function"
+            f"{'make_fx' if in_fx else 'torch.jit.trace'} would record a result of rlhf_kernels "
+            "as a constant: use torch.compile, or make this call outside the traced function"
         )
 
 
@@ -184,11 +234,11 @@ def is_eager(tensor: Any) -> bool:
     )
 
 
-def to_bits(tensor: Any) -> NDArray[Any]:
-    """A view of a checked tensor's memory, as integers of the same size."""
-    torch = sys.modules["torch"]
-    integers = getattr(torch, f"int{8 * tensor.element_size()}")
-    return np.from_dlpack(tensor.detach().resolve_neg().view(integers))
+def to_bits(tensor: Any, name: str) -> NDArray[Any]:
+    """A view of a CPU tensor's memory, as integers of the same size."""
+    refuse_tracing()
+    integers = getattr(sys.modules["torch"], f"int{8 * tensor.element_size()}")
+    return np.from_dlpack(_in_memory(_in_memory(tensor, name).detach().view(integers), name))
 
 
 def from_numpy(array: NDArray[Any]) -> Any:
@@ -210,6 +260,13 @@ def from_array(array: NDArray[Any] | np.generic) -> Any:
     return from_numpy(array)
 
 
+def full(shape: tuple[int, ...], fill: float, model: Any) -> Any:
+    """An array or a CPU tensor, of the kind and the type of `model`."""
+    if is_tensor(model):
+        return sys.modules["torch"].full(shape, fill, dtype=model.dtype, device="cpu")
+    return np.full(shape, fill, model.dtype)
+
+
 def like(array: NDArray[Any], model: Any) -> Any:
     """`array`, as a tensor on the device of `model` if that is one."""
     return from_numpy(array).to(model.device) if is_tensor(model) else array
@@ -225,11 +282,12 @@ def concatenate(arrays: Sequence[Any]) -> Any:
     return sys.modules["torch"].cat(arrays) if is_tensor(arrays[0]) else np.concatenate(arrays)
 
 
-def to_numpy(tensor: Any) -> NDArray[Any]:
-    """An array, or a checked tensor's values. Floats that NumPy lacks become float64."""
+def to_numpy(tensor: Any, name: str = "a result") -> NDArray[Any]:
+    """An array, or a tensor's values. Floats that NumPy lacks become float64."""
     if not is_tensor(tensor):
         return np.asarray(tensor)
-    tensor = _host_values(tensor)
+    refuse_tracing()
+    tensor = _in_memory(tensor, name)
     native = tensor.element_size() > 2 or tensor.dtype == sys.modules["torch"].float16
     if tensor.is_floating_point() and not native:
         tensor = tensor.double()

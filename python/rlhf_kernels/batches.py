@@ -1,0 +1,108 @@
+"""What lets micro-batches and ranks add up to one batch."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rlhf_kernels._arrays.opaque import opaque
+from rlhf_kernels._arrays.options import integer
+from rlhf_kernels._arrays.types import Tokens
+from rlhf_kernels.sequences import sequence_lengths
+
+
+class _Denominator(float):
+    """A count that knows both of a batch's counts, so that a loss takes the one that it needs.
+
+    Scaling and adding act on both. A plain float would reach GSPO as a count of tokens.
+    """
+
+    __slots__ = ("responses", "tokens")
+    tokens: float
+    responses: float
+
+    def __new__(cls, value: float, tokens: float, responses: float) -> _Denominator:
+        self = super().__new__(cls, value)
+        self.tokens, self.responses = tokens, responses
+        return self
+
+    @classmethod
+    def of(cls, tokens: int, responses: int, ranks: int, by_sequence: bool = False) -> _Denominator:
+        """A batch without tokens counts as 1, so that its loss is 0."""
+        value = max(responses if by_sequence else tokens, 1)
+        return cls(value / ranks, tokens / ranks, responses / ranks)
+
+    def count(self, by_sequence: bool) -> float:
+        return (self.responses if by_sequence else self.tokens) or float(self)
+
+    def __mul__(self, other: Any) -> Any:
+        return _scaled(self, other, float.__mul__)
+
+    def __truediv__(self, other: Any) -> Any:
+        return _scaled(self, other, float.__truediv__)
+
+    def __add__(self, other: Any) -> Any:
+        if not isinstance(other, numbers.Real):
+            return NotImplemented
+        terms = _parts(other)
+        if not (self.tokens and terms[1]):  # an empty batch counts as 1 only by itself
+            return _Denominator(*terms) if terms[1] else self
+        return _Denominator(*map(float.__add__, _parts(self), terms))
+
+    __rmul__, __radd__ = __mul__, __add__
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        """NumPy's numbers scale it as Python's do. To all else of NumPy's it is a plain float."""
+        if ufunc is np.multiply and isinstance(operands[0], np.integer | np.floating):
+            return self * operands[0]
+        plain = (float(x) if isinstance(x, _Denominator) else x for x in operands)
+        return getattr(ufunc, method)(*plain, **options)
+
+    def __reduce__(self) -> tuple[type[_Denominator], tuple[float, float, float]]:
+        return _Denominator, _parts(self)
+
+
+def _parts(number: Any) -> tuple[float, float, float]:
+    value = float(number)
+    if isinstance(number, _Denominator):
+        return value, number.tokens, number.responses
+    return value, value, value
+
+
+def _scaled(count: _Denominator, by: Any, operation: Callable[[float, float], float]) -> Any:
+    if not isinstance(by, numbers.Real):
+        return NotImplemented
+    return _Denominator(*(operation(part, float(by)) for part in _parts(count)))
+
+
+def _counts(like: Tokens, mask: Tokens | None) -> tuple[int, int]:
+    """The valid tokens and the non-empty responses."""
+    lengths = sequence_lengths(like, mask=mask)
+    return int(lengths.sum()), int((lengths > 0).sum())
+
+
+@opaque
+def denominator(like: Tokens, *, mask: Tokens | None = None, ranks: int = 1) -> float:
+    """Count a whole batch, for the `denominator` of the loss of each of its micro-batches.
+
+    Args:
+        like: Any per-token data of the whole batch. Its values are not read.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+        ranks: How many ranks share the batch and average their gradients.
+
+    Returns:
+        The valid tokens, at least 1, over `ranks`. This float also knows the count of non-empty
+        responses, which a loss takes instead for "sequence_mean". Its multiples and sums do too.
+
+    Examples:
+        >>> from rlhf_kernels import GSPO, policy_loss
+        >>> rows = [[-1.0, -1.0, -1.0], [-2.0]]
+        >>> whole = denominator(rows)
+        >>> part = policy_loss(rows[:1], rows[:1], [1.0], objective=GSPO(), denominator=whole)
+        >>> whole, float(part.loss)
+        (4.0, -0.5)
+    """
+    return _Denominator.of(*_counts(like, mask), integer("ranks", ranks, 1))
