@@ -16,6 +16,8 @@ import pytest
 import torch
 import torch._lazy.ts_backend
 import torch.distributed as dist
+from torch.distributed._functional_collectives import all_gather_tensor
+from torch.distributed.tensor import DTensor, init_device_mesh
 
 import rlhf_kernels as rk
 from rlhf_kernels import distributed
@@ -85,6 +87,12 @@ def scenarios(rank):
             advantages(rewards, names, process_group=pair),
             distributed.moments(x, process_group=pair).count,
             distributed.denominator(x, process_group=pair),
+        ),
+        "gathered": lambda: rk.group_advantages(
+            all_gather_tensor(torch.tensor([rank, 2.0 * rank**2]), 0, dist.group.WORLD)[2:], 4
+        ),
+        "DTensor": lambda: distributed.moments(
+            DTensor.from_local(torch.ones(4), init_device_mesh("cpu", (3,)))[2:]
         ),
         "token_mean": lambda: distributed.denominator(x, mask=mask),
         "sequence_mean": lambda: distributed.denominator(x, mask=mask, reduction="sequence_mean"),
@@ -171,12 +179,23 @@ def test_tensors_give_tensors(outcomes):
     torch.testing.assert_close(outcomes["tensors"], [whole[s] for s in SHARDS], rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("reduction", ["token_mean", "sequence_mean"])
-def test_averaged_losses_and_gradients_are_the_whole_batchs(outcomes, reduction):
-    whole = loss(slice(None), reduction=reduction)
+def test_a_slice_of_a_gathered_tensor(outcomes):
+    expected = rk.group_advantages(torch.tensor([1.0, 2, 2, 8]), 4)
+    torch.testing.assert_close(outcomes["gathered"], [expected] * 3, rtol=0, atol=0)
+
+
+def test_the_denominator_shows_the_count_that_was_asked_for(outcomes):
+    assert outcomes["token_mean"] == [MASK.sum() / 3] * 3
+    assert outcomes["sequence_mean"] == [22 / 3] * 3
+
+
+@pytest.mark.parametrize("shown", ["token_mean", "sequence_mean"])
+@pytest.mark.parametrize("objective", [rk.PPOClip(), rk.GSPO(), rk.SAPO(), rk.GMPO()])
+def test_averaged_losses_and_gradients_are_the_whole_batchs(outcomes, objective, shown):
+    whole = loss(slice(None), objective=objective)
     parts = [
-        loss(shard, reduction=reduction, denominator=denominator)
-        for shard, denominator in zip(SHARDS, outcomes[reduction], strict=True)
+        loss(shard, objective=objective, denominator=denominator)
+        for shard, denominator in zip(SHARDS, outcomes[shown], strict=True)
     ]
     assert np.mean([part.loss for part in parts]) == pytest.approx(whole.loss, rel=1e-12)
     np.testing.assert_allclose(np.concatenate([part.grad for part in parts]) / 3, whole.grad)
@@ -195,6 +214,7 @@ def test_a_subgroup(outcomes):
     [
         ("nan", ValueError, "rank 2: x .*response 0"),
         ("device", TypeError, "rank 2: rewards is on meta"),
+        ("DTensor", TypeError, r"rank 0: x is a DTensor, .* to_local\(\)"),
         ("labels", ValueError, "rank 2: groups has 6 labels, but there are 7 rewards"),
         ("unknown option", TypeError, "rank 2: .*'epsilon'"),
         ("other option", ValueError, "scale must be the same .* 'none' on rank 2"),

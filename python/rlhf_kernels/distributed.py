@@ -20,6 +20,7 @@ from rlhf_kernels._arrays.labels import labels
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import by_sequence
 from rlhf_kernels._arrays.types import A, Array, Groups, Reduction, Responses, Tokens
+from rlhf_kernels.batches import _counts, _Denominator
 
 __all__ = ["denominator", "group_advantages", "moments"]
 
@@ -53,26 +54,24 @@ def denominator(
     reduction: Reduction = "token_mean",
     process_group: ProcessGroup | None = None,
 ) -> float:
-    """Return a loss's `denominator` for ranks that average their gradients: count / world size.
-
-    The count is that of all ranks' valid tokens, or for "sequence_mean" of their non-empty
-    responses. It is at least 1, so that a batch without tokens gives a loss of 0.
+    """Return `rlhf_kernels.denominator` of all ranks' data, for ranks that average gradients.
 
     Args:
         like: Any per-token data of this rank. Its values are not read.
         mask: 1 where a token counts, in the data's layout. By default all count.
-        reduction: The loss's: "token_mean" or "sequence_mean".
+        reduction: Which count the float shows, for arithmetic of your own: valid tokens for
+            "token_mean", or non-empty responses for "sequence_mean". Our losses take the one that
+            they need in either case.
         process_group: The ranks that take part; by default all.
     """
 
-    def read() -> tuple[dict[str, Any], int]:
-        counts_responses = by_sequence(reduction)
-        lengths = rk.sequence_lengths(like, mask=mask)
-        count = (lengths > 0).sum() if counts_responses else lengths.sum()
-        return {"the call": "denominator", "reduction": reduction}, int(count)
+    def read() -> tuple[dict[str, Any], tuple[int, int]]:
+        by_sequence(reduction)
+        return {"the call": "denominator", "reduction": reduction}, _counts(like, mask)
 
     _, counts = exchange(read, process_group)
-    return max(sum(counts), 1) / len(counts)
+    tokens, responses = map(sum, zip(*counts, strict=True))
+    return _Denominator.of(tokens, responses, len(counts), by_sequence(reduction))
 
 
 class _Shard(NamedTuple):

@@ -26,6 +26,7 @@ from rlhf_kernels._arrays.types import (
     Tokens,
     U_co,
 )
+from rlhf_kernels.batches import _Denominator
 from rlhf_kernels.correction import importance_weights  # noqa: F401 (pickles name it here)
 from rlhf_kernels.objectives import PPOClip, _Objective
 from rlhf_kernels.ragged import Ragged
@@ -99,11 +100,12 @@ def policy_loss(
         reduction: "token_mean" divides the sum by the count of valid tokens. "sequence_mean"
             divides the sum of the responses' token means by the count of non-empty responses. The
             default is the objective's own.
-        denominator: Replaces that count, so that micro-batches add up to the whole batch.
+        denominator: Replaces that count. With the whole batch's `rlhf_kernels.denominator`,
+            micro-batches add up to it under either reduction. Any other number is used as it is.
 
     Returns:
-        `loss`, `grad` and `metrics`, means over valid tokens: `clip_fraction` (where the clip
-        changed the loss), `approx_kl` (ratio - 1 - log ratio: k3, to the old policy) and, if
+        `loss`, `grad` and `metrics`, means over valid tokens: `clip_fraction` (where a clip or
+        a cap changed the loss), `approx_kl` (ratio - 1 - log ratio: k3, to the old policy) and, if
         beta > 0, `kl` (the estimator against the reference, never multiplied by the ratio).
 
     Examples:
@@ -214,9 +216,12 @@ def bradley_terry_loss(
 
 
 def _reduction(reduction: str, denominator: SupportsFloat | None) -> dict[str, Any]:
+    counts_responses = by_sequence(reduction)
+    if isinstance(denominator, _Denominator):
+        denominator = denominator.count(counts_responses)
     if denominator is not None:
         denominator = number("denominator", denominator, 0.0, above=True)
-    return {"by_sequence": by_sequence(reduction), "denominator": denominator}
+    return {"by_sequence": counts_responses, "denominator": denominator}
 
 
 def _scale_gradient(back: Backward) -> Sequence[Any]:
