@@ -96,7 +96,7 @@ def test_bad_input_to_reward():
     [
         [Sample(0, 0, 1), Sample(0, 0, 1)],
         [Sample(0, 0, 1), Sample(0, 4, 1, rollout_id=0)],
-        [Sample(0, 4, 0, rollout_id=9), Sample(0, 5, 1, rollout_id=9)],
+        [Sample(0, 4, None, rollout_id=9), Sample(0, 5, 1, rollout_id=9)],
     ],
 )
 def test_a_split_rollout_votes_once_in_its_own_group(split):
@@ -106,6 +106,27 @@ def test_a_split_rollout_votes_once_in_its_own_group(split):
     assert rewards == [0.5, 0.5, -2, -0.5, 2]
     scaled = slime.post_process_rewards(arguments(), samples)[1]
     assert scaled == pytest.approx(np.sign(rewards) * 0.5**0.5, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("rollouts", "centred", "variance"),
+    [
+        ([[0, 1, 1], [1, 0, 0]], [-0.5, 0.5, 0.5, 0.5, -0.5, -0.5], 0.5),
+        ([[1, 1, 1, 0], [0]], [0.625, 0.625, 0.625, -0.375, -0.375], 0.46875),
+        ([[0, 1], [1, 0]], [-0.5, 0.5, 0.5, -0.5], 0.5),  # the rollouts' means do not vary
+        ([[0, 1]], [-0.5, 0.5], 0.25),
+        ([[0.1 + 0.8, 0.7 + 0.2], [0.9], [None]], [0, 0, 0, 0], 1),
+        ([[None], [1], [0]], [0, 0.5, -0.5], 0.5),
+    ],
+)
+def test_separately_scored_rows_keep_their_own_rewards(rollouts, centred, variance):
+    rows = [(rollout, x) for rollout, rewards in enumerate(rollouts) for x in rewards]
+    samples = [Sample(0, row, x, rollout) for row, (rollout, x) in enumerate(rows)]
+    assert slime.post_process_rewards(arguments(grpo_std_normalization=False), samples)[1] == (
+        pytest.approx(centred, abs=0)
+    )
+    scaled = np.array(centred) / (variance**0.5 + 1e-6)
+    assert slime.post_process_rewards(arguments(), samples)[1] == pytest.approx(scaled)
 
 
 @pytest.mark.parametrize("labelled", [True, False])

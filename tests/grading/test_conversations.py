@@ -1,14 +1,16 @@
 """The commands and both trainers' reward functions grade the same text, with the same options."""
 
+import asyncio
 import json
 import pickle
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
 import rlhf_kernels as rk
 from rlhf_kernels.cli import main
-from rlhf_kernels.integrations import trl, verl
+from rlhf_kernels.integrations import slime, trl, verl
 
 
 def messages(*turns):
@@ -106,10 +108,36 @@ def test_an_empty_content_is_no_answer(content):
     assert trl.accuracy_reward([messages(("assistant", content))], solution=[6]) == [0]
 
 
-def test_a_dataset_column_may_have_an_options_name():
-    columns = {"solution": ["6.0"], "format": ["latex"], "match": ["7"], "extract": [None]}
-    assert trl.accuracy_reward([GOOD], **columns) == trl.format_reward([GOOD], **columns) == [1]
-    assert partial(trl.accuracy_reward, answer_column="match")([GOOD], **columns) == [0]
+@pytest.mark.parametrize(
+    ("reward", "name"),
+    [
+        *((trl.accuracy_reward, x) for x in ("match", "extract", "rtol", "answer_column")),
+        *((trl.format_reward, x) for x in ("format", "tokenizer", "think_prefilled")),
+    ],
+)
+def test_a_dataset_column_cannot_take_an_options_place(reward, name):
+    assert reward([GOOD], solution=["6"], formats=["latex"], matches=["7"]) == [1]
+    with pytest.raises(TypeError, match=f"the dataset column '{name}' overrides that option"):
+        reward([GOOD], solution=["6"], **{name: ["x"]})
+
+
+@pytest.mark.parametrize(
+    "reward",
+    [
+        partial(trl.accuracy_reward, [GOOD], solution=["6"]),
+        partial(trl.format_reward, [GOOD]),
+        partial(verl.compute_score, "math", GOOD, "6"),
+        lambda **x: asyncio.run(slime.reward(None, SimpleNamespace(response=GOOD, label=6), **x)),
+    ],
+)
+def test_a_misspelt_option_is_not_taken_for_a_trainers_keyword(reward):
+    theirs = "trainer_state log_extra log_metric evaluation reward_router_address"
+    theirs += " reward_model_tokenizer sandbox_fusion_url concurrent_semaphore memory_limit_mb"
+    assert reward(**dict.fromkeys(theirs.split())) == reward()
+    with pytest.raises(
+        TypeError, match="no option 'think_prefill': did you mean 'think_prefilled'"
+    ):
+        reward(think_prefill=True)
 
 
 def test_a_bad_flag_is_refused_before_the_file_is_read(capsys):

@@ -98,6 +98,8 @@ def test_the_adapter_gives_its_numbers_at_every_position(data, estimator, micro_
         {"values": torch.Tensor.requires_grad_, "rewards": torch.Tensor.requires_grad_},
         {"rewards": lambda x: x.index_fill(1, torch.tensor([7]), torch.nan)},
         {"gamma": lambda gamma: 1.01},
+        {"lambd": lambda lambd: 1.01},
+        {"values": lambda x: x[:1], "action_mask": lambda mask: None},
         dict.fromkeys(["values", "rewards", "action_mask"], lambda x: x[:, :1]),
         dict.fromkeys(["values", "rewards", "action_mask"], lambda x: x.to("meta")),
     ],
@@ -112,6 +114,13 @@ def test_other_inputs_give_its_numbers_and_types(data, loop, changes):
     ours = getattr(Maker, loop)(None, **arguments)
     torch.testing.assert_close(ours, theirs, equal_nan=True)
     assert not ours[0].requires_grad
+
+
+def test_a_fault_in_a_replacement_is_seen(data, monkeypatch):
+    monkeypatch.setattr(rk, "discounted_returns", lambda rewards: rewards)
+    adapter.install()
+    with pytest.raises(TypeError, match="unexpected keyword argument 'gamma'"):
+        Maker.get_cumulative_returns(None, data.new, data.mask, 1.0)
 
 
 def test_install_is_undone():

@@ -1,5 +1,6 @@
 """A real GRPOTrainer on a tiny random model: our rewards in it, and its loss against ours."""
 
+import copy
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -278,29 +279,29 @@ def both(completion, ids, **options):
     return (*accuracy_reward([completion], **options), *format_reward([completion], **options))
 
 
-@pytest.mark.filterwarnings("ignore:format_reward gives 0")
 @pytest.mark.parametrize("special_tags", [False, True])
 @pytest.mark.parametrize(
-    ("text", "prefilled", "with_tokenizer", "without"),
+    ("text", "prefilled", "with_tokenizer", "accuracy_without"),
     [
-        (GOOD, False, (1, 1), (1, 0)),
-        (f"{SIX}<think>never ends", False, (0, 0), (1, 0)),
-        (f"junk{GOOD}", False, (1, 0), (1, 0)),
-        (f"<think>b</think>{GOOD}", False, (1, 0), (1, 0)),
-        (f"<think>a</think>{CALL}{SIX}", False, (1, 0), (1, 0)),
-        (f"<think>a</think><tool_response>{SIX}", False, (0, 0), (0, 0)),
-        (f"junk\nuser\n<|im_start|>assistant\n{GOOD}", False, (1, 0), (1, 0)),
-        (f"a</think>\n\n{SIX}", True, (1, 1), (1, 0)),
-        (f"</think>{SIX}", True, (1, 0), (0, 0)),
-        (f"maybe {SIX}", True, (0, 0), (0, 0)),
+        (GOOD, False, (1, 1), 1),
+        (f"{SIX}<think>never ends", False, (0, 0), 1),
+        (f"junk{GOOD}", False, (1, 0), 1),
+        (f"<think>b</think>{GOOD}", False, (1, 0), 1),
+        (f"<think>a</think>{CALL}{SIX}", False, (1, 0), 1),
+        (f"<think>a</think><tool_response>{SIX}", False, (0, 0), 0),
+        (f"junk\nuser\n<|im_start|>assistant\n{GOOD}", False, (1, 0), 1),
+        (f"a</think>\n\n{SIX}", True, (1, 1), 1),
+        (f"</think>{SIX}", True, (1, 0), 0),
+        (f"maybe {SIX}", True, (0, 0), 0),
     ],
 )
-def test_parsed_completions(text, prefilled, with_tokenizer, without, special_tags):
+def test_parsed_completions(text, prefilled, with_tokenizer, accuracy_without, special_tags):
     tokenizer = chat_tokenizer("qwen3_5_think" if prefilled else "qwen3", special_tags)
     for stop in (END, ""):
         generated = rollout(tokenizer, text + stop)
         assert both(*generated, think_prefilled=prefilled, tokenizer=tokenizer) == with_tokenizer
-        assert both(*generated, think_prefilled=prefilled) == without
+        found = accuracy_reward(generated[:1], solution=[6], think_prefilled=prefilled)
+        assert found == [accuracy_without]
 
 
 @pytest.mark.parametrize(
@@ -328,6 +329,8 @@ def test_parsed_completions(text, prefilled, with_tokenizer, without, special_ta
 )
 def test_only_the_last_turn_of_a_tool_rollout_counts(template, call, thinking, stop):
     tokenizer = chat_tokenizer(template, True)
+    older = copy.copy(tokenizer)
+    older.response_template = None  # as before transformers 5.13
     options = {"tokenizer": tokenizer, "think_prefilled": thinking == "a</think>"}
     for turns, expected in [
         ([thinking + SIX + stop], (1, 1)),
@@ -337,7 +340,10 @@ def test_only_the_last_turn_of_a_tool_rollout_counts(template, call, thinking, s
         ([call, GOOD, thinking + "No idea." + stop], (0, 0)),
         ([call, GOOD, ""], (0, 0)),
     ]:
-        assert both(*rollout(tokenizer, *turns), **options) == expected, turns
+        generated = rollout(tokenizer, *turns)
+        assert both(*generated, **options) == expected, turns
+        if template != "gemma4":  # which TRL cannot parse without a response template
+            assert both(*generated, **options | {"tokenizer": older}) == expected, turns
 
 
 def test_a_turn_header_that_the_template_did_not_write_earns_no_format():
@@ -401,11 +407,15 @@ def test_the_trainer_passes_what_the_tokenizer_option_needs(model_path, tmp_path
     assert rewards.tolist() == [[1, 1], [1, 0], [0, 0], [1, 1]]
 
 
-def test_a_tokenizer_column_and_bad_tokenizers():
-    parsed = [[reply(SIX, reasoning_content="a")], [reply(GOOD, tool_calls=[{}])], [reply(GOOD)]]
-    with pytest.warns(UserWarning, match=r"partial\(format_reward, tokenizer=tokenizer\)"):
-        assert format_reward(parsed, tokenizer=["gpt2"] * 3) == [0, 0, 1]
-    assert accuracy_reward(parsed, answer_column="tokenizer", tokenizer=[6, 6, 7]) == [1, 1, 0]
+@pytest.mark.parametrize(
+    "parsed", [reply(SIX, reasoning_content="a"), reply(GOOD, tool_calls=[{}])]
+)
+def test_the_format_of_a_parsed_completion_needs_the_tokenizer(parsed):
+    with pytest.raises(ValueError, match=r"completion 1, .*\(format_reward, tokenizer=tokenizer\)"):
+        format_reward([[reply(GOOD)], [parsed]])
+
+
+def test_bad_tokenizers():
     with pytest.raises(TypeError, match="tokenizer must be a tokenizer or a processor, got str"):
         format_reward([GOOD], tokenizer="gpt2", completion_ids=[[1]])
     with pytest.raises(

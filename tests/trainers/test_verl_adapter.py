@@ -1,11 +1,13 @@
 """Installing and removing the adapter, what it leaves to verl, and where it differs."""
 
+import importlib.metadata
 import inspect
 
 import numpy as np
 import pytest
 import torch
 from omegaconf import OmegaConf
+from packaging.requirements import Requirement
 from verl.trainer.ppo import core_algos, ray_trainer
 from verl.trainer.ppo.reward import get_custom_reward_fn
 from verl.trainer.ppo.v1 import trainer_base
@@ -153,6 +155,39 @@ def test_options_out_of_our_range_are_left_to_verl(options, caplog):
     valid = ours["response_mask"].bool()
     torch.testing.assert_close(ours["advantages"][valid], theirs["advantages"][valid])
     assert "left to verl" in caplog.text
+
+
+@pytest.mark.parametrize("error", [TypeError, ValueError])
+def test_a_fault_in_a_replacement_is_seen(monkeypatch, error, caplog):
+    def broken(*_, **__):
+        raise error("our own fault")
+
+    monkeypatch.setattr(rk, "to_tokens", broken)
+    with pytest.raises(error, match="our own fault"):
+        with_and_without(generated(0), "grpo")
+    assert "left to verl" not in caplog.text
+
+
+def test_new_defaults_of_a_replaced_function_hold(monkeypatch):
+    original = core_algos.compute_grpo_outcome_advantage
+    monkeypatch.setattr(original, "__defaults__", original.__defaults__)
+    adapter.install()
+    core_algos.compute_grpo_outcome_advantage.__defaults__ = (1e6, True, None)
+    for trainer in ("v1", "legacy"):
+        result = step(
+            proto(*one_group([[0.0, 1.0], [0.0, 0.0]], [[1, 1]] * 2)),
+            "grpo",
+            penalty=None,
+            trainer=trainer,
+        )
+        assert result["advantages"][0, 0] == pytest.approx(5e-7, rel=1e-3)
+
+
+def test_the_installed_packages_are_ones_that_verl_allows():
+    required = map(Requirement, importlib.metadata.requires("verl"))
+    ranges = {x.name: x.specifier for x in required if x.marker is None}
+    for name in ("tensordict", "transformers"):
+        assert importlib.metadata.version(name) in ranges[name], "use `make test-trainers`"
 
 
 def test_verl_raises_its_own_errors():

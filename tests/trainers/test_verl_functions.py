@@ -233,3 +233,45 @@ def test_vectorized_grpo_reads_labels_as_verl_does(both):
     labels = np.array(["1", "01", "5"], object)
     name = "compute_grpo_vectorized_outcome_advantage"
     torch.testing.assert_close(*both(core_algos, name, rewards, mask, labels))
+
+
+REWARDS, ONES, UIDS = (
+    torch.tensor([[0.0, 1], [0, 3], [0, 7]]),
+    torch.ones(3, 2),
+    np.array([4, 4, 5]),
+)
+GRPO, REMAX = "compute_grpo_outcome_advantage", "compute_remax_outcome_advantage"
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "reason"),
+    [
+        (GRPO, (REWARDS, ONES, UIDS / 2), "label is a float64"),
+        (GRPO, (REWARDS, ONES, np.array(["a", None, None])), "label is a NoneType"),
+        (GRPO, (REWARDS, ONES, [4, 4, 5, 5]), "not one label per response"),
+        (GRPO, (REWARDS, ONES, UIDS, -1e-6), "epsilon must be"),
+        (GRPO, (torch.nn.Parameter(REWARDS, False), ONES, UIDS), "got Parameter"),
+        (REMAX, (REWARDS, torch.ones(1), ONES), r"baselines have shape [1]"),
+        ("compute_gae_advantage_return", (REWARDS, ONES, ONES, torch.ones(3), 1), "gamma must be"),
+        ("compute_gae_advantage_return", (REWARDS, ONES, ONES, 1, 1.5), "lam must be"),
+        ("compute_gae_advantage_return", (REWARDS.double() * 1e160, ONES, ONES, 1, 1), "too large"),
+    ],
+)
+def test_an_estimator_says_why_it_hands_a_call_back(both, name, arguments, reason, caplog):
+    torch.testing.assert_close(*both(core_algos, name, *arguments, handed_back=True))
+    assert reason in caplog.text
+
+
+def test_rows_that_we_cannot_cut_are_handed_back(both):
+    deep = torch.nested.as_nested_tensor([torch.rand(5, 2), torch.rand(3, 2)], layout=torch.jagged)
+    for name, source in [("response_from_nested", deep), ("response_to_nested", torch.rand(2, 2))]:
+        ours, verl = both(padding, name, source, jagged([3, 1]), handed_back=True)
+        torch.testing.assert_close(ours.values(), verl.values())
+
+
+def test_corrections_that_we_do_not_take_are_handed_back(both):
+    trainer, sampler, mask = sampled()
+    name = "compute_offpolicy_metrics"
+    check_metrics(*both(rollout_corr_helper, name, trainer, None, mask, handed_back=True), 0)
+    batch = trainer, sampler, mask.bfloat16(), "token"
+    check_correction(*both(rollout_corr_helper, CORRECT, *batch, handed_back=True))

@@ -12,8 +12,13 @@ from rlhf_kernels._grading.formats import END_THINK, THINK
 
 # These are the policy's own text, also where a tokenizer counts them as special.
 _TAG = re.compile(r"</?(?:think|answer|tool_call|tool_response)>")
-# ChatML's and Llama 3's, for a tokenizer that does not say how the assistant's turn starts.
-_HEADERS = ["<|im_start|>assistant\n", "<|start_header_id|>assistant<|end_header_id|>\n\n"]
+# For a tokenizer that does not say how the assistant's turn starts, as before transformers 5.13.
+_HEADERS = [
+    "<|im_start|>assistant\n",  # ChatML
+    "<|start_header_id|>assistant<|end_header_id|>\n\n",  # Llama 3
+    "<|start|>assistant",  # gpt-oss
+    "<|assistant|>",  # GLM
+]
 
 
 class Decoder:

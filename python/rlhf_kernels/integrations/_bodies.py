@@ -6,6 +6,7 @@ import ast
 import functools
 import hashlib
 import inspect
+import warnings
 from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -63,11 +64,12 @@ def _fingerprint(value: object) -> str:
 
 
 def _undecorated(value: Any) -> object:
-    """Looks through our own wrappers and torch's. Anyone else's is an edit."""
+    """Looks through our own wrappers and torch's. Anyone else's is an edit, as are new defaults."""
     while (
         isinstance(value, FunctionType)
         and _package(value.__globals__) in ("rlhf_kernels", "torch")
         and hasattr(value, "__wrapped__")
+        and not value.__defaults__
     ):
         value = value.__wrapped__
     return value
@@ -92,10 +94,23 @@ def _used_by(function: FunctionType) -> Iterator[tuple[str, object]]:
 
 
 def _source(code: CodeType) -> str:
+    """It is empty unless the file still compiles to this code."""
     try:
-        return inspect.getsource(code)
-    except OSError:
+        is_current = code in _compiled("".join(inspect.findsource(code)[0]))
+        return inspect.getsource(code) if is_current else ""
+    except (OSError, SyntaxError):
         return ""
+
+
+@functools.cache
+def _compiled(text: str) -> list[CodeType]:
+    """A module's code, and all that is nested in it."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # its import has shown them
+        found = [compile(text, "", "exec", dont_inherit=True)]
+    for code in found:
+        found.extend(inner for inner in code.co_consts if isinstance(inner, CodeType))
+    return found
 
 
 @functools.cache
@@ -103,7 +118,7 @@ def _body(code: CodeType) -> _Body:
     text = _source(code)
     try:
         tree = ast.parse("if True:\n" + text if text[:1].isspace() else text)
-    except SyntaxError:  # the line of a lambda, or a file that has changed since it was loaded
+    except SyntaxError:  # the line of a lambda
         return _Body("", [])
     mentions = {
         tuple(ast.unparse(node).split("."))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import difflib
+import functools
 import math
 from typing import Any
 
@@ -13,6 +15,13 @@ from rlhf_kernels._grading.references import alternatives
 
 # What a user may set. All but the first are as in `grade`.
 OPTIONS = ("format_weight", "think_prefilled", "equivalent", "match", "extract", "format", "rtol")
+
+
+@functools.lru_cache(maxsize=256)
+def refuse_misspelt(keyword: str, options: tuple[str, ...]) -> None:
+    """Trainers pass keywords of their own, so we ignore one unless it is nearly an option."""
+    if keyword not in options and (meant := difflib.get_close_matches(keyword, options, 1, 0.8)):
+        raise TypeError(f"there is no option {keyword!r}: did you mean {meant[0]!r}?")
 
 
 def score(

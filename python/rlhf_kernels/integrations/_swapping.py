@@ -15,8 +15,9 @@ from typing import Any
 
 import wrapt
 
-import rlhf_kernels as rk
+from rlhf_kernels import _platform
 from rlhf_kernels.integrations import _bodies, _signatures
+from rlhf_kernels.integrations._refusals import HandBack
 
 Function = Callable[..., Any]
 
@@ -25,8 +26,8 @@ Function = Callable[..., Any]
 class Swap:
     """Our function in the place of the trainer's function of the same name.
 
-    Ours hands a call back by raising TypeError or ValueError, whose message is logged as the
-    reason, or by returning NotImplemented. It must do so before it changes anything.
+    Ours hands a call back by raising HandBack, before it changes anything. So does a kernel that
+    refuses a value in the data, such as a NaN. Any other error is a fault, and reaches the caller.
     """
 
     module: str  # whose import brings the swap about
@@ -83,7 +84,7 @@ class Adapter:
         self._is_active = True
         if self._log.level == logging.NOTSET:
             self._log.setLevel(logging.INFO)  # trainers leave the root logger at WARNING
-        self._log.info("rlhf-kernels %s is active in %s", rk.__version__, self._installed())
+        self._log.info("%s is active in %s", _release("rlhf-kernels"), _release(self.trainer))
         for module in dict.fromkeys(swap.module for swap in self.swaps()):
             wrapt.register_post_import_hook(self._swap_in, module)
 
@@ -93,13 +94,6 @@ class Adapter:
         self._left_alone.clear()
         while self._undo:
             self._undo.pop()()
-
-    def _installed(self) -> str:
-        version = getattr(sys.modules.get(self.trainer), "__version__", None)
-        try:
-            return f"{self.trainer} {version or importlib.metadata.version(self.trainer)}"
-        except importlib.metadata.PackageNotFoundError:  # a checkout, as in Ray's working_dir
-            return self.trainer
 
     def _check_signature(self, swap: Swap, module: ModuleType | None) -> None:
         if not swap.strict:
@@ -111,7 +105,7 @@ class Adapter:
             found = _signatures.of_function(swap.theirs(module))
         if found not in (expected, None):
             raise RuntimeError(
-                f"rlhf-kernels does not support {self._installed()}: expected "
+                f"rlhf-kernels does not support {_release(self.trainer)}: expected "
                 f"{swap.module}.{swap.name}{expected}, found {found}. Use {self.trainer} "
                 f"{self.tested['version']}, or run without the adapter"
             )
@@ -154,20 +148,20 @@ class Adapter:
     def _replacement(self, swap: Swap, module: ModuleType, original: Function) -> Function:
         is_passed = swap.delegates or swap.around
         ours = functools.partial(swap.ours, original) if is_passed else swap.ours
-        refusals = () if swap.around else (TypeError, ValueError)
+        refusals = () if swap.around else (HandBack, _platform.extension().BadValueError)
 
-        @functools.wraps(original)
         def replacement(*args: Any, **kwargs: Any) -> Any:
+            if replacement.__defaults__:  # an edit that was meant for the trainer's function
+                original.__defaults__ = replacement.__defaults__
             # Checked at every call, since someone may have replaced a helper in the meantime.
             if not _is_compiling() and self._is_tested(swap, module, original):
                 try:
-                    if (result := ours(*args, **kwargs)) is not NotImplemented:
-                        return result
+                    return ours(*args, **kwargs)
                 except refusals as reason:
                     self._log.debug("%s is left to %s: %s", swap.name, self.trainer, str(reason))
             return original(*args, **kwargs)
 
-        return replacement
+        return functools.wraps(original)(replacement)
 
 
 def adapter_for(trainer: str) -> Adapter:
@@ -177,6 +171,14 @@ def adapter_for(trainer: str) -> Adapter:
 
 def is_replacement(function: object) -> bool:
     return getattr(function, "__globals__", None) is globals()
+
+
+def _release(name: str) -> str:
+    version = getattr(sys.modules.get(name), "__version__", None)
+    try:
+        return f"{name} {version or importlib.metadata.version(name)}"
+    except importlib.metadata.PackageNotFoundError:  # a checkout, as in Ray's working_dir
+        return name
 
 
 def _is_compiling() -> bool:

@@ -8,9 +8,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 import rlhf_kernels as rk
 from rlhf_kernels._grading.references import alternatives
-from rlhf_kernels.integrations._scoring import OPTIONS, score_generated
+from rlhf_kernels.integrations._scoring import OPTIONS, refuse_misspelt, score_generated
 
 __all__ = ["post_process_rewards", "reward"]
 
@@ -28,7 +31,8 @@ async def reward(args: Any, sample: Any, **kwargs: Any) -> Any:
             file of `--custom-config-path` sets: `format_weight`, and those of `grade`. Unless
             `think_prefilled` is set, it is true for a prompt that ends with `<think>`.
         sample: One sample; or a list of them, for a list of rewards.
-        kwargs: Options, which override the file's. Other keywords are ignored.
+        kwargs: Options, which override the file's, and whatever else slime passes. A misspelt
+            option raises TypeError.
 
     Returns:
         That score or, with `--reward-key`, a dict of `score`, `acc`, `format` and `bad_reference`.
@@ -40,6 +44,8 @@ async def reward(args: Any, sample: Any, **kwargs: Any) -> Any:
         >>> asyncio.run(reward(SimpleNamespace(), sample))
         1.0
     """
+    for keyword in kwargs:
+        refuse_misspelt(keyword, OPTIONS)
     options = _configured(args) | {name: kwargs[name] for name in OPTIONS if name in kwargs}
     is_batch = isinstance(sample, (list, tuple))
     results = [_score(one, i, options) for i, one in enumerate(sample if is_batch else [sample])]
@@ -50,9 +56,9 @@ async def reward(args: Any, sample: Any, **kwargs: Any) -> Any:
 def post_process_rewards(args: Any, samples: Sequence[Any]) -> tuple[list[float], list[float]]:
     """For `--custom-reward-post-process-path`: normalise the rewards within each prompt.
 
-    It groups by `group_index` whatever the number of samples. Rows with one `rollout_id` (or
-    `index`, where that is None) count once, with their last reward, and each gets that rollout's
-    advantage.
+    It groups by `group_index` whatever the number of samples. Each row keeps its own reward. Rows
+    with one `rollout_id` (or `index`, where that is None) share one vote in the group's mean and
+    standard deviation.
 
     Args:
         args: slime's arguments. It follows `advantage_estimator`, `rewards_normalization` and
@@ -73,14 +79,29 @@ def post_process_rewards(args: Any, samples: Sequence[Any]) -> tuple[list[float]
         return raw, list(raw)
     is_scaled = args.advantage_estimator in _SCALED and args.grpo_std_normalization
     rollouts = [_rollout(sample, row) for row, sample in enumerate(samples)]
-    advantages = rk.group_advantages(
-        raw,
-        _groups(args, samples, rollouts),
-        scale="group" if is_scaled else "none",
-        eps=1e-6,
-        trajectories=rollouts,
-    )
-    return raw, advantages.tolist()
+    return raw, _advantages(raw, _groups(args, samples, rollouts), rollouts, is_scaled).tolist()
+
+
+def _advantages(
+    raw: list[Any], groups: int | list[int], rollouts: list[tuple[str, int | str]], is_scaled: bool
+) -> NDArray[np.float64]:
+    """A row without a reward takes its rollout's mean; a rollout without any gets 0."""
+    rewards = np.array([np.nan if value is None else float(value) for value in raw])
+    rows = rk.group_stats(rewards, groups)
+    labels = [(group, *rollout) for group, rollout in zip(rows.group, rollouts, strict=True)]
+    own = rk.group_stats(rewards, labels)
+    means = own.mean[own.group]
+    votes = rk.group_stats(means, rows.group, trajectories=own.group)
+    is_missing = np.isnan(rewards)
+    centred = np.where(is_missing, means, rewards) - votes.mean[rows.group]
+    centred = np.where(rows.informative[rows.group] & ~np.isnan(means), centred, 0)
+    if not is_scaled:
+        return centred
+    # Of the rows, since those of equally good rollouts may still differ.
+    shares = ~is_missing / np.maximum(own.size[own.group], 1)
+    variance = np.bincount(rows.group, shares * centred**2) / np.maximum(votes.size - 1, 1)
+    scaled: NDArray[np.float64] = centred / (np.sqrt(variance)[rows.group] + 1e-6)
+    return scaled
 
 
 def _configured(args: Any) -> dict[str, Any]:

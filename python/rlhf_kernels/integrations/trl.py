@@ -5,7 +5,6 @@ Nothing here imports TRL.
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ import rlhf_kernels as rk
 from rlhf_kernels._grading.conversations import last_turn, was_taken_apart
 from rlhf_kernels._grading.judging import Equivalent, Extract, Format, Match
 from rlhf_kernels._grading.token_ids import Decoder
+from rlhf_kernels.integrations._scoring import refuse_misspelt
 
 __all__ = ["accuracy_reward", "format_reward"]
 
@@ -49,16 +49,25 @@ def accuracy_reward(
         >>> accuracy_reward(["<answer>6</answer>"] * 3, solution=["6", "7", None])
         [1.0, 0.0, None]
     """
-    given = {"match": match, "extract": extract, "rtol": rtol, "tokenizer": tokenizer}
-    options = _options(**given)
-    columns |= {name: given[name] for name in given.keys() - options.keys()}
+    options: dict[str, Any] = {
+        "equivalent": equivalent,
+        "match": match,
+        "extract": extract,
+        "rtol": rtol,
+    }
+    others = {
+        "answer_column": answer_column,
+        "think_prefilled": think_prefilled,
+        "tokenizer": tokenizer,
+    }
+    _check_keywords(options | others, columns)
     if answer_column not in columns:
         raise ValueError(
             f"answer_column must name a dataset column, got {answer_column!r}; "
             f"the trainer passed {', '.join(columns) or 'none'}"
         )
-    texts, _ = _texts(completions, think_prefilled, options.pop("tokenizer", None), columns)
-    grades = rk.grade(texts, columns[answer_column], equivalent=equivalent, **options)
+    texts, _ = _texts(completions, think_prefilled, tokenizer, columns)
+    grades = rk.grade(texts, columns[answer_column], **options)
     return [
         None if status == "bad_reference" else correct
         for correct, status in zip(grades.correct.tolist(), grades.status, strict=True)
@@ -76,7 +85,7 @@ def format_reward(
     """Return 1 for each well-formed completion, else 0.
 
     With `tools=` or a response template, TRL parses each completion into a message that has lost
-    the order of its blocks. Such a message gets 0, unless `tokenizer` is given.
+    the order of its blocks. Such a message raises ValueError, unless `tokenizer` is given.
 
     Args:
         completions: Strings, or conversations, of which the last assistant message is judged.
@@ -90,24 +99,27 @@ def format_reward(
         >>> format_reward(["<think>2x=12</think><answer>6</answer>", "6"])
         [1.0, 0.0]
     """
-    options = _options(format=format, tokenizer=tokenizer)
-    tokenizer = options.pop("tokenizer", None)
+    options = {"think_prefilled": think_prefilled, "format": format, "tokenizer": tokenizer}
+    _check_keywords(options, columns)
     texts, in_order = _texts(completions, think_prefilled, tokenizer, columns)
     if tokenizer is None and not all(in_order):
-        warnings.warn(
-            "format_reward gives 0 to completions that TRL has parsed, as the order of their "
-            "blocks is lost; use functools.partial(format_reward, tokenizer=tokenizer), and no "
-            "dataset column named 'tokenizer'",
-            stacklevel=2,
+        raise ValueError(
+            f"TRL has parsed completion {in_order.index(False)}, which loses the order of its "
+            "blocks: use functools.partial(format_reward, tokenizer=tokenizer)"
         )
-    grades = rk.grade(texts, [None] * len(texts), **options)
+    grades = rk.grade(texts, [None] * len(texts), format=format)
     rewards: list[float] = (grades.well_formed * in_order).tolist()
     return rewards
 
 
-def _options(**given: Any) -> dict[str, Any]:
-    """TRL passes each dataset column as a list, and a column may have an option's name."""
-    return {name: value for name, value in given.items() if not isinstance(value, list)}
+def _check_keywords(options: Mapping[str, Any], columns: Mapping[str, Any]) -> None:
+    """TRL passes each dataset column as a list, which takes the place of an option of that name."""
+    for name, value in options.items():
+        if isinstance(value, list):
+            raise TypeError(f"the dataset column {name!r} overrides that option: rename the column")
+    for name, value in columns.items():
+        if not isinstance(value, list):
+            refuse_misspelt(name, tuple(options))
 
 
 def _texts(

@@ -22,9 +22,9 @@ ADAPTER = Adapter("openrlhf", _swaps, Path(__file__).with_name("tested.json"))
 def install() -> None:
     """Put our kernels behind OpenRLHF's returns and its GAE, in this process.
 
-    It imports neither OpenRLHF nor torch: the module that has them is patched when it is loaded,
-    or at once if it already is. A function whose code we have not tested is left alone, with a
-    line in the log. A second call does nothing.
+    It imports neither OpenRLHF nor torch, and starts no thread pool: the module that has them is
+    patched when it is loaded, or at once if it already is. A function whose code we have not tested
+    is left alone, with a line in the log. A second call does nothing.
 
     Raises:
         ImportError: OpenRLHF is not installed.

@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 import rlhf_kernels as rk
+from rlhf_kernels.integrations._refusals import HandBack
 from rlhf_kernels.integrations.verl._rejection import reject
 from rlhf_kernels.integrations.verl._statistics import MAX_LOG_RATIO, prefixed, response_means
 from rlhf_kernels.integrations.verl._tensors import give, take_log_probs
@@ -44,7 +45,8 @@ def compute_rollout_correction_and_rejection_mask(
         column = give(tokens.unpack(weights), response_mask)
         weighted = DataProto.from_dict({"rollout_is_weights": column})
     if rollout_rs is None:
-        mask = rows_of(response_mask) or response_mask.clone()  # nothing ever changes those rows
+        rows = rows_of(response_mask)  # nothing ever changes those
+        mask = response_mask.clone() if rows is None else rows
     else:
         kept, rejection_metrics = reject(trainer - sampler, rollout_rs, rollout_rs_threshold)
         mask = tokens.unpack(kept.to(response_mask.dtype))
@@ -64,7 +66,7 @@ def _diagnostics(trainer: rk.Ragged, sampler: rk.Ragged) -> dict[str, float]:
     found = rk.mismatch(trainer, sampler)
     is_far = found["max_abs_log_ratio"] > MAX_LOG_RATIO
     if is_far and (trainer - sampler).values.max() > MAX_LOG_RATIO:
-        raise ValueError("a log-ratio is above the cap, which verl's k3 does not have")
+        raise HandBack("a log-ratio is above the cap, which verl's k3 does not have")
     # Log-perplexities. In every mean over responses, verl counts the empty ones too.
     training, rollout = -response_means(trainer), -response_means(sampler)
     gap = training - rollout

@@ -15,6 +15,7 @@ import numpy as np
 from torch import Tensor
 
 import rlhf_kernels as rk
+from rlhf_kernels.integrations._refusals import HandBack, option
 from rlhf_kernels.integrations._swapping import is_replacement
 from rlhf_kernels.integrations.verl._tensors import check_plain, flat, give, narrow, take
 from rlhf_kernels.integrations.verl._unpadded import padded, stage_moves_rows
@@ -45,8 +46,8 @@ def compute_gae_advantage_return(
     token_level_rewards: Tensor, values: Tensor, response_mask: Tensor, gamma: float, lam: float
 ) -> Pair:
     if stage_moves_rows():
-        raise ValueError("PF-PPO reads the masked positions")
-    mask = narrow(response_mask)
+        raise HandBack("PF-PPO reads the masked positions")
+    gamma, mask = option("gamma", gamma, 1.0), narrow(response_mask)
     advantages, returns = rk.gae(token_level_rewards, values, gamma=gamma, lam=lam, mask=mask)
     return _whiten(advantages, mask), returns
 
@@ -76,14 +77,15 @@ def compute_grpo_vectorized_outcome_advantage(
     from verl.utils.groupwise import as_torch_index
 
     groups = as_torch_index(index, device="cpu").numpy()  # to it, "1" and "01" are one label
-    if groups.min() < 0:
-        raise ValueError("a group's label is negative")
+    if groups.min(initial=0) < 0:
+        raise HandBack("a group's label is negative")
     return compute_grpo_outcome_advantage(
         token_level_rewards, response_mask, groups, epsilon, norm_adv_by_std_in_grpo
     )
 
 
 def compute_advantage_for_multi_trajectories(
+    original: Callable[..., Any],
     data: Any,
     batch_keys: list[str],
     adv_estimator: Any,
@@ -93,13 +95,17 @@ def compute_advantage_for_multi_trajectories(
     norm_adv_by_std_in_grpo: bool = True,
     config: Any = None,
 ) -> Any:
-    """GRPO on the last row of each rollout, whose other rows get the same advantage."""
+    """GRPO on the last row of each rollout, whose other rows get the same advantage.
+
+    For any other estimator, the original only looks it up and calls it.
+    """
     from verl.trainer.ppo.core_algos import get_adv_estimator_fn
 
     if adv_estimator != "grpo":
         if not is_replacement(get_adv_estimator_fn(adv_estimator)):  # it may need real tensors
             data.batch.update(padded(dict(data.batch.items())))
-        return NotImplemented
+        options = adv_estimator, gamma, lam, num_repeat, norm_adv_by_std_in_grpo, config
+        return original(data, batch_keys, *options)
     rewards, mask = take(data.batch["token_level_rewards"], data.batch["response_mask"])
     mask = narrow(mask)
     last, rollout = np.unique(_last_rows(batch_keys), return_inverse=True)
@@ -138,7 +144,7 @@ def compute_rloo_vectorized_outcome_advantage(
 ) -> Pair:
     """Unlike verl's other estimators, this one gives a group of one 0."""
     scores = rk.sequence_sum(token_level_rewards)
-    outcomes = rk.group_advantages(scores, _labels(index), baseline="leave_one_out")
+    outcomes = rk.group_advantages(scores, _labels(index, scores), baseline="leave_one_out")
     advantages = rk.to_tokens(outcomes, token_level_rewards, mask=response_mask)
     return advantages, advantages
 
@@ -181,9 +187,9 @@ def compute_reinforce_plus_plus_outcome_advantage(
     token_level_rewards: Tensor, response_mask: Tensor, config: Any = None, **kwargs: Any
 ) -> Pair:
     if config is None:
-        raise ValueError("config is None")
-    mask = narrow(response_mask)
-    returns = rk.discounted_returns(token_level_rewards, gamma=config.gamma, mask=mask)
+        raise HandBack("config is None")
+    gamma, mask = option("gamma", config.gamma, 1.0), narrow(response_mask)
+    returns = rk.discounted_returns(token_level_rewards, gamma=gamma, mask=mask)
     return _whiten(returns, mask), returns
 
 
@@ -196,8 +202,10 @@ def compute_remax_outcome_advantage(
     **kwargs: Any,
 ) -> Pair:
     check_plain(reward_baselines)
+    if reward_baselines.shape != (len(token_level_rewards),):
+        raise HandBack(f"the baselines have shape {list(reward_baselines.shape)}")
     if reward_baselines.itemsize > flat(token_level_rewards).itemsize:
-        raise TypeError(f"the baselines are {reward_baselines.dtype}, and wider than the rewards")
+        raise HandBack(f"the baselines are {reward_baselines.dtype}, and wider than the rewards")
     mask = narrow(response_mask)
     returns = rk.discounted_returns(token_level_rewards, mask=mask)
     advantages = rk.to_tokens(-reward_baselines, token_level_rewards, mask=mask)
@@ -215,9 +223,14 @@ def _last_rows(keys: list[str]) -> list[int]:
     return [last[uid, rollout][1] for uid, rollout, _ in parts]
 
 
-def _labels(index: Any) -> Any:
+def _labels(index: Any, scores: Tensor) -> Any:
     if not isinstance(index, (np.ndarray, list, tuple)):  # to us, a number is a group's size
-        raise TypeError(f"index is a {type(index).__name__}")
+        raise HandBack(f"index is a {type(index).__name__}")
+    if getattr(index, "ndim", 1) != 1 or len(index) != len(scores):
+        raise HandBack("index is not one label per response")
+    for kind in set(map(type, index)):
+        if not issubclass(kind, (str, bytes, int, np.integer)):
+            raise HandBack(f"a group's label is a {kind.__name__}")
     return index
 
 
@@ -225,12 +238,13 @@ def _grpo(scores: Tensor, index: Any, divides: bool, epsilon: float = 1e-6) -> T
     if not divides:
         return _outcomes(scores, index, scale="none")
     # verl gives a group of one a mean of 0 and a standard deviation of 1.
+    epsilon = option("epsilon", epsilon)
     return _outcomes(scores, index, 1 + epsilon, eps=epsilon)
 
 
 def _outcomes(scores: Tensor, index: Any, lone_divisor: float = 1.0, **options: Any) -> Tensor:
     """Group advantages, except that a group of one keeps its score."""
-    stats = rk.group_stats(scores, _labels(index))
+    stats = rk.group_stats(scores, _labels(index, scores))
     outcomes: Tensor = rk.group_advantages(scores, stats.group, **options)
     return outcomes.where(stats.size[stats.group] > 1, scores / lone_divisor)
 
@@ -238,7 +252,7 @@ def _outcomes(scores: Tensor, index: Any, lone_divisor: float = 1.0, **options: 
 def _whiten(x: Tensor, mask: Tensor) -> Tensor:
     moments = rk.moments(x, mask=mask)
     if moments.count < 2:
-        raise ValueError("there are fewer than two valid tokens")  # verl raises its own error
+        raise HandBack("there are fewer than two valid tokens")  # verl raises its own error
     return rk.whiten(x, mask=mask, ddof=1, eps=1e-8, moments=moments)
 
 

@@ -29,6 +29,7 @@ def _swaps() -> list[Swap]:
         Swap(
             "verl.trainer.ppo.v1.utils",
             _estimators.compute_advantage_for_multi_trajectories,
+            delegates=True,
             methods=selects,
         ),
         Swap(correction, _correction.compute_offpolicy_metrics),
@@ -39,7 +40,7 @@ def _swaps() -> list[Swap]:
         Swap("verl.utils.seqlen_balancing", _rows.get_seqlen_balanced_partitions, delegates=True),
         Swap(padding, _rows.response_from_nested),
         Swap(padding, _rows.response_to_nested),
-        Swap(v1_trainer, _unpadded.to_padded_tensor, owner="TensorDict"),
+        Swap(v1_trainer, _unpadded.to_padded_tensor, owner="TensorDict", delegates=True),
         *(
             Swap(v1_trainer, _unpadded.run_stage, owner="PPOTrainer", around=stage, methods=selects)
             for stage in ("_compute_old_log_prob", "_compute_advantage", "_compute_metrics")

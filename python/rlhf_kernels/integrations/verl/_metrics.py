@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 import rlhf_kernels as rk
+from rlhf_kernels.integrations._refusals import HandBack
 from rlhf_kernels.integrations.verl._statistics import prefixed, summary
 from rlhf_kernels.integrations.verl._tensors import narrow, take, take_log_probs
 from rlhf_kernels.integrations.verl._valid_tokens import ValidTokens
@@ -39,13 +40,13 @@ def agg_loss(
 def calculate_debug_metrics(data: Any) -> dict[str, float]:
     batch = data.batch
     if "response_mask" not in batch or batch["response_mask"].shape != batch["responses"].shape:
-        raise ValueError("the batch has no mask of its responses")
+        raise HandBack("the batch has no mask of its responses")
     names = "old_log_probs", "rollout_log_probs", "response_mask"
     *columns, mask = take_log_probs(*(batch[name] for name in names))
     trainer, sampler = map(ValidTokens(mask).pack, columns)
     found = rk.mismatch(trainer, sampler)
     if found["max_prob_gap"] > 1:
-        raise ValueError("a log-prob is above 0")  # `mismatch` caps what it exponentiates
+        raise HandBack("a log-prob is above 0")  # `mismatch` caps what it exponentiates
     gaps = rk.moments(abs(np.exp(trainer.values.numpy()) - np.exp(sampler.values.numpy())))
     return {
         "training/rollout_probs_diff_valid": 1,

@@ -9,6 +9,7 @@ import torch
 
 import rlhf_kernels as rk
 from rlhf_kernels._arrays.types import Estimator
+from rlhf_kernels.integrations._refusals import HandBack, option
 from rlhf_kernels.integrations.verl._tensors import flat, give, narrow, take
 
 _ESTIMATORS: dict[str, Estimator] = {
@@ -29,14 +30,14 @@ def apply_kl_penalty(data: Any, kl_ctrl: Any, kl_penalty: str = "kl") -> tuple[A
     # A trailing plus only changes the gradient, and rewards have none.
     estimator = _ESTIMATORS.get(str(kl_penalty).removesuffix("+"))
     if estimator is None:
-        raise ValueError(f"kl_penalty is {kl_penalty!r}")
+        raise HandBack(f"kl_penalty is {kl_penalty!r}")
 
     beta, mask = kl_ctrl.value, narrow(mask)
     rewards, kl = rk.token_rewards(
         scores,
         log_probs,
         ref_log_probs,
-        beta=beta,
+        beta=option("the KL coefficient", beta),
         mask=mask,
         estimator=estimator,
         max_kl=_MAX_K3 if estimator == "k3" else None,

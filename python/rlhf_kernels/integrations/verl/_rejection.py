@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 import rlhf_kernels as rk
+from rlhf_kernels.integrations._refusals import HandBack
 from rlhf_kernels.integrations.verl._statistics import (
     capped,
     prefixed,
@@ -32,9 +33,12 @@ def reject(log_ratios: rk.Ragged, options: Any, thresholds: Any) -> tuple[Tensor
     """Whether each valid token stays. `options` is like "token_k1,seq_max_k2"."""
     from verl.trainer.ppo import rollout_corr_helper as verl
 
-    names = list(dict.fromkeys(filter(None, map(str.strip, str.split(options, ",")))))
+    listed = options.split(",") if isinstance(options, str) else []
+    names = list(dict.fromkeys(filter(None, map(str.strip, listed))))
     if not names or not verl.SUPPORTED_ROLLOUT_RS_OPTIONS.issuperset(names):
-        raise ValueError(f"rollout_rs is {options!r}")
+        raise HandBack(f"rollout_rs is {options!r}")
+    if thresholds is None:
+        raise HandBack("rollout_rs has no threshold")
     lengths = log_ratios.lengths
     rows = rk.Ragged.from_lengths(capped(log_ratios.values), lengths[lengths > 0])
     rejected = torch.zeros(len(rows.values), dtype=torch.bool)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rlhf_kernels._grading.judging import Equivalent, Extract, Format, Match
-from rlhf_kernels.integrations._scoring import score
+from rlhf_kernels.integrations._scoring import OPTIONS, refuse_misspelt, score
 
 
 def compute_score(
@@ -43,7 +43,7 @@ def compute_score(
         rtol: How far a number may be from its reference, as a share of the reference.
         with_pred: Add `pred`, the string that verl's maj@k votes on: the answer, spelled alike for
             equal values where that is cheap, and empty if there is none.
-        unused: What else verl's reward managers pass.
+        unused: What else verl's reward managers pass. A misspelt option raises TypeError.
 
     Returns:
         A dict of `score`, `acc`, `format`, `bad_reference` and, if asked for, `pred`.
@@ -54,6 +54,8 @@ def compute_score(
         >>> compute_score("math", "<answer>0.50</answer>", "6", with_pred=True)["pred"]
         '1/2'
     """
+    for keyword in unused:
+        refuse_misspelt(keyword, (*OPTIONS, "with_pred"))
     return score(
         solution_str,
         ground_truth,

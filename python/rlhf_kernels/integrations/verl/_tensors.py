@@ -1,4 +1,4 @@
-"""Which of verl's batches we take. A TypeError or ValueError hands the call back to verl.
+"""Which of verl's batches we take, and which we hand back.
 
 Our functions get per-token data as padded tensors, or as Ragged if those only pose as padded.
 """
@@ -13,19 +13,22 @@ from torch import Tensor
 
 import rlhf_kernels as rk
 from rlhf_kernels._arrays import masks
+from rlhf_kernels.integrations._refusals import HandBack
 from rlhf_kernels.integrations.verl._unpadded import Unpadded, padded, rows_of
 
 
 def check_plain(*tensors: Tensor, nested: bool = False) -> None:
-    """Refuse what is not on the CPU, is part of a graph, or has the other layout."""
+    """Refuse what is not on the CPU, is part of a graph, or is another kind of tensor."""
+    layout = torch.jagged if nested else torch.strided
     for tensor in tensors:
-        if not isinstance(tensor, Tensor) or tensor.is_nested != nested:
+        is_plain = nested or type(tensor) in (Tensor, Unpadded)
+        if not is_plain or getattr(tensor, "layout", None) != layout or tensor.is_nested != nested:
             kind = "jagged" if nested else "padded"
-            raise TypeError(f"expected a {kind} tensor, got {type(tensor).__name__}")
+            raise HandBack(f"expected a {kind} tensor, got {type(tensor).__name__}")
         if not tensor.is_cpu:
-            raise TypeError(f"a tensor is on {tensor.device}")
+            raise HandBack(f"a tensor is on {tensor.device}")
         if tensor.requires_grad:
-            raise TypeError("a tensor requires grad")
+            raise HandBack("a tensor requires grad")
 
 
 def take(first: Tensor, *others: Tensor) -> list[Any]:
@@ -36,12 +39,12 @@ def take(first: Tensor, *others: Tensor) -> list[Any]:
         # verl's results have the widest type of its inputs, and ours that of the first.
         widest = torch.promote_types(first.dtype, tensor.dtype)
         if widest != first.dtype or widest not in (torch.float32, torch.float64):
-            raise TypeError(f"the first input is {first.dtype} and the results would be {widest}")
+            raise HandBack(f"the first input is {first.dtype} and the results would be {widest}")
         # A single column would be read as one number a response.
         if tensor.shape != first.shape or first.ndim != 2 or first.shape[1] < 2:
-            raise ValueError(f"the shapes are {list(first.shape)} and {list(tensor.shape)}")
+            raise HandBack(f"the shapes are {list(first.shape)} and {list(tensor.shape)}")
     if not first.shape[0]:
-        raise ValueError("there are no rows")
+        raise HandBack("there are no rows")
     rows: list[Any] = list(map(rows_of, tensors))
     if all(x is not None and np.array_equal(x.offsets, rows[0].offsets) for x in rows):
         return rows
@@ -49,8 +52,9 @@ def take(first: Tensor, *others: Tensor) -> list[Any]:
 
 
 def take_log_probs(trainer: Tensor, sampler: Tensor, mask: Tensor) -> list[Any]:
+    check_plain(trainer, sampler)
     if sampler.dtype != trainer.dtype:  # verl would work on each in its own type
-        raise TypeError(f"the log-probs are {trainer.dtype} and {sampler.dtype}")
+        raise HandBack(f"the log-probs are {trainer.dtype} and {sampler.dtype}")
     return take(trainer, sampler, mask)
 
 

@@ -17,6 +17,7 @@ from tensordict.utils import is_non_tensor
 from torch import Tensor
 
 import rlhf_kernels as rk
+from rlhf_kernels.integrations._refusals import HandBack
 
 _trainer: ContextVar[Any] = ContextVar("trainer", default=None)  # whose stage is running
 
@@ -89,10 +90,15 @@ def stage_moves_rows() -> bool:
     return trainer is not None and bool(trainer.config.algorithm.get("use_pf_ppo"))
 
 
-def to_padded_tensor(self: Any, padding: float = 0.0, mask_key: Any = None) -> Any:
-    is_batch = type(self) is TensorDict and self.batch_dims == 1
-    if _trainer.get() is None or not is_batch or padding != 0 or mask_key is not None:
-        return NotImplemented
+def to_padded_tensor(
+    original: Callable[..., Any], self: Any, padding: float = 0.0, mask_key: Any = None
+) -> Any:
+    if _trainer.get() is None:  # only the stages are tested with columns that pose as padded
+        return original(self, padding, mask_key)
+    if type(self) is not TensorDict or self.batch_dims != 1:
+        raise HandBack("the TensorDict is not a plain batch")
+    if padding != 0 or mask_key is not None:
+        raise HandBack("the padding is not 0, or its mask is wanted")
     columns = {name: _as_if_padded(name, column) for name, column in self.items()}
     return TensorDict(columns, batch_size=self.batch_size, device=self.device)
 
@@ -101,13 +107,15 @@ def _as_if_padded(name: str, column: Any) -> Any:
     if is_non_tensor(column):
         return column
     if not isinstance(column, Tensor):
-        raise TypeError(f"{name} is a {type(column).__name__}")
+        raise HandBack(f"{name} is a {type(column).__name__}")
     if not column.is_nested:
         return column
     is_tokens = column.layout == torch.jagged and column.ndim == 2
     if is_tokens and column.is_cpu and not column.requires_grad:
         rows = rk.Ragged.from_nested(column)
         # torch pads to the longest length that it was told, which need not be the true one.
-        if getattr(column, "_maybe_max_seqlen", None) == (width := int(rows.lengths.max())):
+        if getattr(column, "_maybe_max_seqlen", None) == (
+            width := int(rows.lengths.max(initial=0))
+        ):
             return Unpadded(rows, width)
     return torch.nested.to_padded_tensor(column, 0.0)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 import rlhf_kernels as rk
+from rlhf_kernels.integrations._refusals import HandBack
 from rlhf_kernels.integrations.verl._tensors import flat, narrow
 
 
@@ -19,7 +20,7 @@ class ValidTokens:
         self._mask = narrow(mask)
         self._lengths = rk.sequence_lengths(self._mask, mask=self._mask)
         if self._lengths.sum() < 2:
-            raise ValueError("there are fewer than two valid tokens")  # verl has its own rules
+            raise HandBack("there are fewer than two valid tokens")  # verl has its own rules
 
     def pack(self, x: Any) -> rk.Ragged:
         if not isinstance(x, rk.Ragged):
@@ -30,7 +31,9 @@ class ValidTokens:
         return rk.Ragged.from_lengths(one_row.values, self._lengths)
 
     def unpack(self, values: Tensor) -> Any:
-        kept, valid = values.numpy(), flat(self._mask).numpy() != 0
+        if (mask := flat(self._mask)).dtype == torch.bfloat16:
+            raise HandBack("the mask is bfloat16, which NumPy lacks")
+        kept, valid = values.numpy(), mask.numpy() != 0
         positions = np.zeros(valid.shape, kept.dtype)
         positions[valid] = kept
         if isinstance(self._mask, rk.Ragged):

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 import rlhf_kernels as rk
+from rlhf_kernels.integrations._refusals import HandBack
 from rlhf_kernels.integrations.verl._statistics import (
     MAX_LOG_RATIO,
     capped,
@@ -27,9 +28,9 @@ def weigh(
     from verl.trainer.ppo.rollout_corr_helper import _parse_rollout_is_threshold
 
     if level not in ("token", "sequence"):
-        raise ValueError(f"rollout_is is {level!r}")
+        raise HandBack(f"rollout_is is {level!r}")
     if normalizes and torch.distributed.is_available() and torch.distributed.is_initialized():
-        raise ValueError("the weights are normalised over several ranks")
+        raise HandBack("the weights are normalised over several ranks")
     high, band_low = _parse_rollout_is_threshold(threshold)
     low = 1 / high if band_low is None else band_low
 
@@ -53,7 +54,7 @@ def weigh(
         metrics["min"] = sums.min().exp().item()
     moments = rk.moments(weights)
     if not (mean_square := moments.variance(0) + moments.mean**2):
-        raise ValueError("every weight is 0")
+        raise HandBack("every weight is 0")
     means, raw_means = response_means(raw.with_values(weights)), response_means(raw)
     metrics |= {
         "ratio_fraction_high": share(above),
