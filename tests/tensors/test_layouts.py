@@ -25,7 +25,7 @@ def jagged(rows):
 def _exchange(request, monkeypatch):
     """An older torch has only capsules."""
     if request.param == "capsules":
-        monkeypatch.delattr(torch.Tensor, "__dlpack_c_exchange_api__")
+        monkeypatch.delattr(torch.Tensor, "__dlpack_c_exchange_api__", raising=False)
 
 
 @pytest.mark.usefixtures("_exchange")

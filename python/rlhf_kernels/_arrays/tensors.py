@@ -174,15 +174,15 @@ def _has_address(tensor: Any) -> bool:
 
 
 def to_capsule(tensor: Any, name: str, *, copy: bool = False) -> object:
-    """A tensor's values as a DLPack capsule. A copy is contiguous, and never float8."""
-    torch = sys.modules["torch"]
+    """A tensor's values as a DLPack capsule. A copy is contiguous, and float8 is always copied."""
+    torch, tensor = sys.modules["torch"], _in_memory(tensor, name)
+    if tensor.element_size() == 1 and tensor.is_floating_point():
+        tensor = _in_memory(tensor.detach().float(), name)
     if copy:
-        tensor = tensor.detach().clone(memory_format=torch.contiguous_format)
-        if tensor.is_floating_point() and tensor.element_size() == 1:
-            tensor = tensor.float()
+        tensor = _in_memory(tensor.detach().clone(memory_format=torch.contiguous_format), name)
     try:
-        return torch.utils.dlpack.to_dlpack(_in_memory(tensor, name))
-    except BufferError:
+        return torch.utils.dlpack.to_dlpack(tensor)
+    except (BufferError, RuntimeError):  # which of them depends on the version of torch
         raise TypeError(f"{name} must hold real numbers, got {tensor.dtype}") from None
 
 
