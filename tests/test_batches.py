@@ -60,6 +60,7 @@ def test_every_layout_and_mask(seed):
         (np.int64(2) * WHOLE, 2),
         (np.float64(2) * WHOLE, 2),
         (WHOLE + 1e-8, 1),
+        (np.float64(0) + WHOLE, 1),
         (max(WHOLE, 1), 1),
         (sum(rk.denominator(OLD[rows], mask=MASK[rows]) for rows in PARTS), 1),
         (rk.denominator([]) + WHOLE, 1),

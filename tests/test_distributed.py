@@ -184,18 +184,19 @@ def test_a_slice_of_a_gathered_tensor(outcomes):
     torch.testing.assert_close(outcomes["gathered"], [expected] * 3, rtol=0, atol=0)
 
 
-def test_the_denominator_shows_the_count_that_was_asked_for(outcomes):
+def test_a_sum_over_tokens_can_be_divided_by_the_responses(outcomes):
     assert outcomes["token_mean"] == [MASK.sum() / 3] * 3
     assert outcomes["sequence_mean"] == [22 / 3] * 3
+    found = loss(slice(None), denominator=50 * outcomes["sequence_mean"][0]).loss
+    assert found == pytest.approx(loss(slice(None), denominator=50 * 22 / 3).loss)
 
 
-@pytest.mark.parametrize("shown", ["token_mean", "sequence_mean"])
 @pytest.mark.parametrize("objective", [rk.PPOClip(), rk.GSPO(), rk.SAPO(), rk.GMPO()])
-def test_averaged_losses_and_gradients_are_the_whole_batchs(outcomes, objective, shown):
+def test_averaged_losses_and_gradients_are_the_whole_batchs(outcomes, objective):
     whole = loss(slice(None), objective=objective)
     parts = [
         loss(shard, objective=objective, denominator=denominator)
-        for shard, denominator in zip(SHARDS, outcomes[shown], strict=True)
+        for shard, denominator in zip(SHARDS, outcomes["token_mean"], strict=True)
     ]
     assert np.mean([part.loss for part in parts]) == pytest.approx(whole.loss, rel=1e-12)
     np.testing.assert_allclose(np.concatenate([part.grad for part in parts]) / 3, whole.grad)

@@ -247,6 +247,7 @@ def test_like_an_array_it_has_no_truth_value_and_no_hash(lists):
         (np.sum, TypeError),
         (np.mean, TypeError),
         (np.asarray, TypeError),
+        (lambda r: np.array_equal(r, r), TypeError),
         (np.add.accumulate, TypeError),
         (lambda r: np.clip(r, 0, np.ones(2)), TypeError),
         (lambda r: np.where(r > 1, r, 0), TypeError),
@@ -271,6 +272,7 @@ def test_iterating_adds_one_step_to_the_backward_pass():
     sum(row * part.sum() for row, part in enumerate(parts)).backward()
     assert leaf.grad.tolist() == [0, 0, 2, 3, 3, 3]
     assert list(rk.Ragged(leaf[:0], [0])) == []
+    assert list(map(len, reversed(rk.Ragged.from_lengths(leaf, LENGTHS)))) == LENGTHS[::-1]
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])

@@ -26,7 +26,9 @@ bool is_tie(double least, double greatest) {
   };
   const double gap = greatest - least, size = std::max(std::abs(least), std::abs(greatest));
   const double epsilon = is_float32(least) && is_float32(greatest) ? FLT_EPSILON : DBL_EPSILON;
-  return gap <= 4 * epsilon * size && gap < 1;  // whole numbers are exact
+  // A small reward is often what a penalty leaves of terms near 1, and has their rounding.
+  const double terms = std::max(size, std::min(1.0, 16 * size));
+  return gap <= 4 * epsilon * terms && gap < 1;  // whole numbers are exact
 }
 
 // Each group's length-weighted mean less its plain mean; 0 where the lengths add up to 0.

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from rlhf_kernels import _platform
 
 if TYPE_CHECKING:
-    from rlhf_kernels._core import version as __version__
     from rlhf_kernels._rollouts import read_rollouts
     from rlhf_kernels.advantages import GAE, PPOAdvantages, discounted_returns, gae, ppo_advantages
     from rlhf_kernels.batches import denominator
@@ -37,6 +36,8 @@ if TYPE_CHECKING:
     from rlhf_kernels.sequences import sequence_lengths, sequence_sum, to_tokens
     from rlhf_kernels.turns import Turns
     from rlhf_kernels.whitening import Moments, moments, whiten
+
+__version__ = "0.2.0"
 
 __all__ = [
     "CISPO",
@@ -110,8 +111,8 @@ def _load(name: str) -> object:
     """
     if name == "_core":
         return _platform.extension()
-    if name == "__version__":
-        return _platform.extension().version
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
     for module in _MODULES if name in __all__ else ():
         if name in (defined := vars(importlib.import_module(f"{__name__}.{module}"))):
             return globals().setdefault(name, defined[name])

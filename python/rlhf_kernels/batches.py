@@ -30,10 +30,9 @@ class _Denominator(float):
         return self
 
     @classmethod
-    def of(cls, tokens: int, responses: int, ranks: int, by_sequence: bool = False) -> _Denominator:
+    def of(cls, tokens: int, responses: int, ranks: int) -> _Denominator:
         """A batch without tokens counts as 1, so that its loss is 0."""
-        value = max(responses if by_sequence else tokens, 1)
-        return cls(value / ranks, tokens / ranks, responses / ranks)
+        return cls(max(tokens, 1) / ranks, tokens / ranks, responses / ranks)
 
     def count(self, by_sequence: bool) -> float:
         return (self.responses if by_sequence else self.tokens) or float(self)
@@ -55,9 +54,9 @@ class _Denominator(float):
     __rmul__, __radd__ = __mul__, __add__
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        """NumPy's numbers scale it as Python's do. To all else of NumPy's it is a plain float."""
-        if ufunc is np.multiply and isinstance(operands[0], np.integer | np.floating):
-            return self * operands[0]
+        """NumPy's numbers scale it and add to it as Python's do. To the rest it is a float."""
+        if ufunc in (np.multiply, np.add) and isinstance(first := operands[0], np.number):
+            return self * float(first) if ufunc is np.multiply else self + float(first)
         plain = (float(x) if isinstance(x, _Denominator) else x for x in operands)
         return getattr(ufunc, method)(*plain, **options)
 

@@ -59,9 +59,8 @@ def denominator(
     Args:
         like: Any per-token data of this rank. Its values are not read.
         mask: 1 where a token counts, in the data's layout. By default all count.
-        reduction: Which count the float shows, for arithmetic of your own: valid tokens for
-            "token_mean", or non-empty responses for "sequence_mean". Our losses take the one that
-            they need in either case.
+        reduction: The default suits every loss. "sequence_mean" gives a plain float that counts
+            non-empty responses, for a loss that divides by those whatever its own reduction.
         process_group: The ranks that take part; by default all.
     """
 
@@ -71,7 +70,8 @@ def denominator(
 
     _, counts = exchange(read, process_group)
     tokens, responses = map(sum, zip(*counts, strict=True))
-    return _Denominator.of(tokens, responses, len(counts), by_sequence(reduction))
+    whole = _Denominator.of(tokens, responses, len(counts))
+    return whole.count(by_sequence=True) if by_sequence(reduction) else whole
 
 
 class _Shard(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, SupportsIndex, TypeAlias, overload
+from typing import Any, Generic, NoReturn, SupportsIndex, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -280,6 +280,9 @@ class Ragged(_core.Packed, Generic[T_co]):
         ends = itertools.pairwise(self.offsets.tolist())
         return (self._values[start:end] for start, end in ends)
 
+    def __reversed__(self) -> Iterator[T_co]:
+        return (row for row in reversed(list(self)))
+
     @opaque
     def tolist(self) -> list[list[float]]:
         """Return the rows as lists of Python numbers."""
@@ -340,10 +343,13 @@ class Ragged(_core.Packed, Generic[T_co]):
             raise not_rectangular("rows")
         return self._apply(ufunc, *operands, **options)
 
-    if not TYPE_CHECKING:  # to a checker, it would make this an array
+    def __array_function__(self, *_: object) -> NoReturn:
+        raise not_rectangular("rows")
 
-        def __array__(self, *_: object, **__: object) -> NoReturn:
-            raise not_rectangular("rows")
+    @property
+    def __array_interface__(self) -> NoReturn:
+        """Stops `np.asarray`. With an `__array__`, pandas would not take the rows as a column."""
+        raise not_rectangular("rows")
 
     def __bool__(self) -> bool:
         raise ValueError(

@@ -131,7 +131,7 @@ def test_a_dataset_column_cannot_take_an_options_place(reward, name):
     ],
 )
 def test_a_misspelt_option_is_not_taken_for_a_trainers_keyword(reward):
-    theirs = "trainer_state log_extra log_metric evaluation reward_router_address"
+    theirs = "trainer_state log_extra log_metric batch evaluation reward_router_address"
     theirs += " reward_model_tokenizer sandbox_fusion_url concurrent_semaphore memory_limit_mb"
     assert reward(**dict.fromkeys(theirs.split())) == reward()
     with pytest.raises(

@@ -179,3 +179,11 @@ def test_a_small_difference_is_not_a_tie(rewards):
     assert rk.group_advantages(rewards, 2, eps=0).tolist() == pytest.approx(
         [-(0.5**0.5), 0.5**0.5], 0.02
     )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("penalty", [0.5, 0.8, 0.875, 1.0])
+def test_a_tie_survives_a_penalty_that_cancels_most_of_it(dtype, penalty):
+    rewards = np.array([0.1, 0.7], dtype) + np.array([0.8, 0.2], dtype) - dtype(penalty)
+    assert rewards[0] != rewards[1]
+    assert not rk.group_advantages(rewards, 2).any()

@@ -95,7 +95,10 @@ def test_one_openmp_runtime_serves_torch_and_us(order):
 
 @pytest.mark.parametrize(
     "early",
-    ["import rlhf_kernels", "from rlhf_kernels.integrations.openrlhf import install; install()"],
+    [
+        "from rlhf_kernels import __version__",
+        "from rlhf_kernels.integrations.openrlhf import install; install()",
+    ],
 )
 def test_a_thread_limit_that_is_set_after_our_import_holds(early, tmp_path):
     """Ray runs a worker's setup hook, and only then sets the limit."""

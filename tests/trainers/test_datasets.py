@@ -2,6 +2,7 @@
 
 import datasets
 import numpy as np
+import pandas as pd
 import pytest
 
 import rlhf_kernels as rk
@@ -31,3 +32,10 @@ def test_equally_long_rows_are_still_rows(kind, rows):
     column = datasets.Dataset.from_dict({"x": rows}).with_format(kind)["x"]
     assert isinstance(rk.whiten(column), rk.Ragged)
     assert rk.token_kl(column, column).lengths.tolist() == list(map(len, rows))
+
+
+@pytest.mark.parametrize("rows", [TABLE["policy"], [[1.0, 2.0], [3.0, 4.0]]])
+def test_a_ragged_can_be_a_column(rows):
+    columns = {"x": rk.Ragged.from_lists(rows)}
+    for table in (pd.DataFrame(columns), datasets.Dataset.from_dict(columns)):
+        assert [list(row) for row in table["x"]] == rows

@@ -251,6 +251,8 @@ GRPO, REMAX = "compute_grpo_outcome_advantage", "compute_remax_outcome_advantage
         (GRPO, (REWARDS, ONES, [4, 4, 5, 5]), "not one label per response"),
         (GRPO, (REWARDS, ONES, UIDS, -1e-6), "epsilon must be"),
         (GRPO, (torch.nn.Parameter(REWARDS, False), ONES, UIDS), "got Parameter"),
+        (GRPO, (REWARDS, ONES, np.ma.array(UIDS)), "index is a MaskedArray"),
+        ("compute_gae_advantage_return", (REWARDS, ONES, ONES, 1, torch.ones(1)), "lam must be"),
         (REMAX, (REWARDS, torch.ones(1), ONES), r"baselines have shape [1]"),
         ("compute_gae_advantage_return", (REWARDS, ONES, ONES, torch.ones(3), 1), "gamma must be"),
         ("compute_gae_advantage_return", (REWARDS, ONES, ONES, 1, 1.5), "lam must be"),

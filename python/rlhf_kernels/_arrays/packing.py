@@ -57,7 +57,7 @@ def convert(values: Any, bounds: object, dtype: Any) -> Any:
 
 def check_fill(fill: float, values: Any) -> None:
     """Raise if the type of `values` would wrap `fill`, cut it to an integer or make it infinite."""
-    is_finite = isinstance(fill, int) or math.isfinite(fill)
+    is_finite = isinstance(fill, int) or math.isfinite(fill)  # an int may be too large for a float
     try:
         with np.errstate(all="ignore"):
             stored = tensors.full((), fill, values).item()

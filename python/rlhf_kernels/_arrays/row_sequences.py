@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-_NOT_ROWS = (str, bytes, memoryview, Mapping)
+from rlhf_kernels import _core
+
+_NOT_ROWS = (str, bytes, memoryview, Mapping, _core.Packed)
 
 
 def is_rows(value: Any) -> bool:

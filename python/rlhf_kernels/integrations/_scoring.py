@@ -20,7 +20,7 @@ OPTIONS = ("format_weight", "think_prefilled", "equivalent", "match", "extract",
 @functools.lru_cache(maxsize=256)
 def refuse_misspelt(keyword: str, options: tuple[str, ...]) -> None:
     """Trainers pass keywords of their own, so we ignore one unless it is nearly an option."""
-    if keyword not in options and (meant := difflib.get_close_matches(keyword, options, 1, 0.8)):
+    if keyword not in options and (meant := difflib.get_close_matches(keyword, options, 1, 0.85)):
         raise TypeError(f"there is no option {keyword!r}: did you mean {meant[0]!r}?")
 
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import wrapt
 
+import rlhf_kernels as rk
 from rlhf_kernels import _platform
 from rlhf_kernels.integrations import _bodies, _signatures
 from rlhf_kernels.integrations._refusals import HandBack
@@ -84,7 +85,7 @@ class Adapter:
         self._is_active = True
         if self._log.level == logging.NOTSET:
             self._log.setLevel(logging.INFO)  # trainers leave the root logger at WARNING
-        self._log.info("%s is active in %s", _release("rlhf-kernels"), _release(self.trainer))
+        self._log.info("rlhf-kernels %s is active in %s", rk.__version__, self._installed())
         for module in dict.fromkeys(swap.module for swap in self.swaps()):
             wrapt.register_post_import_hook(self._swap_in, module)
 
@@ -94,6 +95,13 @@ class Adapter:
         self._left_alone.clear()
         while self._undo:
             self._undo.pop()()
+
+    def _installed(self) -> str:
+        version = getattr(sys.modules.get(self.trainer), "__version__", None)
+        try:
+            return f"{self.trainer} {version or importlib.metadata.version(self.trainer)}"
+        except importlib.metadata.PackageNotFoundError:  # a checkout, as in Ray's working_dir
+            return self.trainer
 
     def _check_signature(self, swap: Swap, module: ModuleType | None) -> None:
         if not swap.strict:
@@ -105,7 +113,7 @@ class Adapter:
             found = _signatures.of_function(swap.theirs(module))
         if found not in (expected, None):
             raise RuntimeError(
-                f"rlhf-kernels does not support {_release(self.trainer)}: expected "
+                f"rlhf-kernels does not support {self._installed()}: expected "
                 f"{swap.module}.{swap.name}{expected}, found {found}. Use {self.trainer} "
                 f"{self.tested['version']}, or run without the adapter"
             )
@@ -171,14 +179,6 @@ def adapter_for(trainer: str) -> Adapter:
 
 def is_replacement(function: object) -> bool:
     return getattr(function, "__globals__", None) is globals()
-
-
-def _release(name: str) -> str:
-    version = getattr(sys.modules.get(name), "__version__", None)
-    try:
-        return f"{name} {version or importlib.metadata.version(name)}"
-    except importlib.metadata.PackageNotFoundError:  # a checkout, as in Ray's working_dir
-        return name
 
 
 def _is_compiling() -> bool:

@@ -26,7 +26,8 @@ def get_advantages_and_returns(
         raise HandBack(f"the rewards are {rewards.dtype} and the values {values.dtype}")
     if rewards.shape != values.shape:
         raise HandBack(f"the shapes are {list(rewards.shape)} and {list(values.shape)}")
-    advantages, returns = rk.gae(rewards, values, gamma=option("gamma", gamma, 1.0), lam=lambd)
+    gamma, lambd = option("gamma", gamma, 1.0), option("lambd", lambd, 1.0)
+    advantages, returns = rk.gae(rewards, values, gamma=gamma, lam=lambd)
     return advantages, returns
 
 

@@ -47,7 +47,8 @@ def compute_gae_advantage_return(
 ) -> Pair:
     if stage_moves_rows():
         raise HandBack("PF-PPO reads the masked positions")
-    gamma, mask = option("gamma", gamma, 1.0), narrow(response_mask)
+    gamma, lam = option("gamma", gamma, 1.0), option("lam", lam, 1.0)
+    mask = narrow(response_mask)
     advantages, returns = rk.gae(token_level_rewards, values, gamma=gamma, lam=lam, mask=mask)
     return _whiten(advantages, mask), returns
 
@@ -224,7 +225,7 @@ def _last_rows(keys: list[str]) -> list[int]:
 
 
 def _labels(index: Any, scores: Tensor) -> Any:
-    if not isinstance(index, (np.ndarray, list, tuple)):  # to us, a number is a group's size
+    if type(index) not in (np.ndarray, list, tuple):  # to us, a number is a group's size
         raise HandBack(f"index is a {type(index).__name__}")
     if getattr(index, "ndim", 1) != 1 or len(index) != len(scores):
         raise HandBack("index is not one label per response")
