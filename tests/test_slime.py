@@ -159,3 +159,8 @@ def test_regular_batches(flags, centred, scaled, labelled):
 def test_groups_are_never_guessed(labels):
     with pytest.raises(ValueError, match=r"group_index must be set .* got None at sample"):
         slime.post_process_rewards(arguments(), [Sample(*pair, reward=1) for pair in labels])
+
+
+def test_a_reward_that_is_text_is_refused_with_its_place():
+    with pytest.raises(TypeError, match="rewards at response 1 must be a number, got str"):
+        slime.post_process_rewards(arguments(), [Sample(0, 0, 1), Sample(0, 1, "0.5")])

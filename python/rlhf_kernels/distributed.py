@@ -21,6 +21,7 @@ from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import by_sequence
 from rlhf_kernels._arrays.types import A, Array, Groups, Reduction, Responses, Tokens
 from rlhf_kernels.batches import _counts, _Denominator
+from rlhf_kernels.groups import _as_float64
 
 __all__ = ["denominator", "group_advantages", "moments"]
 
@@ -132,11 +133,6 @@ def group_advantages(
     part = whole[start : start + len(result)]
     result[:] = tensors.like(part, result)
     return cast(A, result)
-
-
-def _as_float64(per_response: Responses) -> NDArray[np.float64]:
-    # The mean of a group of one is its value, or NaN if that is missing, whatever held it.
-    return tensors.to_numpy(rk.group_stats(per_response, 1).mean).astype(np.float64)
 
 
 def _plain(own: NDArray[Any] | tuple[Any, ...]) -> list[Any]:

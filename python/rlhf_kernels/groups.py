@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Generic, Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from rlhf_kernels import _core
+from rlhf_kernels._arrays import tensors
 from rlhf_kernels._arrays.call import run_for
 from rlhf_kernels._arrays.derivative import Kernel
 from rlhf_kernels._arrays.labels import labels, place_of_labels
@@ -129,6 +133,11 @@ def group_advantages(
         eps=number("eps", eps, 0.0),
     )[0]
     return advantages
+
+
+def _as_float64(per_response: Responses) -> NDArray[np.float64]:
+    # The mean of a group of one is its value, or NaN if that is missing, whatever held it.
+    return tensors.to_numpy(group_stats(per_response, 1).mean).astype(np.float64, copy=False)
 
 
 def _run_on_groups(

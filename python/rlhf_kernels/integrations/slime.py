@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 import rlhf_kernels as rk
 from rlhf_kernels._grading.references import alternatives
+from rlhf_kernels.groups import _as_float64
 from rlhf_kernels.integrations._scoring import OPTIONS, refuse_misspelt, score_generated
 
 __all__ = ["post_process_rewards", "reward"]
@@ -86,7 +87,7 @@ def _advantages(
     raw: list[Any], groups: int | list[int], rollouts: list[tuple[str, int | str]], is_scaled: bool
 ) -> NDArray[np.float64]:
     """A row without a reward takes its rollout's mean; a rollout without any gets 0."""
-    rewards = np.array([np.nan if value is None else float(value) for value in raw])
+    rewards = _as_float64(raw)
     rows = rk.group_stats(rewards, groups)
     labels = [(group, *rollout) for group, rollout in zip(rows.group, rollouts, strict=True)]
     own = rk.group_stats(rewards, labels)
