@@ -46,10 +46,13 @@ class _Denominator(float):
     def __add__(self, other: Any) -> Any:
         if not isinstance(other, numbers.Real):
             return NotImplemented
-        terms = _parts(other)
-        if not (self.tokens and terms[1]):  # an empty batch counts as 1 only by itself
-            return _Denominator(*terms) if terms[1] else self
-        return _Denominator(*map(float.__add__, _parts(self), terms))
+        term = _Denominator(*_parts(other))
+        # An empty batch counts as 1 only by itself.
+        if not term.tokens:
+            return self
+        if not self.tokens:
+            return term
+        return _Denominator(*map(float.__add__, _parts(self), _parts(term)))
 
     __rmul__, __radd__ = __mul__, __add__
 

@@ -337,8 +337,6 @@ class Ragged(_core.Packed, Generic[T_co]):
 
     @opaque
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        if any(isinstance(x, Ragged) for x in (*options.get("out", ()), options.get("where"))):
-            return NotImplemented
         if method != "__call__" or ufunc.nout != 1 or ufunc.signature is not None:
             raise not_rectangular("rows")
         return self._apply(ufunc, *operands, **options)

@@ -73,7 +73,7 @@ class Exporter:
 
     def _tensor(self, tensor: Any, name: str) -> object:
         self._meet(tensor, name)
-        if not tensor.is_cpu:
+        if not tensor.is_cpu:  # here, so that a second try needs no second transfer
             tensor = tensor.detach().cpu()
         for copy in (False, True):
             capsule = tensors.to_capsule(tensor, name, copy=copy)

@@ -12,8 +12,9 @@ _NOT_ROWS = (str, bytes, memoryview, Mapping, _core.Packed)
 
 def is_rows(value: Any) -> bool:
     """Whether it is a sequence of rows, of any lengths, and not an array."""
-    is_sequence = hasattr(value, "__len__") and hasattr(value, "__getitem__")
-    if not is_sequence or hasattr(value, "__array__") or isinstance(value, _NOT_ROWS):
+    if hasattr(value, "__array__") or not hasattr(value, "__len__"):
+        return False
+    if isinstance(value, _NOT_ROWS) or not hasattr(value, "__getitem__"):
         return False
     first = next(iter(value), None)
     return isinstance(first, (list, tuple)) or getattr(first, "ndim", 0) > 0

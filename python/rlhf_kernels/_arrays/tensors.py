@@ -83,13 +83,11 @@ def lost_gradient(name: str) -> TypeError:
     )
 
 
-def check(tensor: Any, name: str) -> None:
-    """Raise unless the tensor holds real numbers, densely, and is no wrapper around others."""
-    _checked(tensor, name)
+def check(tensor: Any, name: str) -> Any:
+    """Raise unless the tensor holds real numbers, densely, and is no wrapper around others.
 
-
-def _checked(tensor: Any, name: str) -> Any:
-    """`check`, which returns the same values in a tensor of no subclass."""
+    Returns the same values in a tensor of no subclass, for reading. It may be outside the graph.
+    """
     if tensor.is_nested:
         raise TypeError(
             f"{name} is a nested tensor, which only one number a token may be, with "
@@ -97,7 +95,7 @@ def _checked(tensor: Any, name: str) -> Any:
         )
     torch = sys.modules["torch"]
     if type(tensor) is not torch.Tensor and type(tensor) is not torch.nn.Parameter:
-        return _checked(_without_subclass(tensor, name), name)
+        return check(_without_subclass(tensor, name), name)
     if tensor.is_meta:
         raise TypeError(
             f"{name} is on meta, which holds no values: make it on a real device, "
@@ -151,16 +149,16 @@ def _in_memory(tensor: Any, name: str) -> Any:
 
     Every address that leaves torch is taken straight from such a tensor, except in `view_rows`.
     """
-    tensor = _checked(tensor, name)
+    tensor = check(tensor, name)
     if not tensor.is_cpu:
-        tensor = _checked(tensor.detach().cpu(), name)
+        tensor = check(tensor.detach().cpu(), name)
     if _has_address(tensor) and not tensor.is_neg():  # a flag that DLPack drops
         return tensor
     # torch's own stand-ins: a gradient known to be zero, or a copy from a lazy device.
     torch, tensor = sys.modules["torch"], tensor.detach().clone()
     if torch._is_functional_tensor(tensor):
         tensor = torch._from_functional_tensor(tensor)
-    if not _has_address(tensor := _checked(tensor, name)):
+    if not _has_address(tensor := check(tensor, name)):
         raise _not_in_memory(name, "without an address")
     return tensor
 

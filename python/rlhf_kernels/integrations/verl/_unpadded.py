@@ -113,9 +113,8 @@ def _as_if_padded(name: str, column: Any) -> Any:
     is_tokens = column.layout == torch.jagged and column.ndim == 2
     if is_tokens and column.is_cpu and not column.requires_grad:
         rows = rk.Ragged.from_nested(column)
+        width = int(rows.lengths.max(initial=0))
         # torch pads to the longest length that it was told, which need not be the true one.
-        if getattr(column, "_maybe_max_seqlen", None) == (
-            width := int(rows.lengths.max(initial=0))
-        ):
+        if getattr(column, "_maybe_max_seqlen", None) == width:
             return Unpadded(rows, width)
     return torch.nested.to_padded_tensor(column, 0.0)
