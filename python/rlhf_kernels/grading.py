@@ -13,12 +13,12 @@ from rlhf_kernels._arrays.columns import one_per_response
 from rlhf_kernels._arrays.opaque import opaque
 from rlhf_kernels._arrays.options import choice, number
 from rlhf_kernels._arrays.types import A, Responses
-from rlhf_kernels._grading import formats
-from rlhf_kernels._grading.answers import Answer
-from rlhf_kernels._grading.finding import without_tool_output
-from rlhf_kernels._grading.judging import Equivalent as Equivalent
-from rlhf_kernels._grading.judging import Extract, Format, Judge, Match, tolerance
-from rlhf_kernels._grading.judging import Status as Status
+from rlhf_kernels._grading.compare.answers import Answer
+from rlhf_kernels._grading.extract import formats
+from rlhf_kernels._grading.extract.finding import without_tool_output
+from rlhf_kernels._grading.grader import Equivalent as Equivalent
+from rlhf_kernels._grading.grader import Extract, Format, Judge, Match, tolerance
+from rlhf_kernels._grading.grader import Status as Status
 from rlhf_kernels._grading.references import alternatives, reference_text
 
 _SCORES: dict[Status, float] = {

@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 from typing import Any
 
-from rlhf_kernels._grading.answers import Answer, constant
-from rlhf_kernels._grading.tree import EXACT, Node
+from rlhf_kernels._grading.compare.answers import Answer, constant
+from rlhf_kernels._grading.parse.tree import EXACT, Node
 
 _ACCEPTED, _REJECTED = "accepted: ", "rejected: "
 _MAX_LENGTH = 200

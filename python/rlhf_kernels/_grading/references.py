@@ -8,8 +8,8 @@ from numbers import Rational, Real
 
 import numpy as np
 
-from rlhf_kernels._grading.finding import boxes
-from rlhf_kernels._grading.numerals import same_number
+from rlhf_kernels._grading.compare.numerals import same_number
+from rlhf_kernels._grading.extract.finding import boxes
 
 
 def alternatives(reference: object, name: str, index: int | None = None) -> tuple[str, ...]:

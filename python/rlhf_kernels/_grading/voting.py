@@ -5,7 +5,7 @@ from __future__ import annotations
 import cmath
 from collections import Counter
 
-from rlhf_kernels._grading.answers import Answer
+from rlhf_kernels._grading.compare.answers import Answer
 
 
 def winner(indices_of: dict[str, list[int]]) -> int:

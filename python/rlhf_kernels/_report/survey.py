@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rlhf_kernels as rk
-from rlhf_kernels._grading.formats import first_fault
+from rlhf_kernels._grading.extract.formats import first_fault
 from rlhf_kernels._report.samples import Samples
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
 from rlhf_kernels._rollouts.groups import Groups

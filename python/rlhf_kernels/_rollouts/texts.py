@@ -6,7 +6,7 @@ import json
 import math
 from typing import Any
 
-from rlhf_kernels._grading.conversations import Turn, last_turn, said
+from rlhf_kernels._grading.chat.conversations import Turn, last_turn, said
 
 
 class Structured(str):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlhf_kernels._grading.formats import TAGS
+from rlhf_kernels._grading.extract.formats import TAGS
 from rlhf_kernels._rollouts.chunk import Chunk
 from rlhf_kernels._scoring.grader import Grader, grade_is_reward, is_gradable
 from rlhf_kernels.grading import Grades

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 import rlhf_kernels as rk
-from rlhf_kernels._grading.conversations import last_turn
-from rlhf_kernels._grading.judging import Extract, Format, Match
+from rlhf_kernels._grading.chat.conversations import last_turn
+from rlhf_kernels._grading.grader import Extract, Format, Match
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
 from rlhf_kernels._rollouts.json_file import try_loads
 from rlhf_kernels._rollouts.texts import Rebuilt, Structured, text

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from rlhf_kernels._grading.formats import TAGS
-from rlhf_kernels._grading.judging import EXTRACTS, MATCHES
+from rlhf_kernels._grading.extract.formats import TAGS
+from rlhf_kernels._grading.grader import EXTRACTS, MATCHES
 from rlhf_kernels._scoring.grader import Grader
 
 

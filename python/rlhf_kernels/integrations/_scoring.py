@@ -9,8 +9,8 @@ from typing import Any
 
 import rlhf_kernels as rk
 from rlhf_kernels._grading.ballots import ballot
-from rlhf_kernels._grading.conversations import last_turn
-from rlhf_kernels._grading.decoded import opens_thinking, own_text
+from rlhf_kernels._grading.chat.conversations import last_turn
+from rlhf_kernels._grading.chat.decoded import opens_thinking, own_text
 from rlhf_kernels._grading.references import alternatives
 
 # What a user may set. All but the first are as in `grade`.

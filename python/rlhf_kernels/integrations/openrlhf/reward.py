@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlhf_kernels._arrays.columns import one_per_response
-from rlhf_kernels._grading.judging import Equivalent, Extract, Format, Match
+from rlhf_kernels._grading.grader import Equivalent, Extract, Format, Match
 from rlhf_kernels._grading.references import alternatives
 from rlhf_kernels.integrations._scoring import score_generated
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rlhf_kernels._grading.judging import Equivalent, Extract, Format, Match
+from rlhf_kernels._grading.grader import Equivalent, Extract, Format, Match
 from rlhf_kernels.integrations._scoring import OPTIONS, refuse_misspelt, score
 
 

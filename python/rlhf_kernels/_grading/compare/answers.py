@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from fractions import Fraction
 
-from rlhf_kernels._grading.arithmetic import Arithmetic, Value
-from rlhf_kernels._grading.comparing import Comparison
-from rlhf_kernels._grading.numerals import same_bare_number, same_number
-from rlhf_kernels._grading.reading import read
-from rlhf_kernels._grading.spelling import TEXT, Tokens, folded, tokenize
-from rlhf_kernels._grading.tree import (
+from rlhf_kernels._grading.compare.arithmetic import Arithmetic, Value
+from rlhf_kernels._grading.compare.numerals import same_bare_number, same_number
+from rlhf_kernels._grading.compare.rules import Comparison
+from rlhf_kernels._grading.parse.structure import read
+from rlhf_kernels._grading.parse.tokens import TEXT, Tokens, folded, tokenize
+from rlhf_kernels._grading.parse.tree import (
     Named,
     Node,
     Ordered,

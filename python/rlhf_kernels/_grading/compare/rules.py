@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
-from rlhf_kernels._grading import kinds, regions, sampling
-from rlhf_kernels._grading.arithmetic import Arithmetic, Undefined
-from rlhf_kernels._grading.spelling import TRIGONOMETRY, folded
-from rlhf_kernels._grading.tree import (
+from rlhf_kernels._grading.compare import kinds, regions, sampling
+from rlhf_kernels._grading.compare.arithmetic import Arithmetic, Undefined
+from rlhf_kernels._grading.parse.tokens import TRIGONOMETRY, folded
+from rlhf_kernels._grading.parse.tree import (
     CHOICES,
     EXACT,
     INFINITY,

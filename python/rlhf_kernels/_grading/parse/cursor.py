@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rlhf_kernels._grading.tree import Unreadable
+from rlhf_kernels._grading.parse.tree import Unreadable
 
 MAX_DEPTH = 20
 END = ""

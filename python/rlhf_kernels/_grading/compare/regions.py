@@ -7,8 +7,8 @@ import operator
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
-from rlhf_kernels._grading.arithmetic import Arithmetic
-from rlhf_kernels._grading.tree import (
+from rlhf_kernels._grading.compare.arithmetic import Arithmetic
+from rlhf_kernels._grading.parse.tree import (
     INFINITY,
     MINUS_INFINITY,
     E,

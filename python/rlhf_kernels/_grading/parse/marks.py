@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from rlhf_kernels._grading.spelling import TEXT, folded
+from rlhf_kernels._grading.parse.tokens import TEXT, folded
 
 MAX_TOKENS = 12
 CURRENCIES = {r"\$": "dollar", "€": "euro", "£": "sterling", "¥": "yuan", "₹": "rupee"}

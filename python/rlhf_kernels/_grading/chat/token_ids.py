@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rlhf_kernels._grading.conversations import Turn, is_reply, last_turn, thinking_of
-from rlhf_kernels._grading.decoded import with_think_tags
-from rlhf_kernels._grading.formats import END_THINK, THINK
+from rlhf_kernels._grading.chat.conversations import Turn, is_reply, last_turn, thinking_of
+from rlhf_kernels._grading.chat.decoded import with_think_tags
+from rlhf_kernels._grading.extract.formats import END_THINK, THINK
 
 # These are the policy's own text, also where a tokenizer counts them as special.
 _TAG = re.compile(r"</?(?:think|answer|tool_call|tool_response)>")

@@ -6,8 +6,8 @@ import re
 import unicodedata
 from fractions import Fraction
 
-from rlhf_kernels._grading.numerals import MAX_DIGITS
-from rlhf_kernels._grading.tree import Unreadable
+from rlhf_kernels._grading.compare.numerals import MAX_DIGITS
+from rlhf_kernels._grading.parse.tree import Unreadable
 
 MAX_LENGTH = 1000
 GREEK = """

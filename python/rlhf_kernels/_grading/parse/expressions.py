@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 from fractions import Fraction
 
-from rlhf_kernels._grading import marks
-from rlhf_kernels._grading.cursor import STOPS, Cursor
-from rlhf_kernels._grading.numerals import MAX_DIGITS
-from rlhf_kernels._grading.rewriting import GREEK
-from rlhf_kernels._grading.spelling import FUNCTIONS, TEXT, TRIGONOMETRY
-from rlhf_kernels._grading.tree import (
+from rlhf_kernels._grading.compare.numerals import MAX_DIGITS
+from rlhf_kernels._grading.parse import marks
+from rlhf_kernels._grading.parse.cursor import STOPS, Cursor
+from rlhf_kernels._grading.parse.rewriting import GREEK
+from rlhf_kernels._grading.parse.tokens import FUNCTIONS, TEXT, TRIGONOMETRY
+from rlhf_kernels._grading.parse.tree import (
     IMAGINARY_UNIT,
     INFINITY,
     PI,

@@ -2,7 +2,7 @@
 
 import re
 
-from rlhf_kernels._grading.formats import END_THINK, THINK
+from rlhf_kernels._grading.extract.formats import END_THINK, THINK
 
 # gpt-oss thinks in a message of its own, and a tool's message ends in the same way.
 _ANALYSIS, _NEXT_MESSAGE = "<|channel|>analysis<|message|>", "<|end|><|start|>assistant"

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from rlhf_kernels._grading import regions
-from rlhf_kernels._grading.tree import (
+from rlhf_kernels._grading.compare import regions
+from rlhf_kernels._grading.parse.tree import (
     CHOICES,
     Named,
     Node,

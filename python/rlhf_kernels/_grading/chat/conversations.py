@@ -10,8 +10,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from rlhf_kernels._grading.finding import without_tool_output
-from rlhf_kernels._grading.formats import END_THINK, THINK
+from rlhf_kernels._grading.extract.finding import without_tool_output
+from rlhf_kernels._grading.extract.formats import END_THINK, THINK
 
 _OTHERS = ("user", "tool", "ipython")
 

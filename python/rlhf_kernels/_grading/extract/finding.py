@@ -7,7 +7,7 @@ further than a line.
 import re
 from collections.abc import Iterator
 
-from rlhf_kernels._grading.formats import ANSWER, END_ANSWER, END_THINK, THINK
+from rlhf_kernels._grading.extract.formats import ANSWER, END_ANSWER, END_THINK, THINK
 
 # How far back from the end a box is looked for, in braces, and an answer line, in characters.
 MAX_BRACES = 10_000

@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from rlhf_kernels._grading.rewriting import rewritten
-from rlhf_kernels._grading.tree import Unreadable
+from rlhf_kernels._grading.parse.rewriting import rewritten
+from rlhf_kernels._grading.parse.tree import Unreadable
 
 MAX_TOKENS = 400
 TEXT = "\0"

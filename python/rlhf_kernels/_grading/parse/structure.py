@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import re
 
-from rlhf_kernels._grading import names
-from rlhf_kernels._grading.cursor import (
+from rlhf_kernels._grading.parse import names
+from rlhf_kernels._grading.parse.cursor import (
     COMMAS,
     END,
     JOINTS,
@@ -15,9 +15,9 @@ from rlhf_kernels._grading.cursor import (
     SET_OPERATORS,
     STOPS,
 )
-from rlhf_kernels._grading.expressions import LETTERS, ExpressionParser
-from rlhf_kernels._grading.spelling import MAX_TOKENS, TEXT, Tokens
-from rlhf_kernels._grading.tree import (
+from rlhf_kernels._grading.parse.expressions import LETTERS, ExpressionParser
+from rlhf_kernels._grading.parse.tokens import MAX_TOKENS, TEXT, Tokens
+from rlhf_kernels._grading.parse.tree import (
     CHOICES,
     INFINITY,
     MINUS_INFINITY,

@@ -8,9 +8,9 @@ from fractions import Fraction
 from typing import Literal
 
 from rlhf_kernels._arrays.options import choice, number
-from rlhf_kernels._grading import finding
-from rlhf_kernels._grading.answers import Answer
-from rlhf_kernels._grading.numerals import same_bare_number, same_number
+from rlhf_kernels._grading.compare.answers import Answer
+from rlhf_kernels._grading.compare.numerals import same_bare_number, same_number
+from rlhf_kernels._grading.extract import finding
 
 Status = Literal["correct", "wrong", "no_answer", "bad_reference"]
 Match = Literal["value", "exact"]

@@ -16,7 +16,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import mpmath
 
-from rlhf_kernels._grading.tree import EXACT, Expression, Unreadable, variables
+from rlhf_kernels._grading.parse.tree import EXACT, Expression, Unreadable, variables
 
 # An int or a Fraction, which are exact, or mpmath's real or complex number.
 Value: TypeAlias = Any

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from rlhf_kernels._grading.expressions import DECORATIONS, LETTERS
-from rlhf_kernels._grading.marks import NOT_NOUNS
-from rlhf_kernels._grading.spelling import TEXT
+from rlhf_kernels._grading.parse.expressions import DECORATIONS, LETTERS
+from rlhf_kernels._grading.parse.marks import NOT_NOUNS
+from rlhf_kernels._grading.parse.tokens import TEXT
 
 MAX_TOKENS = 20
 

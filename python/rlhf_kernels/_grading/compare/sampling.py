@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import partial
 
-from rlhf_kernels._grading.arithmetic import Arithmetic, Point, Undefined, Value
-from rlhf_kernels._grading.tree import Expression, Unreadable, parts
+from rlhf_kernels._grading.compare.arithmetic import Arithmetic, Point, Undefined, Value
+from rlhf_kernels._grading.parse.tree import Expression, Unreadable, parts
 
 MAX_VARIABLES = 16
 _MIN_AGREEMENTS = 2

@@ -1,0 +1,1 @@
+"""Picks the text to grade from a conversation, or from what a trainer decoded."""

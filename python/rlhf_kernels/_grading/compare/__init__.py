@@ -1,0 +1,1 @@
+"""Decides whether two answers have the same value."""

@@ -1,0 +1,1 @@
+"""Reads an answer's text into a tree."""
