@@ -54,7 +54,7 @@ def test_only_the_array_layer_the_adapters_and_the_benchmark_use_torch():
 
 
 def test_commands_and_adapters_reach_the_extension_through_the_public_api():
-    private = {"rlhf_kernels._core", "rlhf_kernels._arrays.call"}
+    private = {"rlhf_kernels._core", "rlhf_kernels._call.run"}
     users = {name for name, path in MODULES.items() if private & set(imports_of(path))}
     assert "rlhf_kernels.kl" in users
     assert not {name.split(".")[1] for name in users - {"rlhf_kernels"}} & {

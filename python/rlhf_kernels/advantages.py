@@ -7,9 +7,9 @@ from __future__ import annotations
 from typing import Any, Generic, SupportsFloat, overload
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.call import run
-from rlhf_kernels._arrays.opaque import opaque
-from rlhf_kernels._arrays.options import ESTIMATORS, choice, number, penalty
+from rlhf_kernels._call.run import run
+from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._call.options import ESTIMATORS, choice, number, penalty
 from rlhf_kernels._arrays.types import (
     A,
     Array,

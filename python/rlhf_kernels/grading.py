@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.call import run
+from rlhf_kernels._call.run import run
 from rlhf_kernels._arrays.columns import one_per_response
-from rlhf_kernels._arrays.opaque import opaque
-from rlhf_kernels._arrays.options import choice, number
+from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._call.options import choice, number
 from rlhf_kernels._arrays.types import A, Responses
 from rlhf_kernels._grading.compare.answers import Answer
 from rlhf_kernels._grading.extract import formats

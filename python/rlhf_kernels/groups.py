@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays import tensors
-from rlhf_kernels._arrays.call import run_for
-from rlhf_kernels._arrays.derivative import Kernel
-from rlhf_kernels._arrays.labels import labels, place_of_labels
-from rlhf_kernels._arrays.opaque import opaque
-from rlhf_kernels._arrays.options import choice, integer, number
+from rlhf_kernels._torch import tensors
+from rlhf_kernels._call.run import run_for
+from rlhf_kernels._call.derivative import Kernel
+from rlhf_kernels._call.columns import labels, place_of_labels
+from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._call.options import choice, integer, number
 from rlhf_kernels._arrays.types import A, Groups, NamedTuple, Responses, T_co
 
 # In the order of the extension's enums.

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any, Generic, SupportsFloat, TypedDict, overload
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.call import run
-from rlhf_kernels._arrays.derivative import Backward, Derivative
-from rlhf_kernels._arrays.opaque import opaque
-from rlhf_kernels._arrays.options import ESTIMATORS, ceiling, choice, number, penalty
+from rlhf_kernels._call.run import run
+from rlhf_kernels._call.derivative import Backward, Derivative
+from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._call.options import ESTIMATORS, ceiling, choice, number, penalty
 from rlhf_kernels._arrays.types import (
     A,
     Array,

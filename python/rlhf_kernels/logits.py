@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from typing import Any, Generic
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.call import run
-from rlhf_kernels._arrays.dense import as_real_array
-from rlhf_kernels._arrays.derivative import Backward, Derivative
-from rlhf_kernels._arrays.opaque import opaque
-from rlhf_kernels._arrays.options import number
-from rlhf_kernels._arrays.tensors import is_tensor, is_watched, refuse_gradient, requires_grad
+from rlhf_kernels._call.run import run
+from rlhf_kernels._export.dense import as_real_array
+from rlhf_kernels._call.derivative import Backward, Derivative
+from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._call.options import number
+from rlhf_kernels._torch.tensors import is_tensor, is_watched, refuse_gradient, requires_grad
 from rlhf_kernels._arrays.types import A, Dense, NamedTuple, T_co
 
 

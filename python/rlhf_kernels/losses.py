@@ -9,10 +9,10 @@ from typing import Any, Generic, SupportsFloat, overload
 import numpy as np
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.call import run
-from rlhf_kernels._arrays.derivative import Backward, Derivative
-from rlhf_kernels._arrays.opaque import opaque
-from rlhf_kernels._arrays.options import ESTIMATORS, by_sequence, ceiling, choice, number, penalty
+from rlhf_kernels._call.run import run
+from rlhf_kernels._call.derivative import Backward, Derivative
+from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._call.options import ESTIMATORS, by_sequence, ceiling, choice, number, penalty
 from rlhf_kernels._arrays.packed import values_of
 from rlhf_kernels._arrays.types import (
     A,

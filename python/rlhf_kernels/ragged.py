@@ -10,14 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays import elementwise, nested, packing, tensors
-from rlhf_kernels._arrays.dense import as_array, as_real_array, not_rectangular
-from rlhf_kernels._arrays.export import Exporter
-from rlhf_kernels._arrays.indices import read_index
-from rlhf_kernels._arrays.moves import Gather, Padding, mask_of
-from rlhf_kernels._arrays.opaque import opaque
-from rlhf_kernels._arrays.place import Place, together
-from rlhf_kernels._arrays.protocols import A, Dense, HashableArray, Padded, T_co
+from rlhf_kernels._ragged import arithmetic
+from rlhf_kernels._torch import jagged
+from rlhf_kernels._ragged import packing
+from rlhf_kernels._torch import tensors
+from rlhf_kernels._export.dense import as_array, as_real_array, not_rectangular
+from rlhf_kernels._export.plain import Exporter
+from rlhf_kernels._ragged.selection import read_index
+from rlhf_kernels._ragged.padding import Gather, Padding, mask_of
+from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._torch.place import Place, together
+from rlhf_kernels._typing import A, Dense, HashableArray, Padded, T_co
 
 # A NumPy array, a tensor or a Ragged: which one depends on all of a call's arguments together.
 Array: TypeAlias = Any
@@ -180,9 +183,9 @@ class Ragged(_core.Packed, Generic[T_co]):
         Args:
             jagged_tensor: Of layout `torch.jagged`, with 1-D rows.
         """
-        values, offsets = nested.jagged_parts(jagged_tensor, "jagged_tensor")
+        values, offsets = jagged.jagged_parts(jagged_tensor, "jagged_tensor")
         rows = cls(values, offsets)
-        nested.share_offsets(rows.offsets, offsets)
+        jagged.share_offsets(rows.offsets, offsets)
         return rows
 
     @classmethod
@@ -310,7 +313,7 @@ class Ragged(_core.Packed, Generic[T_co]):
     @opaque
     def to_nested(self) -> Any:
         """Return a view as a nested tensor of layout `torch.jagged`, keeping a tensor's graph."""
-        return nested.from_rows(self._values, self.offsets)
+        return jagged.from_rows(self._values, self.offsets)
 
     def _apply(self, ufunc: np.ufunc, *operands: Any, **options: Any) -> Any:
         if options:
@@ -318,9 +321,9 @@ class Ragged(_core.Packed, Generic[T_co]):
                 f"arithmetic on a Ragged takes no {', '.join(options)}: "
                 "write x = x * rows, or work on rows.values"
             )
-        rows = [Ragged.from_nested(x) if nested.is_jagged(x) else x for x in operands]
-        result = self._with_values(elementwise.apply(ufunc, rows, self))
-        return result.to_nested() if any(map(nested.is_jagged, operands)) else result
+        rows = [Ragged.from_nested(x) if jagged.is_jagged(x) else x for x in operands]
+        result = self._with_values(arithmetic.apply(ufunc, rows, self))
+        return result.to_nested() if any(map(jagged.is_jagged, operands)) else result
 
     __neg__, __abs__, __invert__ = _unary(np.negative), _unary(np.absolute), _unary(np.invert)
     __add__, __radd__ = _binary(np.add), _reflected(np.add)

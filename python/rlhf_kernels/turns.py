@@ -10,11 +10,11 @@ import numpy as np
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays import jagged
-from rlhf_kernels._arrays.call import run, run_for
-from rlhf_kernels._arrays.derivative import Backward, Derivative, Kernel
-from rlhf_kernels._arrays.opaque import opaque
-from rlhf_kernels._arrays.options import choice
-from rlhf_kernels._arrays.place import Place
+from rlhf_kernels._call.run import run, run_for
+from rlhf_kernels._call.derivative import Backward, Derivative, Kernel
+from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._call.options import choice
+from rlhf_kernels._torch.place import Place
 from rlhf_kernels._arrays.types import Array, T_co, Tokens
 from rlhf_kernels.ragged import Ragged
 

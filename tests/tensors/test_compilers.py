@@ -12,7 +12,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import rlhf_kernels as rk
 from rlhf_kernels import distributed
-from rlhf_kernels._arrays.opaque import opaque
+from rlhf_kernels._torch.opaque import opaque
 
 OLD = -torch.rand(4, 6, generator=torch.manual_seed(0))
 MASK = torch.arange(24).reshape(4, 6) % 5 != 2
@@ -112,7 +112,7 @@ def test_what_comes_before_and_after_a_call_is_compiled(call):
 
 
 def test_calls_work_with_a_torch_that_has_moved_its_hook(monkeypatch):
-    monkeypatch.setattr("rlhf_kernels._arrays.opaque._set_frame_hook", None)
+    monkeypatch.setattr("rlhf_kernels._torch.opaque._set_frame_hook", None)
     monkeypatch.delattr("torch._dynamo.eval_frame.skip_code")
     assert rk.sequence_sum([[1.0, 2.0]]).tolist() == [3]
 

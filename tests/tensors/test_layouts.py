@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import rlhf_kernels as rk
-from rlhf_kernels._arrays import tensors
+from rlhf_kernels._torch import tensors
 from tests.calls import CALLS, as_bytes
 
 LENGTHS = [5, 0, 600, 1]

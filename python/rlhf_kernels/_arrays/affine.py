@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from rlhf_kernels._arrays.opaque import opaque
+from rlhf_kernels._torch.opaque import opaque
 
 
 class Affine(torch.autograd.Function):

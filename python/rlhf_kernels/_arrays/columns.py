@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlhf_kernels._arrays import tensors
+from rlhf_kernels._torch import tensors
 
 
 def one_per_response(name: str, values: Iterable[object]) -> list[object]:

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rlhf_kernels._arrays import nested
+from rlhf_kernels._torch import jagged
 from rlhf_kernels.ragged import Ragged
 
 
 def unwrap(data: dict[str, Any]) -> tuple[dict[str, Any], Any]:
     """Return `data` with a Ragged for each jagged tensor, and the first one's offsets, or None."""
     parts = {
-        name: nested.jagged_parts(value, name)
+        name: jagged.jagged_parts(value, name)
         for name, value in data.items()
-        if nested.is_jagged(value)
+        if jagged.is_jagged(value)
     }
     if not parts:
         return data, None
@@ -27,7 +27,7 @@ def wrap(results: Sequence[Any], offsets: Any) -> Sequence[Any]:
     if offsets is None:
         return results
     return [
-        nested.to_jagged(result.values, offsets, result.lengths)
+        jagged.to_jagged(result.values, offsets, result.lengths)
         if isinstance(result, Ragged)
         else result
         for result in results

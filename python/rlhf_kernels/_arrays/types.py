@@ -9,12 +9,12 @@ from __future__ import annotations
 import sys
 from typing import Literal, TypeAlias
 
-from rlhf_kernels._arrays.protocols import A as A
-from rlhf_kernels._arrays.protocols import Column, Item, Items
-from rlhf_kernels._arrays.protocols import Dense as Dense
-from rlhf_kernels._arrays.protocols import Padded as Padded
-from rlhf_kernels._arrays.protocols import T_co as T_co
-from rlhf_kernels._arrays.protocols import U_co as U_co
+from rlhf_kernels._typing import A as A
+from rlhf_kernels._typing import Column, Item, Items
+from rlhf_kernels._typing import Dense as Dense
+from rlhf_kernels._typing import Padded as Padded
+from rlhf_kernels._typing import T_co as T_co
+from rlhf_kernels._typing import U_co as U_co
 from rlhf_kernels.ragged import Array as Array
 from rlhf_kernels.ragged import Ragged
 

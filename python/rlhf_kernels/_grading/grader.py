@@ -7,7 +7,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Literal
 
-from rlhf_kernels._arrays.options import choice, number
+from rlhf_kernels._call.options import choice, number
 from rlhf_kernels._grading.compare.answers import Answer
 from rlhf_kernels._grading.compare.numerals import same_bare_number, same_number
 from rlhf_kernels._grading.extract import finding

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rlhf_kernels._arrays.libraries import require
+from rlhf_kernels._extras import require
 
 _BLUE, _ORANGE, _GREY = "#2563a8", "#c2570c", "#5b6570"
 # For the data sets, largest first. Any further ones are not drawn.

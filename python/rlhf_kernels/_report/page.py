@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlhf_kernels._arrays.libraries import require
+from rlhf_kernels._extras import require
 from rlhf_kernels._report import charts
 from rlhf_kernels._report.alarms import Alarm, alarms
 from rlhf_kernels._report.findings import sections

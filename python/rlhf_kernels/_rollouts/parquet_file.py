@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rlhf_kernels._arrays.libraries import require
+from rlhf_kernels._extras import require
 from rlhf_kernels._rollouts.chunk import Record, RolloutError, check_size
 from rlhf_kernels._rollouts.json_file import try_loads
 from rlhf_kernels._rollouts.layouts import PER_TOKEN, Resolver

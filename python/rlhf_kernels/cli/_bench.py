@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rlhf_kernels._arrays.libraries import require
+from rlhf_kernels._extras import require
 from rlhf_kernels._bench import describing, suite, timing
 from rlhf_kernels._bench.limit import LIMIT
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from rlhf_kernels._arrays.options import number
+from rlhf_kernels._call.options import number
 
 
 class HandBack(Exception):

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 import rlhf_kernels as rk
-from rlhf_kernels._arrays import masks
+from rlhf_kernels._call import masks
 from rlhf_kernels.integrations._refusals import HandBack
 from rlhf_kernels.integrations.verl._unpadded import Unpadded, padded, rows_of
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays import tensors
+from rlhf_kernels._torch import tensors
 
 
 class _Move(abc.ABC):

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays import tensors
-from rlhf_kernels._arrays.place import together
+from rlhf_kernels._torch import tensors
+from rlhf_kernels._torch.place import together
 
 _FLOATS = ("float64", "float32", "float16", "bfloat16")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.call import run
+from rlhf_kernels._call.run import run
 
 
 def narrow(mask: Any) -> Any:

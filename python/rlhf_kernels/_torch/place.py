@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from rlhf_kernels._arrays import tensors
+from rlhf_kernels._torch import tensors
 from rlhf_kernels._arrays.packed import values_of, with_values
 
 

@@ -6,7 +6,7 @@ import pickle
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
-from rlhf_kernels._arrays.libraries import require
+from rlhf_kernels._extras import require
 
 if TYPE_CHECKING:
     import torch.distributed as dist

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rlhf_kernels._arrays import jagged, tensors
-from rlhf_kernels._arrays.derivative import Derivative, Kernel
-from rlhf_kernels._arrays.export import Exporter
+from rlhf_kernels._arrays import jagged
+from rlhf_kernels._torch import tensors
+from rlhf_kernels._call.derivative import Derivative, Kernel
+from rlhf_kernels._export.plain import Exporter
 from rlhf_kernels._arrays.packed import values_of
-from rlhf_kernels._arrays.place import Place
-from rlhf_kernels._arrays.row_sequences import listed
+from rlhf_kernels._torch.place import Place
+from rlhf_kernels._export.rows import listed
 from rlhf_kernels.ragged import Ragged
 
 
@@ -72,7 +73,7 @@ def _run_exported(
     results = list(map(_as_tensor, results))
     tracked = [tensors.is_tracked(values_of(data[name])) for name in inputs]
     if derivative and any(tracked):
-        from rlhf_kernels._arrays.autograd import attach  # it imports torch
+        from rlhf_kernels._torch.autograd import attach  # it imports torch
 
         results = attach(derivative, data, results, options)
     if place.device is not None:

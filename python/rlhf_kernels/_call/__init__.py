@@ -1,0 +1,1 @@
+"""A kernel's call, from its options to its results. Start at `run.py`."""

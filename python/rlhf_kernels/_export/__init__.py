@@ -1,0 +1,1 @@
+"""Turns an argument, in whatever container, into data that the extension reads."""

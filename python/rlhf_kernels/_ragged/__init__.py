@@ -1,0 +1,1 @@
+"""The `Ragged` class, and its selection, arithmetic, padding and packing."""

@@ -1,0 +1,1 @@
+"""All that knows torch. Only `autograd.py` and `collective.py` import it."""
