@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlhf_kernels._report.alarms import alarms
+from rlhf_kernels._analysis.trend_warnings import alarms
 
 # Each fault, and words of the warning that should name it.
 FAULTS = {

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bench.runs import CASES, FAULTS, simulate
-from rlhf_kernels._report.alarms import alarms
+from rlhf_kernels._analysis.trend_warnings import alarms
 from rlhf_kernels.cli import main
 from tests.files.commands import Page, write
 

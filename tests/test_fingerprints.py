@@ -2,7 +2,7 @@
 
 import runpy
 
-from rlhf_kernels.integrations._bodies import fingerprints
+from rlhf_kernels.integrations._fingerprints import fingerprints
 
 TESTED, EDITED = "def f(x):\n    return x + 1\n", "def f(x):\n    return x + 2\n"
 

@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bench.openrlhf_steps import without_gpu_packages
-from rlhf_kernels.integrations import _bodies
+from rlhf_kernels.integrations import _fingerprints
 from rlhf_kernels.integrations._swapping import adapter_for
 
 
@@ -42,8 +42,10 @@ def read_installed(trainer: str) -> Code:
             )
             continue
         roots = swap.roots(module, swap.theirs(module))
-        code.fingerprints[swap.name] = _bodies.fingerprints(roots)
-        code.sources.update({name: _bodies.source(x) for name, x in _bodies.reach(roots).items()})
+        code.fingerprints[swap.name] = _fingerprints.fingerprints(roots)
+        code.sources.update(
+            {name: _fingerprints.source(x) for name, x in _fingerprints.reach(roots).items()}
+        )
     return code
 
 

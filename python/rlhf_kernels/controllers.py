@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, SupportsFloat
 
 from rlhf_kernels import _core
-from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels._call.options import number
+from rlhf_kernels._torch.opaque import opaque
 
 # Of state_dict(). A new version needs a migration in load_state_dict() and a test of the old one.
 _FORMAT = 1

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from rlhf_kernels._torch import tensors
 from rlhf_kernels._arrays.columns import one_per_response
-from rlhf_kernels._call.columns import place_of_labels
-from rlhf_kernels._torch.opaque import opaque
-from rlhf_kernels._call.options import integer
 from rlhf_kernels._arrays.types import A, Groups, Responses
+from rlhf_kernels._call.columns import place_of_labels
+from rlhf_kernels._call.options import integer
 from rlhf_kernels._grading.voting import winner
+from rlhf_kernels._torch import tensors
+from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels.groups import GroupStats, group_stats
 
 

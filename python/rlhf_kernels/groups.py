@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._torch import tensors
-from rlhf_kernels._call.run import run_for
-from rlhf_kernels._call.derivative import Kernel
-from rlhf_kernels._call.columns import labels, place_of_labels
-from rlhf_kernels._torch.opaque import opaque
-from rlhf_kernels._call.options import choice, integer, number
 from rlhf_kernels._arrays.types import A, Groups, NamedTuple, Responses, T_co
+from rlhf_kernels._call.columns import labels, place_of_labels
+from rlhf_kernels._call.derivative import Kernel
+from rlhf_kernels._call.options import choice, integer, number
+from rlhf_kernels._call.run import run_for
+from rlhf_kernels._torch import tensors
+from rlhf_kernels._torch.opaque import opaque
 
 # In the order of the extension's enums.
 _BASELINES = ("mean", "leave_one_out", "length_weighted")

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from typing import Any, Generic
 
 from rlhf_kernels import _core
+from rlhf_kernels._arrays.types import A, Dense, NamedTuple, T_co
+from rlhf_kernels._call.derivative import Backward, Derivative
+from rlhf_kernels._call.options import number
 from rlhf_kernels._call.run import run
 from rlhf_kernels._export.dense import as_real_array
-from rlhf_kernels._call.derivative import Backward, Derivative
 from rlhf_kernels._torch.opaque import opaque
-from rlhf_kernels._call.options import number
 from rlhf_kernels._torch.tensors import is_tensor, is_watched, refuse_gradient, requires_grad
-from rlhf_kernels._arrays.types import A, Dense, NamedTuple, T_co
 
 
 class LogProbsAndEntropy(NamedTuple, Generic[T_co]):

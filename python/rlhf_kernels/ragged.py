@@ -10,14 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._ragged import arithmetic
-from rlhf_kernels._torch import jagged
-from rlhf_kernels._ragged import packing
-from rlhf_kernels._torch import tensors
 from rlhf_kernels._export.dense import as_array, as_real_array, not_rectangular
 from rlhf_kernels._export.plain import Exporter
-from rlhf_kernels._ragged.selection import read_index
+from rlhf_kernels._ragged import arithmetic, packing
 from rlhf_kernels._ragged.padding import Gather, Padding, mask_of
+from rlhf_kernels._ragged.selection import read_index
+from rlhf_kernels._torch import jagged, tensors
 from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels._torch.place import Place, together
 from rlhf_kernels._typing import A, Dense, HashableArray, Padded, T_co

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from rlhf_kernels import _core
-from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels._call.options import integer
 from rlhf_kernels._platform import MAX_THREADS
+from rlhf_kernels._torch.opaque import opaque
 
 
 @opaque

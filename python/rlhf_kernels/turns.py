@@ -10,12 +10,12 @@ import numpy as np
 
 from rlhf_kernels import _core
 from rlhf_kernels._arrays import jagged
-from rlhf_kernels._call.run import run, run_for
-from rlhf_kernels._call.derivative import Backward, Derivative, Kernel
-from rlhf_kernels._torch.opaque import opaque
-from rlhf_kernels._call.options import choice
-from rlhf_kernels._torch.place import Place
 from rlhf_kernels._arrays.types import Array, T_co, Tokens
+from rlhf_kernels._call.derivative import Backward, Derivative, Kernel
+from rlhf_kernels._call.options import choice
+from rlhf_kernels._call.run import run, run_for
+from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._torch.place import Place
 from rlhf_kernels.ragged import Ragged
 
 # In the order of the extension's enum.

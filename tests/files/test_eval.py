@@ -8,7 +8,7 @@ from statistics import mean
 import numpy as np
 import pytest
 
-from rlhf_kernels._scoring.intervals import interval
+from rlhf_kernels._analysis.intervals import interval
 from tests.files.commands import write
 
 

@@ -18,7 +18,7 @@ import pytest
 import rlhf_kernels as rk
 from rlhf_kernels._rollouts import chunk, json_file, stream
 from rlhf_kernels._rollouts import rows as gathering
-from rlhf_kernels._rollouts.layouts import Resolver
+from rlhf_kernels._rollouts.columns import Resolver
 
 SENTIMENT = Path(__file__).parents[2] / "examples" / "sentiment.jsonl"
 COLUMNS = {

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlhf_kernels._torch import tensors
-from rlhf_kernels._export.dense import as_numpy
 from rlhf_kernels._call.options import integer
-from rlhf_kernels._torch.place import Place
+from rlhf_kernels._export.dense import as_numpy
 from rlhf_kernels._export.rows import listed
+from rlhf_kernels._torch import tensors
+from rlhf_kernels._torch.place import Place
 
 
 def place_of_labels(**given: Any) -> Place:

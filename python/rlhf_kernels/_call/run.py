@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlhf_kernels._arrays import jagged
-from rlhf_kernels._torch import tensors
+from rlhf_kernels._arrays.packed import values_of
 from rlhf_kernels._call.derivative import Derivative, Kernel
 from rlhf_kernels._export.plain import Exporter
-from rlhf_kernels._arrays.packed import values_of
-from rlhf_kernels._torch.place import Place
 from rlhf_kernels._export.rows import listed
+from rlhf_kernels._torch import tensors
+from rlhf_kernels._torch.place import Place
 from rlhf_kernels.ragged import Ragged
 
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from rlhf_kernels import _core
-from rlhf_kernels._torch import tensors
-from rlhf_kernels._export.dense import as_array, as_real_array, native_copy
 from rlhf_kernels._arrays.packed import values_of, with_values
+from rlhf_kernels._export.dense import as_array, as_real_array, native_copy
+from rlhf_kernels._torch import tensors
 from rlhf_kernels._torch.place import Place
 
 _LIST_DEPTH = 2  # rows, then tokens

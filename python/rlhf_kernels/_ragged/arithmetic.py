@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._torch import tensors
-from rlhf_kernels._export.dense import as_real_array
 from rlhf_kernels._arrays.packed import values_of
-from rlhf_kernels._torch.place import together
+from rlhf_kernels._export.dense import as_real_array
 from rlhf_kernels._export.rows import is_rows
+from rlhf_kernels._torch import tensors
+from rlhf_kernels._torch.place import together
 
 # Unlike torch's functions, these take a Python number on either side.
 _OPERATORS: dict[np.ufunc, Callable[..., Any]] = {

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from rlhf_kernels import _core
-from rlhf_kernels._torch import tensors
 from rlhf_kernels._export.dense import as_real_array
 from rlhf_kernels._export.plain import Exporter
 from rlhf_kernels._export.rows import listed
+from rlhf_kernels._torch import tensors
 
 _EXACT = 2**53  # rows are read as floats, which hold the integers below this
 

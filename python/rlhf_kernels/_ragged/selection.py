@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._torch import tensors
 from rlhf_kernels._export.dense import as_numpy
+from rlhf_kernels._torch import tensors
 
 
 def read_index(index: Any, count: int) -> int | range | NDArray[np.int64]:

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlhf_kernels._analysis.findings import sections
+from rlhf_kernels._analysis.samples import EXHIBITS, Sample
+from rlhf_kernels._analysis.section import Section, figure, percent
+from rlhf_kernels._analysis.survey import Survey
+from rlhf_kernels._analysis.trend_warnings import Alarm, alarms
 from rlhf_kernels._extras import require
 from rlhf_kernels._report import charts
-from rlhf_kernels._report.alarms import Alarm, alarms
-from rlhf_kernels._report.findings import sections
-from rlhf_kernels._report.samples import EXHIBITS, Sample
-from rlhf_kernels._report.section import Section, figure, percent
-from rlhf_kernels._report.survey import Survey
 from rlhf_kernels._rollouts.stream import display_name, printable
 
 _NAME_SHOWN = 200

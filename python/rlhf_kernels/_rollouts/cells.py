@@ -15,8 +15,8 @@ import numpy as np
 
 from rlhf_kernels._rollouts import texts
 from rlhf_kernels._rollouts.chunk import Place, RolloutError
+from rlhf_kernels._rollouts.columns import PER_TOKEN, name_of
 from rlhf_kernels._rollouts.json_file import try_loads
-from rlhf_kernels._rollouts.layouts import PER_TOKEN, name_of
 from rlhf_kernels.ragged import Ragged
 
 

@@ -12,8 +12,8 @@ from typing import Any, TextIO
 
 from rlhf_kernels._rollouts import chunk, texts
 from rlhf_kernels._rollouts.chunk import Record, RolloutError, check_size, to_utf8
+from rlhf_kernels._rollouts.columns import COLUMNS, Resolver, plain
 from rlhf_kernels._rollouts.json_file import try_loads
-from rlhf_kernels._rollouts.layouts import COLUMNS, Resolver, plain
 
 _MAX_TITLE_LINES = 50
 _MAX_CELL = 2**25

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
-from rlhf_kernels._rollouts.layouts import plain
+from rlhf_kernels._rollouts.columns import plain
 
 GROUPING = ("step", "prompt_id", "prompt", "ground_truth", "data_source")
 NO_GROUP = -1

@@ -7,7 +7,7 @@ import reprlib
 from typing import Any
 
 from rlhf_kernels._rollouts.cells import to_number
-from rlhf_kernels._rollouts.layouts import PER_TOKEN, Plan, name_of, plain
+from rlhf_kernels._rollouts.columns import PER_TOKEN, Plan, name_of, plain
 from rlhf_kernels._rollouts.texts import conversation
 
 _SETTINGS = {plain(name): name for name in ("beta", "kl_target", "beta_update_factor")}

@@ -12,8 +12,8 @@ import numpy as np
 
 from rlhf_kernels._extras import require
 from rlhf_kernels._rollouts.chunk import Record, RolloutError, check_size
+from rlhf_kernels._rollouts.columns import PER_TOKEN, Resolver
 from rlhf_kernels._rollouts.json_file import try_loads
-from rlhf_kernels._rollouts.layouts import PER_TOKEN, Resolver
 
 # A file tells only the mean size of its rows once decoded, so few are decoded at a time.
 _MAX_ROWS, _BATCH_BYTES = 32, 2**22

@@ -10,7 +10,7 @@ from typing import Any
 from rlhf_kernels._rollouts import lists
 from rlhf_kernels._rollouts.cells import build_columns
 from rlhf_kernels._rollouts.chunk import Chunk, Record, RolloutError
-from rlhf_kernels._rollouts.layouts import COLUMNS, PER_TOKEN, Plan, Resolver, name_of, plain
+from rlhf_kernels._rollouts.columns import COLUMNS, PER_TOKEN, Plan, Resolver, name_of, plain
 
 # Small enough that a chunk's Python floats are still in the cache when they are packed.
 CHUNK_BYTES = 2**18

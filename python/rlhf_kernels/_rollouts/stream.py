@@ -14,9 +14,9 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
+from rlhf_kernels._rollouts.columns import Resolver
 from rlhf_kernels._rollouts.csv_file import csv_records
 from rlhf_kernels._rollouts.json_file import json_records
-from rlhf_kernels._rollouts.layouts import Resolver
 from rlhf_kernels._rollouts.parquet_file import parquet_records
 from rlhf_kernels._rollouts.rows import chunks
 

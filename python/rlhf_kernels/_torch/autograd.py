@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from rlhf_kernels._call.derivative import Backward, Derivative
 from rlhf_kernels._arrays.loan import lend
-from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels._arrays.packed import values_of, with_values
+from rlhf_kernels._call.derivative import Backward, Derivative
+from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels._torch.tensors import is_watched, tensors_in
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from rlhf_kernels._torch import tensors
 from rlhf_kernels._arrays.packed import values_of, with_values
+from rlhf_kernels._torch import tensors
 
 
 class Place:

@@ -9,9 +9,9 @@ from collections import defaultdict
 from typing import Any
 
 import rlhf_kernels as rk
+from rlhf_kernels._analysis.grades import Grader, is_gradable
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
 from rlhf_kernels._rollouts.groups import GROUPING, has_group
-from rlhf_kernels._scoring.grader import Grader, is_gradable
 from rlhf_kernels.cli import _grading
 from rlhf_kernels.cli._output import Output
 from rlhf_kernels.cli._reading import Reading

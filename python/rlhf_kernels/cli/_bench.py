@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rlhf_kernels._extras import require
 from rlhf_kernels._bench import describing, suite, timing
 from rlhf_kernels._bench.limit import LIMIT
+from rlhf_kernels._extras import require
 
 _LEGEND = (
     "A ratio is the other's time divided by ours, so more is better. At 1.00 of the memory limit,\n"

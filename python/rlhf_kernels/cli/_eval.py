@@ -11,18 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rlhf_kernels as rk
+from rlhf_kernels._analysis.evaluation import Verdicts, note
+from rlhf_kernels._analysis.intervals import interval
+from rlhf_kernels._rollouts import folders
 from rlhf_kernels._rollouts.groups import GROUPING, NO_GROUP
 from rlhf_kernels._rollouts.stream import printable
-from rlhf_kernels._scoring.intervals import interval
-from rlhf_kernels.cli import _folders, _grading
+from rlhf_kernels.cli import _grading
 from rlhf_kernels.cli._reading import Reading
-from rlhf_kernels.cli._verdicts import Verdicts, note
 
 _USUAL_K = 8
 
 
 def run(arguments: argparse.Namespace) -> str:
-    grader, files = _grading.grader(arguments), _folders.expand(arguments.files)
+    grader, files = _grading.grader(arguments), folders.expand(arguments.files)
     wanted = (*GROUPING, "response", "reward", "correct")
     reading = Reading(arguments, files, wanted, asked={"by": arguments.by} if arguments.by else {})
     verdicts = Verdicts(reading, grader)

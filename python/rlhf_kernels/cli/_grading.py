@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
+from rlhf_kernels._analysis.grades import Grader
 from rlhf_kernels._grading.extract.formats import TAGS
 from rlhf_kernels._grading.grader import EXTRACTS, MATCHES
-from rlhf_kernels._scoring.grader import Grader
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

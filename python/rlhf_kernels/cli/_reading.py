@@ -13,8 +13,8 @@ import numpy as np
 from tqdm import tqdm
 
 from rlhf_kernels._rollouts.chunk import Chunk
+from rlhf_kernels._rollouts.columns import COLUMNS, Resolver, check_renames, plain
 from rlhf_kernels._rollouts.groups import NO_GROUP, Groups
-from rlhf_kernels._rollouts.layouts import COLUMNS, Resolver, check_renames, plain
 from rlhf_kernels._rollouts.stream import display_name, file_size, read_chunks
 
 # What a dump may have logged, for `eval` and `report`.

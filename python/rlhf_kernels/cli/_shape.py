@@ -9,8 +9,8 @@ from collections.abc import Mapping
 import numpy as np
 
 import rlhf_kernels as rk
+from rlhf_kernels._analysis.kl import response_kl
 from rlhf_kernels._rollouts.chunk import RolloutError
-from rlhf_kernels._scoring.kl import response_kl
 from rlhf_kernels.cli._reading import Reading
 
 _NEEDED = ("reward", "log_probs_policy", "log_probs_reference")

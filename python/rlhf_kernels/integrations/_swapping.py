@@ -17,7 +17,7 @@ import wrapt
 
 import rlhf_kernels as rk
 from rlhf_kernels import _platform
-from rlhf_kernels.integrations import _bodies, _signatures
+from rlhf_kernels.integrations import _fingerprints, _signatures
 from rlhf_kernels.integrations._refusals import HandBack
 
 Function = Callable[..., Any]
@@ -133,7 +133,7 @@ class Adapter:
                 self._undo.append(_put(swap, module, original, replacement))
 
     def _is_tested(self, swap: Swap, module: ModuleType, original: object) -> bool:
-        found = _bodies.fingerprints(swap.roots(module, original))
+        found = _fingerprints.fingerprints(swap.roots(module, original))
         tested = self.tested["fingerprints"].get(swap.name, {})
         if found != tested and swap.name not in self._left_alone:
             self._log.warning(

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 import rlhf_kernels as rk
 from rlhf_kernels._grading.references import alternatives
 from rlhf_kernels.groups import _as_float64
-from rlhf_kernels.integrations._scoring import OPTIONS, refuse_misspelt, score_generated
+from rlhf_kernels.integrations._rewards import OPTIONS, refuse_misspelt, score_generated
 
 __all__ = ["post_process_rewards", "reward"]
 

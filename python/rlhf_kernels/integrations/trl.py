@@ -12,7 +12,7 @@ import rlhf_kernels as rk
 from rlhf_kernels._grading.chat.conversations import last_turn, was_taken_apart
 from rlhf_kernels._grading.chat.token_ids import Decoder
 from rlhf_kernels._grading.grader import Equivalent, Extract, Format, Match
-from rlhf_kernels.integrations._scoring import refuse_misspelt
+from rlhf_kernels.integrations._rewards import refuse_misspelt
 
 __all__ = ["accuracy_reward", "format_reward"]
 

@@ -15,7 +15,7 @@ from typing import Any
 from rlhf_kernels._arrays.columns import one_per_response
 from rlhf_kernels._grading.grader import Equivalent, Extract, Format, Match
 from rlhf_kernels._grading.references import alternatives
-from rlhf_kernels.integrations._scoring import score_generated
+from rlhf_kernels.integrations._rewards import score_generated
 
 __all__ = ["reward_func"]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rlhf_kernels._grading.grader import Equivalent, Extract, Format, Match
-from rlhf_kernels.integrations._scoring import OPTIONS, refuse_misspelt, score
+from rlhf_kernels.integrations._rewards import OPTIONS, refuse_misspelt, score
 
 
 def compute_score(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from rlhf_kernels._analysis.section import Section, has_steps, over_time, percent
+from rlhf_kernels._analysis.survey import Survey
 from rlhf_kernels._report import charts
-from rlhf_kernels._report.section import Section, has_steps, over_time, percent
-from rlhf_kernels._report.survey import Survey
 
 
 def accuracy(survey: Survey) -> Section:

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rlhf_kernels as rk
+from rlhf_kernels._analysis.accuracy import Referee
+from rlhf_kernels._analysis.grades import Grader, grade_is_reward, is_gradable
+from rlhf_kernels._analysis.kl import response_kl
+from rlhf_kernels._analysis.samples import Samples
 from rlhf_kernels._grading.extract.formats import first_fault
-from rlhf_kernels._report.samples import Samples
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
 from rlhf_kernels._rollouts.groups import Groups
-from rlhf_kernels._scoring.accuracy import Referee
-from rlhf_kernels._scoring.grader import Grader, grade_is_reward, is_gradable
-from rlhf_kernels._scoring.kl import response_kl
 
 _CLIP = rk.PPOClip()
 CLIP_BAND = (1 - _CLIP.low, 1 + _CLIP.high)

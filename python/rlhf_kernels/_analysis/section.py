@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rlhf_kernels._analysis.survey import Survey
 from rlhf_kernels._report import charts
-from rlhf_kernels._report.survey import Survey
 
 
 @dataclass

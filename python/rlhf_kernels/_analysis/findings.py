@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 import rlhf_kernels as rk
-from rlhf_kernels._report import charts, progress
-from rlhf_kernels._report.alarms import has_learnt
-from rlhf_kernels._report.section import Section, has_steps, over_time, percent
-from rlhf_kernels._report.survey import CLIP_BAND, RATIO_EDGES, Survey
+from rlhf_kernels._analysis import progress
+from rlhf_kernels._analysis.accuracy import MAX_UNANSWERED
+from rlhf_kernels._analysis.section import Section, has_steps, over_time, percent
+from rlhf_kernels._analysis.survey import CLIP_BAND, RATIO_EDGES, Survey
+from rlhf_kernels._analysis.trend_warnings import has_learnt
+from rlhf_kernels._report import charts
 from rlhf_kernels._rollouts.groups import NO_GROUP
-from rlhf_kernels._scoring.accuracy import MAX_UNANSWERED
 
 # Rules of thumb; docs/commands.md lists them.
 _MAX_SILENT_GROUPS = 0.5

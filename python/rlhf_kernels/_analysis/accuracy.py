@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rlhf_kernels._analysis.grades import Grader, grade_is_reward, is_gradable
 from rlhf_kernels._grading.extract.formats import TAGS
 from rlhf_kernels._rollouts.chunk import Chunk
-from rlhf_kernels._scoring.grader import Grader, grade_is_reward, is_gradable
 from rlhf_kernels.grading import Grades
 
 # Above this share of responses without an answer, a run may write its answers in another way.

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rlhf_kernels._analysis.accuracy import MAX_UNANSWERED, Referee
+from rlhf_kernels._analysis.grades import Grader
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
-from rlhf_kernels._scoring.accuracy import MAX_UNANSWERED, Referee
-from rlhf_kernels._scoring.grader import Grader
 from rlhf_kernels.cli._reading import Reading
 
 _MAX_DISPUTED = 0.1

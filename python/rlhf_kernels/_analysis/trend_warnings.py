@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlhf_kernels._report.trends import Series
-from rlhf_kernels._scoring.intervals import interval
+from rlhf_kernels._analysis.intervals import interval
+from rlhf_kernels._analysis.trends import Series
 
 Columns = Mapping[str, NDArray[Any]]
 

@@ -1,0 +1,1 @@
+"""What the commands compute from files, through the public API: grades, trends and warnings."""

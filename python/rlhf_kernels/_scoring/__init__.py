@@ -1,1 +1,0 @@
-"""What the commands and the report compute from a chunk, through the public API."""
