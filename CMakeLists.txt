@@ -25,7 +25,7 @@ endif()
 
 file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${bindings}
-  cpp/core/contention.cpp cpp/core/dispatch.cpp cpp/core/stored_mask.cpp cpp/core/threads.cpp
+  cpp/core/runtime/contention.cpp cpp/core/runtime/dispatch.cpp cpp/core/tiles/stored_mask.cpp cpp/core/runtime/threads.cpp
   cpp/kernels/adaptive_kl.cpp cpp/kernels/groups.cpp cpp/kernels/padding.cpp cpp/kernels/turns.cpp)
 # Adaptive KL shaping must round as Python does, so no fused multiply-adds here.
 target_compile_options(_core PRIVATE -ffp-contract=off)

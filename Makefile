@@ -15,7 +15,7 @@ VERL_PYTHON := $(abspath $(VENV))/verl/bin/python
 # The newer huggingface_hub names a pytest plugin that the older one lacks.
 VERL_PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VERL_PYTHON) -m pytest
 WITHOUT_VERL := tests/trainers/test_trl.py tests/trainers/test_openrlhf.py
-CPP := $(wildcard cpp/*/*.h cpp/*/*.cpp)
+CPP := $(shell find cpp -type f)
 
 .PHONY: demo test test-trainers lint format bench bench-files bench-trainers trainer-changes wheel \
 	test-wheel sanitize portability compatibility fuzz

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "bindings/dlpack.h"
-#include "core/types.h"
+#include "core/runtime/types.h"
 
 namespace rk {
 

@@ -34,7 +34,7 @@ class Call {
   // `data` maps the inputs' names, and perhaps "mask", to their values.
   explicit Call(const py::dict& data) : data_(data) { arguments_.reserve(data_.size()); }
 
-  // `rules` are those of core/arguments.h.
+  // `rules` are those of core/runtime/arguments.h.
   Column input(const char* name, unsigned rules);
   // A per-response input, with further rules; empty if it is None.
   const std::vector<double>& numbers(const char* name, unsigned rules);

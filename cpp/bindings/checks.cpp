@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "bindings/call.h"
-#include "core/arguments.h"
-#include "core/errors.h"
+#include "core/runtime/arguments.h"
+#include "core/runtime/errors.h"
 
 namespace rk {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "bindings/capsule.h"
 #include "bindings/entry.h"
-#include "core/moments.h"
+#include "core/targets/moments.h"
 
 namespace rk {
 namespace {

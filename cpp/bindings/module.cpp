@@ -1,9 +1,9 @@
 #include <pybind11/stl.h>
 
 #include "bindings/operand.h"
-#include "core/dispatch.h"
-#include "core/errors.h"
-#include "core/threads.h"
+#include "core/runtime/dispatch.h"
+#include "core/runtime/errors.h"
+#include "core/runtime/threads.h"
 
 // Lists are read in place, through borrowed references, so free-threaded Python must take the GIL.
 PYBIND11_MODULE(_core, module) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bindings/array.h"
-#include "core/stored_mask.h"
+#include "core/tiles/stored_mask.h"
 
 namespace rk {
 

@@ -7,7 +7,7 @@
 
 #include "bindings/capsule.h"
 #include "bindings/entry.h"
-#include "core/errors.h"
+#include "core/runtime/errors.h"
 
 namespace rk {
 namespace {

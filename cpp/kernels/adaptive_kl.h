@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "core/types.h"
+#include "core/runtime/types.h"
 
 namespace rk {
 

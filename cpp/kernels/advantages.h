@@ -1,7 +1,7 @@
 // Discounted returns and generalised advantage estimation.
 #pragma once
 
-#include "core/scan.h"
+#include "core/operands/scan.h"
 #include "kernels/shaping.h"
 
 namespace rk {

@@ -1,8 +1,8 @@
 // Per-token estimates of KL(policy || reference), from d = log_prob - ref_log_prob.
 #pragma once
 
-#include "core/operands.h"
-#include "core/ratio.h"
+#include "core/operands/operands.h"
+#include "core/simd/ratio.h"
 
 namespace rk {
 

@@ -4,7 +4,7 @@
 #include <cfloat>
 #include <cmath>
 
-#include "core/errors.h"
+#include "core/runtime/errors.h"
 
 namespace rk {
 namespace {

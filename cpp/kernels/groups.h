@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/types.h"
+#include "core/runtime/types.h"
 
 namespace rk {
 

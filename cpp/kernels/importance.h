@@ -2,9 +2,9 @@
 // what differs too much.
 #pragma once
 
-#include "core/flags.h"
-#include "core/loop.h"
-#include "core/ratio.h"
+#include "core/loop/loop.h"
+#include "core/simd/ratio.h"
+#include "core/targets/flags.h"
 
 namespace rk {
 

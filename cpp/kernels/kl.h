@@ -1,7 +1,7 @@
 // KL to the reference, per token and per response, and its gradient.
 #pragma once
 
-#include "core/loop.h"
+#include "core/loop/loop.h"
 #include "kernels/estimators.h"
 
 namespace rk {

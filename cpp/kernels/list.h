@@ -3,13 +3,13 @@
 // own fields. From this list come each instruction set's table and the functions of `_core`.
 #pragma once
 
-#include "core/narrow_mask.h"
 #include "kernels/advantages.h"
 #include "kernels/importance.h"
 #include "kernels/kl.h"
 #include "kernels/logits.h"
 #include "kernels/losses.h"
 #include "kernels/mismatch.h"
+#include "kernels/narrow_mask.h"
 #include "kernels/policy_loss.h"
 #include "kernels/sequences.h"
 #include "kernels/shaping.h"

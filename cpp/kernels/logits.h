@@ -2,9 +2,9 @@
 // z = (logit - peak) / temperature, so that log p = z - log_sum.
 #pragma once
 
-#include "core/fingerprint.h"
-#include "core/loop.h"
-#include "core/softmax.h"
+#include "core/loop/fingerprint.h"
+#include "core/loop/loop.h"
+#include "core/loop/softmax.h"
 
 namespace rk {
 

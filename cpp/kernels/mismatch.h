@@ -1,9 +1,9 @@
 // How far a sampler's probabilities are from the trainer's. d is the log-ratio, and w = e^d.
 #pragma once
 
-#include "core/correlation.h"
-#include "core/loop.h"
-#include "core/ratio.h"
+#include "core/loop/loop.h"
+#include "core/simd/ratio.h"
+#include "core/targets/correlation.h"
 
 namespace rk {
 

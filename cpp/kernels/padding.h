@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "core/stored_mask.h"
+#include "core/tiles/stored_mask.h"
 
 namespace rk {
 

@@ -1,7 +1,7 @@
 // A policy objective plus a KL penalty, with the gradient and the metrics, in one pass.
 #pragma once
 
-#include "core/row_mean.h"
+#include "core/loop/row_mean.h"
 #include "kernels/estimators.h"
 #include "kernels/reduction.h"
 #include "objectives/list.h"

@@ -1,7 +1,7 @@
 // How the losses weigh their tokens, and scale their gradients.
 #pragma once
 
-#include "core/loop.h"
+#include "core/loop/loop.h"
 
 namespace rk {
 

@@ -1,7 +1,7 @@
 // Between per-token and per-response data.
 #pragma once
 
-#include "core/loop.h"
+#include "core/loop/loop.h"
 
 namespace rk {
 namespace {

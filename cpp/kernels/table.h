@@ -1,8 +1,8 @@
 // The kernels as function pointers. Each instruction set exports one Table and nothing else.
 #pragma once
 
-#include "core/dispatch.h"
-#include "core/stream.h"
+#include "core/runtime/dispatch.h"
+#include "core/simd/stream.h"
 #include "kernels/list.h"
 
 namespace rk {

@@ -1,7 +1,7 @@
 // Turns: the runs of valid tokens in each response.
 #pragma once
 
-#include "core/stored_mask.h"
+#include "core/tiles/stored_mask.h"
 #include "kernels/table.h"
 
 namespace rk {

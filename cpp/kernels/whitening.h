@@ -1,8 +1,8 @@
 // The moments of per-token or per-response data, and whitening by them.
 #pragma once
 
-#include "core/loop.h"
-#include "core/moments.h"
+#include "core/loop/loop.h"
+#include "core/targets/moments.h"
 
 namespace rk {
 

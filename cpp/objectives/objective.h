@@ -6,8 +6,8 @@
 //   row_term(token)    optional: its mean over the response becomes operator()'s second argument
 #pragma once
 
-#include "core/ratio.h"
-#include "core/wide.h"
+#include "core/simd/ratio.h"
+#include "core/simd/wide.h"
 
 namespace rk {
 namespace {

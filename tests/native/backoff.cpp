@@ -1,6 +1,6 @@
 // When teams pause after a stall, on a clock that the test moves.
 #include "batch.h"
-#include "core/contention.h"
+#include "core/runtime/contention.h"
 
 namespace {
 

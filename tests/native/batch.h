@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <vector>
 
-#include "core/arguments.h"
+#include "core/runtime/arguments.h"
 
 struct Batch {
   std::vector<rk::Index> offsets;

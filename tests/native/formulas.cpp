@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include "batch.h"
-#include "core/exp.h"
-#include "core/loop.h"
-#include "core/scan.h"
+#include "core/loop/loop.h"
+#include "core/operands/scan.h"
+#include "core/simd/exp.h"
 
 using namespace rk;
 

@@ -20,7 +20,7 @@ COMPILER += ["-DRK_SANITIZE", "-fsanitize=address,undefined", "-fno-sanitize-rec
 def thread_objects(tmp_path_factory):
     """What every program links."""
     folder = tmp_path_factory.mktemp("objects")
-    sources = [ROOT / "cpp/core" / name for name in ("threads.cpp", "contention.cpp")]
+    sources = [ROOT / "cpp/core/runtime" / name for name in ("threads.cpp", "contention.cpp")]
     subprocess.run([*COMPILER, "-c", *sources], check=True, cwd=folder, env=ENVIRONMENT)
     return sorted(folder.glob("*.o"))
 

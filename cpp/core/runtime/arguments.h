@@ -1,0 +1,72 @@
+// The types of a kernel's parameters. Each says what the parameter may be, so the signature alone
+// tells the bindings how to read, check and allocate it, and the loop how to load it.
+#pragma once
+
+#include "core/runtime/types.h"
+
+namespace rk {
+
+// What an input may be. Unless a rule says otherwise, its values must be finite.
+enum Rule : unsigned {
+  kPerToken = 1 << 0,
+  kPerResponse = 1 << 1,
+  kOneNumber = 1 << 2,    // one number may stand for every response's
+  kOptional = 1 << 3,     // None is allowed; see or_else()
+  kAsOneRow = 1 << 4,     // per-response data is read as a single row of tokens
+  kVocabulary = 1 << 5,   // [..., V] logits: each position is a row, and -inf is allowed
+  kAnyValue = 1 << 6,     // NaN and infinity flow through
+  kMissing = 1 << 7,      // NaN is allowed
+  kNonNegative = 1 << 8,  // at least 0
+  kFraction = 1 << 9,     // from 0 to 1
+  kTokenId = 1 << 10,     // an index into the vocabulary
+  kOnTokens = 1 << 11,    // acts on valid tokens only, so an empty response's may be anything
+};
+
+template <unsigned kRules>
+struct Input : Column {};
+
+using Tokens = Input<kPerToken>;
+using OptionalTokens = Input<kPerToken | kOptional>;
+using Responses = Input<kPerResponse>;
+using TokensOrResponses = Input<kPerToken | kPerResponse | kOnTokens>;
+using OptionalTokensOrResponses = Input<kPerToken | kPerResponse | kOnTokens | kOptional>;
+// Gives the call its layout. Its values are not read.
+using Like = Input<kPerToken | kAnyValue>;
+using Logits = Input<kPerToken | kVocabulary>;
+using TokenIds = Input<kPerResponse | kTokenId | kOnTokens>;
+// Gradients from autograd. An overflowed one must reach the loss scaler, not raise.
+using ResponseUpstream = Input<kPerResponse | kAnyValue>;
+using Upstream = Input<kPerToken | kPerResponse | kAnyValue>;
+
+// Results take their float type from the first per-token input, or from the first input.
+struct TokenOutput : Output {};     // in that input's shape
+struct ResponseOutput : Output {};  // one number a row
+struct ScalarOutput : Output {};
+struct ByteOutput : Output {};  // one int8 a token
+struct FlagOutput : Output {};  // one bool a token
+struct CountOutput {
+  Index* counts;  // one a row
+};
+
+// In the shape and the storage type of the kernel's input number kInput.
+template <int kInput>
+struct GradientOf : TokenOutput {};
+
+// A result that the caller switches on or off, by an option of that name.
+template <class Result>
+struct IfWanted : Result {};
+
+// A struct of numbers for each row, which a forward kernel saves and its backward kernel reads.
+template <class State>
+struct SavedOutput {
+  State* rows;
+  RK_INLINE State& operator[](Index row) const { return rows[row]; }
+};
+
+template <class State>
+struct Saved {
+  const State* rows;
+  RK_INLINE State operator[](Index row) const { return rows[row]; }
+};
+
+}  // namespace rk
