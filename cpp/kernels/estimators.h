@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/operands/operands.h"
-#include "core/simd/ratio.h"
+#include "core/simd/exp.h"
 
 namespace rk {
 

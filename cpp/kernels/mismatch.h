@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/loop/loop.h"
-#include "core/simd/ratio.h"
+#include "core/simd/exp.h"
 #include "core/targets/correlation.h"
 
 namespace rk {

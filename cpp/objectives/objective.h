@@ -6,7 +6,7 @@
 //   row_term(token)    optional: its mean over the response becomes operator()'s second argument
 #pragma once
 
-#include "core/simd/ratio.h"
+#include "core/simd/exp.h"
 #include "core/simd/wide.h"
 
 namespace rk {

@@ -11,8 +11,9 @@ namespace {
 
 // Applies formula(inputs...) to every valid token.
 //
-// `targets` is a destination (destinations.h), or a std::tuple of them if the formula returns a
-// tuple. A TokenOutput stores its value. Each of `inputs` is an Input or an operand (operands.h).
+// `targets` is a target (targets/targets.h), or a std::tuple of them if the formula returns a
+// tuple. A TokenOutput stores its value. Each of `inputs` is an Input or an operand
+// (operands/operands.h).
 template <class T, class Targets, class Formula, class... Inputs>
 void map_tokens(const Rows& rows, Targets targets, Formula formula, Inputs... inputs) {
   map_tokens_in_steps<T>(rows, targets, single_step(formula), inputs...);

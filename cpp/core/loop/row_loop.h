@@ -7,7 +7,7 @@
 
 #include "core/runtime/arguments.h"
 #include "core/runtime/parallel.h"
-#include "core/tiles/tiler.h"
+#include "core/tiles/tile.h"
 
 namespace rk {
 namespace {

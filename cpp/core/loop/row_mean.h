@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/loop/tile_rule.h"
-#include "core/tiles/tiler.h"
+#include "core/tiles/tile.h"
 
 namespace rk {
 namespace {

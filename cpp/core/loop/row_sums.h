@@ -12,7 +12,7 @@ struct Terms {
   alignas(64) double of[kTileSize + kSlack] = {};
 };
 
-struct KeepTerms : Destination<Nothing> {
+struct KeepTerms : BasicTarget<Nothing> {
   double* terms;
 
   template <class T>

@@ -1,4 +1,4 @@
-// Joins a kernel's formulas to its operands and its destinations, as a rule for one tile.
+// Joins a kernel's formulas to its operands and its targets, as a rule for one tile.
 #pragma once
 
 #include <tuple>
@@ -31,7 +31,7 @@ struct Step {
       std::tuple arguments{readers(lanes)...};  // braces: in their order, which Checked relies on
       auto values = as_tuple(std::apply(formula, arguments));
       static_assert(std::tuple_size_v<decltype(values)> == sizeof...(Writers),
-                    "a formula returns one value for each destination");
+                    "a formula returns one value for each target");
       write(lanes, writers, values, std::index_sequence_for<Writers...>{});
     });
   }
@@ -51,14 +51,14 @@ auto single_step(Formula formula) {
              RK_LAMBDA { step(writers, formula, readers...); };
 }
 
-template <class T, class Destinations, class Steps, class Operands,
-          class = std::make_index_sequence<std::tuple_size_v<Destinations>>,
+template <class T, class Targets, class Steps, class Operands,
+          class = std::make_index_sequence<std::tuple_size_v<Targets>>,
           class = std::make_index_sequence<std::tuple_size_v<Operands>>>
 struct TileRule;
 
-template <class T, class... Destinations, class Steps, class... Operands, std::size_t... kOut,
+template <class T, class... Targets, class Steps, class... Operands, std::size_t... kOut,
           std::size_t... kIn>
-struct TileRule<T, std::tuple<Destinations...>, Steps, std::tuple<Operands...>,
+struct TileRule<T, std::tuple<Targets...>, Steps, std::tuple<Operands...>,
                 std::index_sequence<kOut...>, std::index_sequence<kIn...>> {
   static constexpr bool kNeedsWholeRows = (std::is_base_of_v<NeedsWholeRows, Operands> || ...);
   static constexpr bool kNeedsNeighbours = (std::is_base_of_v<NeedsNeighbours, Operands> || ...);
@@ -69,7 +69,7 @@ struct TileRule<T, std::tuple<Destinations...>, Steps, std::tuple<Operands...>,
   };
 
   struct Sum {
-    std::tuple<typename Destinations::Sum...> parts;
+    std::tuple<typename Targets::Sum...> parts;
     Index tokens = 0;
     RK_INLINE void operator+=(const Sum& other) {
       ((std::get<kOut>(parts) += std::get<kOut>(other.parts)), ...);
@@ -77,7 +77,7 @@ struct TileRule<T, std::tuple<Destinations...>, Steps, std::tuple<Operands...>,
     }
   };
 
-  std::tuple<Destinations...> destinations;
+  std::tuple<Targets...> targets;
   Steps steps;
   std::tuple<Operands...> operands;
 
@@ -90,31 +90,30 @@ struct TileRule<T, std::tuple<Destinations...>, Steps, std::tuple<Operands...>,
       with_readers(std::get<kIn>(operands).open(tile, workspace.in[kIn])...);
       return Sum{{writers.close()...}, tile.tokens()};
     };
-    return with_writers(std::get<kOut>(destinations).open(tile, workspace.out[kOut])...);
+    return with_writers(std::get<kOut>(targets).open(tile, workspace.out[kOut])...);
   }
 
   RK_INLINE void skip(Index row, Index start, Index count) const {
-    (std::get<kOut>(destinations).skip(row, start, count), ...);
+    (std::get<kOut>(targets).skip(row, start, count), ...);
   }
 
   RK_INLINE void finish_row(Index row, const Sum& sum) const {
-    (std::get<kOut>(destinations).finish_row(row, std::get<kOut>(sum.parts), sum.tokens), ...);
+    (std::get<kOut>(targets).finish_row(row, std::get<kOut>(sum.parts), sum.tokens), ...);
   }
 
   RK_INLINE void finish(const Rows& rows, const Sum& all) const {
     if ((overflowed(std::get<kOut>(all.parts)) || ...)) rows.report(kOverflow);
-    (std::get<kOut>(destinations).finish(std::get<kOut>(all.parts), all.tokens), ...);
+    (std::get<kOut>(targets).finish(std::get<kOut>(all.parts), all.tokens), ...);
   }
 };
 
-// `targets` is one destination or a std::tuple of them.
-template <class T, class Targets, class Steps, class... Inputs>
-auto tile_rule(Targets targets, Steps steps, Inputs... inputs) {
-  auto destinations = std::apply([](auto... each) { return std::tuple{as_destination(each)...}; },
-                                 as_tuple(targets));
+// `given` is one target or a std::tuple of them.
+template <class T, class Given, class Steps, class... Inputs>
+auto tile_rule(Given given, Steps steps, Inputs... inputs) {
+  auto targets =
+      std::apply([](auto... each) { return std::tuple{as_target(each)...}; }, as_tuple(given));
   std::tuple operands{as_operand(inputs)...};
-  return TileRule<T, decltype(destinations), Steps, decltype(operands)>{destinations, steps,
-                                                                        operands};
+  return TileRule<T, decltype(targets), Steps, decltype(operands)>{targets, steps, operands};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The exponential and its two relatives that stay accurate near 0.
+// The exponential, its two relatives that stay accurate near 0, and the ratio of two probabilities.
 #pragma once
 
 #include "core/simd/simd.h"
@@ -67,6 +67,27 @@ class Exp {
 template <class V>
 RK_INLINE V exp(V x) {
   return Exp<V>(x).value();
+}
+
+// Every log-ratio that goes into an exp is capped here, with no gradient past the cap.
+constexpr double kMaxLogRatio = 20;
+
+// e^x for a capped log-ratio x. The compiler drops the fields that a formula does not use.
+template <class V>
+struct Ratio {
+  V value;
+  V minus_one;  // e^x - 1
+  V remainder;  // e^x - 1 - x
+  Mask<V> under_cap;
+
+  RK_INLINE V slope() const { return where(under_cap, value); }
+};
+
+template <class V>
+RK_INLINE Ratio<V> ratio_of(V log_ratio) {
+  const V cap = splat<V>(kMaxLogRatio);
+  const Exp<V> e(min(cap, log_ratio));
+  return {e.value(), e.minus_one(), e.remainder(), log_ratio <= cap};
 }
 
 }  // namespace

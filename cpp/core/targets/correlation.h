@@ -1,4 +1,4 @@
-// A destination for Pearson's correlation of the two values that a formula gives each token.
+// A target for Pearson's correlation of the two values that a formula gives each token.
 #pragma once
 
 #include "core/targets/moments.h"
@@ -33,7 +33,7 @@ RK_INLINE bool overflowed(const CoMoments& all) {
 }
 
 // NaN if either value never varies.
-struct BatchCorrelation : Destination<CoMoments> {
+struct BatchCorrelation : BasicTarget<CoMoments> {
   double* result;
 
   // A tile's values, measured from the mean of its first vector. One value would not do as the

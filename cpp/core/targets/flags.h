@@ -1,4 +1,4 @@
-// A destination for one bool a token, from a formula's comparison.
+// A target for one bool a token, from a formula's comparison.
 #pragma once
 
 #include "core/targets/targets.h"

@@ -1,4 +1,4 @@
-// A destination for the count, the mean and the sum of squared deviations of a formula's values.
+// A target for the count, the mean and the sum of squared deviations of a formula's values.
 #pragma once
 
 #include "core/targets/targets.h"
@@ -30,7 +30,7 @@ struct Moments {
 
 namespace {
 
-struct BatchMoments : Destination<Moments> {
+struct BatchMoments : BasicTarget<Moments> {
   Moments* result;
 
   template <class T>

@@ -1,6 +1,6 @@
 // Where a formula's results can go.
 //
-// A destination's open(tile, buffer) returns a writer. writer.write(lanes, value) takes one
+// A target's open(tile, buffer) returns a writer. writer.write(lanes, value) takes one
 // vector, and writer.close() returns the tile's Sum. The loop adds those up, and calls
 // finish_row(row, sum, its valid tokens) for each row and finish(sum, tokens) for the batch. In a
 // ragged batch, masked positions that no tile covers go to skip(row, start, count).
@@ -16,9 +16,9 @@ struct Nothing {
   RK_INLINE void operator+=(Nothing) {}
 };
 
-// The defaults: a destination overrides the steps that it needs.
+// The defaults: a target overrides the steps that it needs.
 template <class TileSum>
-struct Destination {
+struct BasicTarget {
   using Sum = TileSum;
   RK_INLINE void skip(Index, Index, Index) const {}
   RK_INLINE void finish_row(Index, const Sum&, Index) const {}
@@ -27,7 +27,7 @@ struct Destination {
 
 // Stores each token's value. With kMayBeAbsent, an output that is not wanted is skipped.
 template <bool kMayBeAbsent>
-struct Store : Destination<Nothing> {
+struct Store : BasicTarget<Nothing> {
   Output output;
 
   template <class T, bool kBackward>
@@ -89,7 +89,7 @@ class Adder {
 // Calls take(row, sum) or take(row, sum, valid tokens) for each response, on any thread. An empty
 // response's sum is 0.
 template <class Take>
-struct RowSums : Destination<LaneSums> {
+struct RowSums : BasicTarget<LaneSums> {
   Take take;
 
   template <class T, bool kBackward>
@@ -119,7 +119,7 @@ inline auto row_sums(ResponseOutput output) {
 
 // The sum over the batch of weight(row) * value.
 template <class Weight>
-struct BatchSum : Destination<LaneSums> {
+struct BatchSum : BasicTarget<LaneSums> {
   double* result;
   Weight weight;
 
@@ -136,7 +136,7 @@ BatchSum<Weight> batch_sum(double& result, Weight weight) {
 }
 
 // The mean over the batch's valid tokens, or 0 if it has none.
-struct BatchMean : Destination<LaneSums> {
+struct BatchMean : BasicTarget<LaneSums> {
   double* result;
 
   template <class T, bool kBackward>
@@ -156,7 +156,7 @@ struct LaneMaxima {
   RK_INLINE void operator+=(LaneMaxima other) { lanes = max(lanes, other.lanes); }
 };
 
-struct BatchMax : Destination<LaneMaxima> {
+struct BatchMax : BasicTarget<LaneMaxima> {
   double* result;
 
   template <class T>
@@ -191,17 +191,17 @@ RK_INLINE bool overflowed(const Sum&) {
 RK_INLINE bool overflowed(double sum) { return !__builtin_isfinite(sum); }
 RK_INLINE bool overflowed(LaneSums sum) { return overflowed(total(sum.lanes)); }
 
-template <class Target>
-auto as_destination(Target target) {
-  if constexpr (std::is_base_of_v<TokenOutput, Target>) {
-    return Store<false>{{}, target};
+template <class Given>
+auto as_target(Given given) {
+  if constexpr (std::is_base_of_v<TokenOutput, Given>) {
+    return Store<false>{{}, given};
   } else {
-    return target;
+    return given;
   }
 }
 
 template <class Result>
-Store<true> as_destination(IfWanted<Result> output) {
+Store<true> as_target(IfWanted<Result> output) {
   static_assert(std::is_base_of_v<TokenOutput, Result>);
   return {{}, output};
 }
