@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlhf_kernels._torch import jagged
-from rlhf_kernels.ragged import Ragged
+from rlhf_kernels._ragged.ragged import Ragged
 
 
 def unwrap(data: dict[str, Any]) -> tuple[dict[str, Any], Any]:

@@ -15,8 +15,8 @@ from rlhf_kernels._typing import Dense as Dense
 from rlhf_kernels._typing import Padded as Padded
 from rlhf_kernels._typing import T_co as T_co
 from rlhf_kernels._typing import U_co as U_co
-from rlhf_kernels.ragged import Array as Array
-from rlhf_kernels.ragged import Ragged
+from rlhf_kernels._ragged.ragged import Array as Array
+from rlhf_kernels._ragged.ragged import Ragged
 
 if sys.version_info >= (3, 11):
     from typing import NamedTuple as NamedTuple

@@ -12,7 +12,7 @@ from rlhf_kernels._export.plain import Exporter
 from rlhf_kernels._export.rows import listed
 from rlhf_kernels._torch import tensors
 from rlhf_kernels._torch.place import Place
-from rlhf_kernels.ragged import Ragged
+from rlhf_kernels._ragged.ragged import Ragged
 
 
 def run(
