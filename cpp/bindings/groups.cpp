@@ -46,8 +46,10 @@ py::object floats_of(const Call& call, const Items& items, Field field) {
                                   : column_of<float>(items, dtype, field);
 }
 
+// The option `name` is what the public function calls the rewards.
 py::object stats_of_groups(Call& call, Options& options) {
-  const std::vector<double>& rewards = call.numbers("rewards", kMissing);
+  const auto name = options.get<std::string>("name");
+  const std::vector<double>& rewards = call.numbers(name.c_str(), kMissing);
   call.end_inputs();
   const Labels labels(call, options);
   const int ddof = options.get<int>("ddof");

@@ -55,7 +55,7 @@ Grouping by_key(Index count, const Grouping* within, Key key) {
 Grouping blocks_of(const char* name, Index size, Index count, const Grouping* within) {
   if (size < 1 || count % size != 0) {
     throw py::value_error(
-        text(name, " must be a positive size that divides the ", count, " rewards, got ", size));
+        text(name, " must be a positive size that divides the ", count, " responses, got ", size));
   }
   Grouping blocks{std::vector<Index>(count), count / size};
   for (Index row = 0; row < count; ++row) blocks.group[row] = row / size;
@@ -118,7 +118,8 @@ Grouping by_value(const char* name, const py::tuple& labels, const Grouping* wit
 Grouping read_labels(const char* name, py::handle labels, Index count, const Grouping* within) {
   if (PyLong_Check(labels.ptr())) return blocks_of(name, labels.cast<Index>(), count, within);
   if (const auto given = static_cast<Index>(py::len(labels)); given != count) {
-    throw py::value_error(text(name, " has ", given, " labels, but there are ", count, " rewards"));
+    throw py::value_error(
+        text(name, " has ", given, " labels, but there are ", count, " responses"));
   }
   return py::isinstance<py::array>(labels) ? by_bytes(labels.cast<py::array>(), within)
                                            : by_value(name, labels.cast<py::tuple>(), within);

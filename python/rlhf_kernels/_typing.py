@@ -1,15 +1,24 @@
-"""How a type checker tells tensors from other data, without importing torch.
+"""The types of the public signatures, which tell tensors from other data without importing torch.
 
 Results are tensors if any argument is one. So only a tensor solves `A`: everything else is accepted
 without a say, and if no argument solves it, `A` takes its default, a NumPy array. mypy gives up on
 a union in which two members match and disagree, so a tensor must match `HashableArray` alone.
+
+`Tokens[A]` is data that has a say in `A`; plain `Tokens` has none. Where a result follows an
+argument's layout, one overload takes `Padded[A]` and the other `Rows[A]`.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias, TypeVar
+import sys
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
+
+if sys.version_info >= (3, 11):
+    from typing import NamedTuple as NamedTuple
+else:  # whose own cannot be generic
+    from typing_extensions import NamedTuple as NamedTuple
 
 
 class _Shaped(Protocol):
@@ -67,8 +76,25 @@ class Items(Protocol[T_co]):
     def count(self) -> object: ...  # which arrays and tensors lack
 
 
+class Packed(Protocol[T_co]):
+    """A Ragged."""
+
+    @property
+    def values(self) -> T_co: ...
+    def to_nested(self) -> Any: ...
+
+
+# A NumPy array, a tensor or a Ragged: which one depends on all of a call's arguments together.
+Array: TypeAlias = Any
 Padded: TypeAlias = HashableArray[T_co] | NumPyLike | Buffer | complex
 _Whole: TypeAlias = HashableArray[T_co] | UnhashableArray | Column | Buffer | complex
 Item: TypeAlias = _Whole[T_co] | Items[object] | None
 # An array of any rank, or the same as nested lists.
 Dense: TypeAlias = _Whole[T_co] | Items[Item[T_co]]
+Rows: TypeAlias = Packed[Padded[T_co]] | Items[Item[T_co]] | Column
+Tokens: TypeAlias = Dense[T_co] | Packed[Padded[T_co]]
+Responses: TypeAlias = Dense[T_co]
+Groups: TypeAlias = int | Dense[T_co]
+
+Estimator: TypeAlias = Literal["k1", "k2", "k3", "abs"]
+Reduction: TypeAlias = Literal["token_mean", "sequence_mean"]

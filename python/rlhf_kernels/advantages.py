@@ -7,7 +7,10 @@ from __future__ import annotations
 from typing import Any, Generic, SupportsFloat, overload
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.types import (
+from rlhf_kernels._call.options import ESTIMATORS, choice, number, penalty
+from rlhf_kernels._call.run import run
+from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._typing import (
     A,
     Array,
     Estimator,
@@ -19,9 +22,6 @@ from rlhf_kernels._arrays.types import (
     Tokens,
     U_co,
 )
-from rlhf_kernels._call.options import ESTIMATORS, choice, number, penalty
-from rlhf_kernels._call.run import run
-from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels.ragged import Ragged
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rlhf_kernels._arrays.types import Tokens
 from rlhf_kernels._call.options import integer
 from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._typing import Tokens
 from rlhf_kernels.sequences import sequence_lengths
 
 

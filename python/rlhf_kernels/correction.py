@@ -6,10 +6,10 @@ import math
 from typing import Literal, TypeAlias, overload
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.types import A, Array, Padded, Rows, Tokens
 from rlhf_kernels._call.options import ceiling, choice, number
 from rlhf_kernels._call.run import run
 from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._typing import A, Array, Padded, Rows, Tokens
 from rlhf_kernels.ragged import Ragged
 
 Level: TypeAlias = Literal["token", "sequence", "geometric"]

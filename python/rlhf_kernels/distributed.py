@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rlhf_kernels as rk
-from rlhf_kernels._arrays.types import A, Array, Groups, Reduction, Responses, Tokens
 from rlhf_kernels._call.columns import labels
 from rlhf_kernels._call.options import by_sequence
 from rlhf_kernels._torch import tensors
 from rlhf_kernels._torch.collective import ProcessGroup, exchange
 from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._typing import A, Array, Groups, Reduction, Responses, Tokens
 from rlhf_kernels.batches import _counts, _Denominator
 from rlhf_kernels.groups import _as_float64
 

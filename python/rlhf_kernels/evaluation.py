@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rlhf_kernels._arrays.columns import one_per_response
-from rlhf_kernels._arrays.types import A, Groups, Responses
-from rlhf_kernels._call.columns import place_of_labels
+from rlhf_kernels._call.columns import one_per_response, place_of_labels
 from rlhf_kernels._call.options import integer
 from rlhf_kernels._grading.voting import winner
-from rlhf_kernels._torch import tensors
+from rlhf_kernels._torch import memory, tensors
 from rlhf_kernels._torch.opaque import opaque
-from rlhf_kernels.groups import GroupStats, group_stats
+from rlhf_kernels._typing import A, Groups, Responses
+from rlhf_kernels.groups import _as_float64, _stats
 
 
 @opaque
@@ -38,16 +36,15 @@ def pass_at_k(correct: Responses[A], groups: Groups[A], k: int) -> A:
         [[0.25], [0.5], [1.0], [nan]]
     """
     k = integer("k", k, 1)
-    stats = _group_stats("correct", correct, groups)
-    # The mean of a group of one is its value, or NaN if that is missing, whatever held it.
-    grades = tensors.to_numpy(group_stats(correct, 1).mean)
+    stats = _stats("correct", correct, groups)
+    grades = _as_float64(correct)
     for index in np.flatnonzero((grades != 0) & (grades != 1) & ~np.isnan(grades))[:1]:
         raise ValueError(
             f"correct must be 0, 1 or missing, got {grades[index]} at response {index}"
         )
 
-    sizes = tensors.to_numpy(stats.size)
-    passed = np.bincount(tensors.to_numpy(stats.group)[grades == 1], minlength=len(sizes))
+    sizes = memory.to_numpy(stats.size)
+    passed = np.bincount(memory.to_numpy(stats.group)[grades == 1], minlength=len(sizes))
     # One table for each size that occurs, end to end.
     spans = (np.bincount(sizes) > 0) * np.arange(1, sizes.max(initial=-1) + 2)
     tables = [_pass_rates(n, k) for n in np.flatnonzero(spans).tolist()]
@@ -91,7 +88,7 @@ def majority_vote(extracted: Iterable[str | None], groups: Groups[A]) -> A:
         [1, -1]
     """
     answers = one_per_response("extracted", extracted)
-    stats = _group_stats("extracted", np.zeros(len(answers)), groups)
+    stats = _stats("extracted", np.zeros(len(answers)), groups)
     ballots: list[dict[str, list[int]]] = [{} for _ in range(len(stats.size))]
     for index, (answer, group) in enumerate(zip(answers, stats.group.tolist(), strict=True)):
         if answer is not None and not isinstance(answer, str):
@@ -104,12 +101,3 @@ def majority_vote(extracted: Iterable[str | None], groups: Groups[A]) -> A:
     winners = np.array([winner(ballot) for ballot in ballots], np.int64)
     indices: A = place_of_labels(groups=groups).put(winners)
     return indices
-
-
-def _group_stats(name: str, values: Responses, groups: Groups) -> GroupStats:
-    """An error calls the values by this module's name for them."""
-    try:
-        return group_stats(values, groups)
-    except (TypeError, ValueError) as error:
-        message = re.sub(r"(?<=\d )rewards", "responses", str(error)).replace("rewards", name)
-        raise type(error)(message) from None

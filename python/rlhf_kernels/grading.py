@@ -8,18 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.columns import one_per_response
-from rlhf_kernels._arrays.types import A, Responses
+from rlhf_kernels._call.columns import one_per_response
 from rlhf_kernels._call.options import choice, number
 from rlhf_kernels._call.run import run
 from rlhf_kernels._grading.compare.answers import Answer
 from rlhf_kernels._grading.extract import formats
 from rlhf_kernels._grading.extract.finding import without_tool_output
-from rlhf_kernels._grading.grader import Equivalent as Equivalent
-from rlhf_kernels._grading.grader import Extract, Format, Judge, Match, tolerance
-from rlhf_kernels._grading.grader import Status as Status
+from rlhf_kernels._grading.grader import (
+    Equivalent,
+    Extract,
+    Format,
+    Judge,
+    Match,
+    Status,
+    tolerance,
+)
 from rlhf_kernels._grading.references import alternatives, reference_text
 from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._typing import A, Responses
 
 _SCORES: dict[Status, float] = {
     "correct": 1.0,

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.types import A, Groups, NamedTuple, Responses, T_co
 from rlhf_kernels._call.columns import labels, place_of_labels
 from rlhf_kernels._call.derivative import Kernel
 from rlhf_kernels._call.options import choice, integer, number
 from rlhf_kernels._call.run import run_for
-from rlhf_kernels._torch import tensors
+from rlhf_kernels._torch import memory
 from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._typing import A, Groups, NamedTuple, Responses, T_co
 
 # In the order of the extension's enums.
 _BASELINES = ("mean", "leave_one_out", "length_weighted")
@@ -65,9 +65,7 @@ def group_stats(
         >>> stats.mean.tolist(), stats.informative[stats.group].tolist()
         ([1.0, 0.5], [False, True, False, True])
     """
-    ddof = integer("ddof", ddof, 0, 1)
-    data = {"rewards": rewards}
-    return GroupStats(*_run_on_groups(_core.group_stats, data, groups, trajectories, ddof=ddof))
+    return _stats("rewards", rewards, groups, trajectories, integer("ddof", ddof, 0, 1))
 
 
 @opaque
@@ -135,9 +133,18 @@ def group_advantages(
     return advantages
 
 
+def _stats(
+    name: str, values: Responses, groups: Groups, trajectories: Groups | None = None, ddof: int = 1
+) -> GroupStats:
+    options: dict[str, Any] = {"name": name, "ddof": ddof}
+    return GroupStats(
+        *_run_on_groups(_core.group_stats, {name: values}, groups, trajectories, **options)
+    )
+
+
 def _as_float64(per_response: Responses) -> NDArray[np.float64]:
     # The mean of a group of one is its value, or NaN if that is missing, whatever held it.
-    return tensors.to_numpy(group_stats(per_response, 1).mean).astype(np.float64, copy=False)
+    return memory.to_numpy(group_stats(per_response, 1).mean).astype(np.float64, copy=False)
 
 
 def _run_on_groups(

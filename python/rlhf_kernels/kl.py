@@ -6,7 +6,11 @@ from collections.abc import Sequence
 from typing import Any, Generic, SupportsFloat, TypedDict, overload
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.types import (
+from rlhf_kernels._call.derivative import Backward, Derivative
+from rlhf_kernels._call.options import ESTIMATORS, ceiling, choice, number, penalty
+from rlhf_kernels._call.run import run
+from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._typing import (
     A,
     Array,
     Estimator,
@@ -18,10 +22,6 @@ from rlhf_kernels._arrays.types import (
     Tokens,
     U_co,
 )
-from rlhf_kernels._call.derivative import Backward, Derivative
-from rlhf_kernels._call.options import ESTIMATORS, ceiling, choice, number, penalty
-from rlhf_kernels._call.run import run
-from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels.ragged import Ragged
 
 

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from typing import Any, Generic
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.types import A, Dense, NamedTuple, T_co
 from rlhf_kernels._call.derivative import Backward, Derivative
 from rlhf_kernels._call.options import number
 from rlhf_kernels._call.run import run
 from rlhf_kernels._export.dense import as_real_array
+from rlhf_kernels._torch import tensors
 from rlhf_kernels._torch.opaque import opaque
-from rlhf_kernels._torch.tensors import is_tensor, is_watched, refuse_gradient, requires_grad
+from rlhf_kernels._torch.tensors import is_watched, requires_grad
+from rlhf_kernels._typing import A, Dense, NamedTuple, T_co
 
 
 class LogProbsAndEntropy(NamedTuple, Generic[T_co]):
@@ -122,13 +123,13 @@ def _rectangular(logits: dict[str, Any], **others: Any) -> dict[str, Any]:
     """Here nested lists are arrays of any rank, and not rows of different lengths."""
     for name, value in logits.items():
         if isinstance(value, (list, tuple)):
-            refuse_gradient(value, name)
+            tensors.refuse_gradient(value, name)
     data = {
         name: value if value is None or _is_dense_tensor(value) else as_real_array(value, name)
         for name, value in (logits | others).items()
     }
     for name, value in data.items():
-        if is_tensor(value) and not (value.is_cpu or value.is_meta):
+        if tensors.is_off_cpu(value) and not value.is_meta:
             raise TypeError(
                 f"{name} is on {value.device}, but the logits functions run on the CPU only, "
                 f"since logits are too large to copy: use torch there, or pass {name}.cpu()"
@@ -137,4 +138,4 @@ def _rectangular(logits: dict[str, Any], **others: Any) -> dict[str, Any]:
 
 
 def _is_dense_tensor(value: Any) -> bool:
-    return is_tensor(value) and not value.is_nested
+    return tensors.is_tensor(value) and not value.is_nested

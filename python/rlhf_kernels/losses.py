@@ -9,8 +9,12 @@ from typing import Any, Generic, SupportsFloat, overload
 import numpy as np
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.packed import values_of
-from rlhf_kernels._arrays.types import (
+from rlhf_kernels._call.derivative import Backward, Derivative
+from rlhf_kernels._call.options import ESTIMATORS, by_sequence, ceiling, choice, number, penalty
+from rlhf_kernels._call.run import run
+from rlhf_kernels._export.rows import values_of
+from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._typing import (
     A,
     Estimator,
     NamedTuple,
@@ -22,12 +26,7 @@ from rlhf_kernels._arrays.types import (
     Tokens,
     U_co,
 )
-from rlhf_kernels._call.derivative import Backward, Derivative
-from rlhf_kernels._call.options import ESTIMATORS, by_sequence, ceiling, choice, number, penalty
-from rlhf_kernels._call.run import run
-from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels.batches import _Denominator
-from rlhf_kernels.correction import importance_weights  # noqa: F401 (pickles name it here)
 from rlhf_kernels.objectives import PPOClip, _Objective
 from rlhf_kernels.ragged import Ragged
 

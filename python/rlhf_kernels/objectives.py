@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-from rlhf_kernels._arrays.types import Reduction
 from rlhf_kernels._call.options import number
+from rlhf_kernels._typing import Reduction
 
 
 class _Objective:

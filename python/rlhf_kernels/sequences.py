@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any, overload
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.types import A, Array, Padded, Responses, Rows, Tokens
 from rlhf_kernels._call.derivative import Backward, Derivative
 from rlhf_kernels._call.run import run
 from rlhf_kernels._torch.opaque import opaque
+from rlhf_kernels._typing import A, Array, Padded, Responses, Rows, Tokens
 from rlhf_kernels.ragged import Ragged
 
 

@@ -9,13 +9,12 @@ from typing import Any, Literal
 import numpy as np
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays import jagged
-from rlhf_kernels._arrays.types import Array, T_co, Tokens
 from rlhf_kernels._call.derivative import Backward, Derivative, Kernel
 from rlhf_kernels._call.options import choice
-from rlhf_kernels._call.run import run, run_for
+from rlhf_kernels._call.run import as_jagged, run, run_for, without_jagged
 from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels._torch.place import Place
+from rlhf_kernels._typing import Array, T_co, Tokens
 from rlhf_kernels.ragged import Ragged
 
 # In the order of the extension's enum.
@@ -44,9 +43,9 @@ class Turns:
 
     @opaque
     def __init__(self, mask: Tokens) -> None:
-        data, self._jagged_offsets = jagged.unwrap({"mask": mask})
+        data, self._jagged_offsets = without_jagged({"mask": mask})
         self._found, self._lengths = run(_core.find_turns, data)
-        self._place = Place.of({"mask": self._lengths})
+        self._place = Place.of({"mask": self._lengths.values})
 
     @property
     def lengths(self) -> Ragged:
@@ -116,7 +115,7 @@ class Turns:
         """
         part = (_ALL, _LAST)[choice("at", at, ("all", "last"))]
         tokens = self._run(_core.spread_turns, {"per_turn": per_turn}, _SPREAD_DERIVATIVE, part)
-        return jagged.wrap([tokens], self._jagged_offsets)[0]
+        return as_jagged([tokens], self._jagged_offsets)[0]
 
     def _sum(self, x: Tokens, part: int) -> Ragged:
         sums: Ragged = self._run(_core.sum_turns, {"x": x}, _SUM_DERIVATIVE, part)
@@ -124,7 +123,7 @@ class Turns:
 
     def _run(self, kernel: Kernel, data: dict[str, Any], derivative: Derivative, part: int) -> Any:
         # A result has other rows than the argument, so it cannot take a jagged one's offsets.
-        data, _ = jagged.unwrap(data)
+        data, _ = without_jagged(data)
         options = {"turns": self._found, "part": part, "checked": True}
         return run_for(copy.copy(self._place), kernel, data, derivative, **options)[0]
 

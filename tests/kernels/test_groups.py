@@ -124,11 +124,11 @@ def test_real_rollouts(sentiment):
 @pytest.mark.parametrize(
     ("rewards", "groups", "options", "error", "message"),
     [
-        ([0] * 10, 4, {}, ValueError, "divides the 10 rewards, got 4"),
+        ([0] * 10, 4, {}, ValueError, "divides the 10 responses, got 4"),
         ([0, 1], 0, {}, ValueError, "groups must be from 1"),
         ([0, 1], True, {}, TypeError, "groups must be an integer, got bool"),
         ([0, 1], "ab", {}, TypeError, "groups must be an integer, got str"),
-        ([0, 1], ["a"], {}, ValueError, "1 labels, but there are 2 rewards"),
+        ([0, 1], ["a"], {}, ValueError, "1 labels, but there are 2 responses"),
         ([0, 1], ["a", None], {}, TypeError, "got NoneType at response 1"),
         ([0, 1], np.array([0.5, 1.5]), {}, TypeError, "got float at response 0"),
         ([0, 1], [(1, "a"), (1, 0.5)], {}, TypeError, "tuples of them, got float at response 1"),

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import rlhf_kernels as rk
-from rlhf_kernels._torch import tensors
+from rlhf_kernels._torch import memory
 from tests.calls import CALLS, as_bytes
 
 LENGTHS = [5, 0, 600, 1]
@@ -32,7 +32,7 @@ def _exchange(request, monkeypatch):
 class TestLists:
     def test_ordinary_rows_are_viewed_together(self):
         rows = (*random_rows(0), torch.ones(3, dtype=torch.bfloat16), torch.ones(2, dtype=bool))
-        viewed = tensors.view_rows(rows, "x", keeps_graph=True)
+        viewed = memory.view_rows(rows, "x", keeps_graph=True)
         rows[0].fill_(2)
         assert rk.sequence_sum(viewed)[[0, 1, 4, 5]].tolist() == [10, 0, 3, 2]
 

@@ -1,8 +1,9 @@
-"""The labels of groups and of trajectories, in the forms that the extension takes."""
+"""Arguments with one entry per response that are not numbers: labels, texts and references."""
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from rlhf_kernels._call.options import integer
 from rlhf_kernels._export.dense import as_numpy
 from rlhf_kernels._export.rows import listed
-from rlhf_kernels._torch import tensors
+from rlhf_kernels._torch import memory, tensors
 from rlhf_kernels._torch.place import Place
 
 
@@ -30,10 +31,10 @@ def labels(given: Any, name: str) -> int | NDArray[Any] | tuple[object, ...]:
     if isinstance(given := listed(given), (list, tuple)):
         return tuple(given)
     if tensors.is_tensor(given):
-        tensors.check(given, name)
+        memory.check(given, name)
         if given.is_floating_point() and given.numel():  # torch.tensor([]) is float32
             raise TypeError(f"{name} must be integers or strings, got {given.dtype}")
-        given = tensors.to_numpy(given, name) if given.numel() else np.empty(given.shape, int)
+        given = memory.to_numpy(given, name) if given.numel() else np.empty(given.shape, int)
     array = as_numpy(given, name)
     if array.ndim == 0:
         return integer(name, array.item(), 1, sys.maxsize)
@@ -45,3 +46,18 @@ def labels(given: Any, name: str) -> int | NDArray[Any] | tuple[object, ...]:
             "for labels of several parts, pass a list of tuples"
         )
     return array if array.dtype.kind in "biuUS" else tuple(array.tolist())
+
+
+def one_per_response(name: str, values: Iterable[object]) -> list[object]:
+    if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
+        raise TypeError(
+            f"{name} must be a sequence, one entry per response, got {type(values).__name__}"
+        )
+    column: Any = values
+    if tensors.is_tensor(column):
+        array = memory.to_numpy(column, name)
+        return list(array if array.dtype.kind == "f" else array.tolist())
+    # Widened to a Python float, the float32 0.1 would no longer be one tenth.
+    if hasattr(column, "__array__") and (array := np.asarray(column)).dtype in ("f2", "f4"):
+        return list(array)
+    return list(column.to_pylist() if hasattr(column, "to_pylist") else column)

@@ -1,9 +1,13 @@
-"""How a public function describes its backward pass, without importing torch."""
+"""How a public function describes its backward pass, and how a call joins the graph."""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
+
+from rlhf_kernels._export.rows import values_of, with_values
+from rlhf_kernels._torch.tensors import is_watched, tensors_in
 
 # (data, options) -> results, or NotImplemented if the data is not plain
 Kernel: TypeAlias = Callable[[dict[str, Any], dict[str, Any]], Sequence[Any]]
@@ -33,3 +37,54 @@ class Derivative(NamedTuple):
     copies: tuple[str, ...] = ()
     outputs: int = 1
     reuses: bool = False
+
+
+def in_graph(
+    derivative: Derivative, data: dict[str, Any], results: Sequence[Any], options: dict[str, Any]
+) -> list[Any]:
+    """Return `results`, with the differentiable ones in the graph. Any of them may be a Ragged."""
+    import rlhf_kernels._torch.autograd as autograd  # it imports torch
+
+    named = {name: data[name] for name in derivative.inputs}
+    named |= {name: _snapshot(data[name]) for name in derivative.copies}
+    outputs, returned = results[: derivative.outputs], list(results[derivative.outputs :])
+    kept, is_free = [*named.values(), *returned], None
+    if derivative.reuses:
+        alias, is_free = autograd.lend(values_of(returned[0]))
+        returned[0] = with_values(returned[0], alias)
+    # Autograd holds the tensors, so the rule keeps only the layouts around them.
+    names, around = list(named), list(map(_without_tensor, kept))
+    layouts = list(map(_without_tensor, outputs))
+
+    def rule(upstream: Sequence[Any], wanted: Sequence[bool], tensors: Sequence[Any]) -> list[Any]:
+        whole = list(map(_with_tensor, around, tensors))
+        again, saved = dict(zip(names, whole, strict=False)), whole[len(names) :]
+        may_reuse = is_free is not None and is_free(values_of(saved[0]))
+        gradients = list(map(with_values, layouts, upstream))
+        grads = derivative.rule(Backward(gradients, wanted, again, saved, options, may_reuse))
+        # A mask that is a list of tensors may have drawn the gradient to their device.
+        return [values_of(x).cpu() if want else None for x, want in zip(grads, wanted, strict=True)]
+
+    inputs = [values_of(named[name]) for name in derivative.inputs]
+    attached = autograd.attach([*map(values_of, outputs)], inputs, [*map(_tensor_of, kept)], rule)
+    return [*map(with_values, outputs, attached), *returned]
+
+
+def _snapshot(data: Any) -> Any:
+    if _tensor_of(data) is not None:
+        return data
+    # deepcopy refuses a tensor that is part of a graph.
+    return copy.deepcopy(data, {id(x): x.clone() for x in tensors_in(values_of(data))})
+
+
+def _tensor_of(data: Any) -> Any:
+    values = values_of(data)
+    return values if is_watched(values) else None
+
+
+def _without_tensor(data: Any) -> Any:
+    return data if _tensor_of(data) is None else with_values(data, None)
+
+
+def _with_tensor(data: Any, tensor: Any) -> Any:
+    return data if tensor is None else with_values(data, tensor)

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rlhf_kernels._arrays import jagged
-from rlhf_kernels._arrays.packed import values_of
-from rlhf_kernels._call.derivative import Derivative, Kernel
+from rlhf_kernels._call.derivative import Derivative, Kernel, in_graph
 from rlhf_kernels._export.plain import Exporter
-from rlhf_kernels._export.rows import listed
-from rlhf_kernels._torch import tensors
-from rlhf_kernels._torch.place import Place
+from rlhf_kernels._export.rows import listed, values_of, with_values
 from rlhf_kernels._ragged.ragged import Ragged
+from rlhf_kernels._torch import jagged, tensors
+from rlhf_kernels._torch.place import Place
 
 
 def run(
@@ -56,13 +54,14 @@ def _run_exported(
     derivative: Derivative | None,
     options: dict[str, Any],
 ) -> Sequence[Any]:
-    data, offsets = jagged.unwrap(data)
+    data, offsets = without_jagged(data)
     data = {name: listed(value) for name, value in data.items()}
     inputs = derivative.inputs if derivative else ()
     if derivative:
         # These copies to the CPU are part of the graph, and so take the gradients back.
-        kept = dict.fromkeys(inputs + derivative.copies)
-        data = data | {name: place.take(data[name], name) for name in kept}
+        for name in inputs + derivative.copies:
+            if (taken := place.take(values := values_of(data[name]), name)) is not values:
+                data[name] = with_values(data[name], taken)
     exporter = Exporter(inputs, place)
     results = kernel({name: exporter.data(value, name) for name, value in data.items()}, options)
     if results is NotImplemented:
@@ -73,12 +72,10 @@ def _run_exported(
     results = list(map(_as_tensor, results))
     tracked = [tensors.is_tracked(values_of(data[name])) for name in inputs]
     if derivative and any(tracked):
-        from rlhf_kernels._torch.autograd import attach  # it imports torch
-
-        results = attach(derivative, data, results, options)
+        results = in_graph(derivative, data, results, options)
     if place.device is not None:
-        results = list(map(place.put, results))
-    return jagged.wrap(results, offsets)
+        results = [with_values(result, place.put(values_of(result))) for result in results]
+    return as_jagged(results, offsets)
 
 
 def _as_numpy(result: Any) -> Any:
@@ -91,3 +88,28 @@ def _as_tensor(result: Any) -> Any:
     if type(result) is tuple:
         return Ragged._wrap(tensors.from_result(result[0]), result[1])
     return tensors.from_result(result) if tensors.is_array(result) else result
+
+
+def without_jagged(data: dict[str, Any]) -> tuple[dict[str, Any], Any]:
+    """Return `data` with a Ragged for each jagged tensor, and the first one's offsets, or None."""
+    parts = {
+        name: jagged.jagged_parts(value, name)
+        for name, value in data.items()
+        if jagged.is_jagged(value)
+    }
+    if not parts:
+        return data, None
+    _, offsets = next(iter(parts.values()))
+    return data | {name: Ragged(*both) for name, both in parts.items()}, offsets
+
+
+def as_jagged(results: Sequence[Any], offsets: Any) -> Sequence[Any]:
+    """The inverse. Results keep the very tensor of offsets, so that torch can combine them."""
+    if offsets is None:
+        return results
+    return [
+        jagged.to_jagged(result.values, offsets, result.lengths)
+        if isinstance(result, Ragged)
+        else result
+        for result in results
+    ]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._torch import tensors
+from rlhf_kernels._torch import memory, tensors
 from rlhf_kernels._torch.place import together
 
 _FLOATS = ("float64", "float32", "float16", "bfloat16")
@@ -17,7 +18,7 @@ _FLOATS = ("float64", "float32", "float16", "bfloat16")
 def as_array(value: Any, name: str) -> Any:
     """A checked tensor if `value` is one or holds one, with its graph; else a NumPy array."""
     if tensors.is_tensor(value):
-        tensors.check(value, name)
+        memory.check(value, name)
         return value
     if not tensors.tensors_in(value):
         return as_numpy(value, name)
@@ -52,9 +53,8 @@ def as_numpy(value: Any, name: str) -> NDArray[Any]:
         return np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
-    except RuntimeError as error:  # from a tensor somewhere inside
-        if "requires grad" in str(error):
-            raise tensors.lost_gradient(name) from None
+    except RuntimeError:  # from a tensor among its items
+        tensors.refuse_gradient(list(value) if isinstance(value, Iterable) else [], name)
         raise
 
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from rlhf_kernels import _core
-from rlhf_kernels._arrays.packed import values_of, with_values
 from rlhf_kernels._export.dense import as_array, as_real_array, native_copy
-from rlhf_kernels._torch import tensors
+from rlhf_kernels._export.rows import values_of, with_values
+from rlhf_kernels._torch import memory, tensors
 from rlhf_kernels._torch.place import Place
 
 _LIST_DEPTH = 2  # rows, then tokens
@@ -67,7 +67,7 @@ class Exporter:
 
     def _meet(self, tensor: Any, name: str) -> None:
         if not self._has_read_tensor:
-            tensors.refuse_tracing()
+            memory.refuse_tracing()
             self._has_read_tensor = True
         self.place.meet(tensor, name)
 
@@ -76,7 +76,7 @@ class Exporter:
         if not tensor.is_cpu:  # here, so that a second try needs no second transfer
             tensor = tensor.detach().cpu()
         for copy in (False, True):
-            capsule = tensors.to_capsule(tensor, name, copy=copy)
+            capsule = memory.to_capsule(tensor, name, copy=copy)
             if _core.is_plain(name, capsule):
                 return capsule
         raise TypeError(f"{name} must hold real numbers in memory, got {tensor.dtype}")
@@ -85,7 +85,7 @@ class Exporter:
         if not (rows and tensors.is_tensor(rows[0]) and rows[0].ndim == 1):
             return None
         self._meet(rows[0], name)
-        return tensors.view_rows(tuple(rows), name, keeps_graph=name in self._differentiable)
+        return memory.view_rows(tuple(rows), name, keeps_graph=name in self._differentiable)
 
     def _items(self, items: Any, name: str, depth: int) -> list[Any]:
         """What is neither a list nor an array stays, for the extension to read or to refuse."""

@@ -1,4 +1,4 @@
-"""Sequences of rows that are neither lists nor arrays, such as a column of a `datasets` table."""
+"""Containers of rows that are neither lists nor arrays: a Ragged, or a column of a table."""
 
 from __future__ import annotations
 
@@ -23,3 +23,14 @@ def is_rows(value: Any) -> bool:
 def listed(value: Any) -> Any:
     """A sequence of rows as a list; anything else as it is."""
     return list(value) if not isinstance(value, (list, tuple)) and is_rows(value) else value
+
+
+def values_of(data: Any) -> Any:
+    """The array inside a Ragged; anything else as it is."""
+    return data._values if isinstance(data, _core.Packed) else data
+
+
+def with_values(data: Any, values: Any) -> Any:
+    """The inverse of `values_of`: `values` in the layout of `data`."""
+    rows: Any = data
+    return rows._with_values(values) if isinstance(data, _core.Packed) else values

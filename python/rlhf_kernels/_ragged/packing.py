@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from rlhf_kernels import _core
 from rlhf_kernels._export.dense import as_real_array
 from rlhf_kernels._export.plain import Exporter
 from rlhf_kernels._export.rows import listed
-from rlhf_kernels._torch import tensors
+from rlhf_kernels._torch import memory, tensors
 
 _EXACT = 2**53  # rows are read as floats, which hold the integers below this
 
@@ -43,9 +42,9 @@ def convert(values: Any, bounds: object, dtype: Any) -> Any:
     with np.errstate(invalid="ignore"):
         converted = values.to(dtype) if tensors.is_tensor(values) else values.astype(dtype)
     as_real_array(converted, "dtype")
-    if _is_integral(converted):
+    if tensors.is_integral(converted):
         lost = (converted != values) | (abs(values) >= _EXACT)
-        for at in np.flatnonzero(tensors.to_numpy(lost))[:1]:
+        for at in np.flatnonzero(memory.to_numpy(lost))[:1]:
             offsets = _core.copy_offsets(bounds)
             row = np.searchsorted(offsets, at, "right") - 1
             raise ValueError(
@@ -53,21 +52,3 @@ def convert(values: Any, bounds: object, dtype: Any) -> Any:
                 f"{values[at].item()} at response {row}, token {at - offsets[row]}"
             )
     return converted
-
-
-def check_fill(fill: float, values: Any) -> None:
-    """Raise if the type of `values` would wrap `fill`, cut it to an integer or make it infinite."""
-    is_finite = isinstance(fill, int) or math.isfinite(fill)  # an int may be too large for a float
-    try:
-        with np.errstate(all="ignore"):
-            stored = tensors.full((), fill, values).item()
-        fits = stored == fill if _is_integral(values) else math.isfinite(stored) == is_finite
-    except (OverflowError, RuntimeError):
-        fits = False
-    if not fits:
-        kind = "whole number" if _is_integral(values) else "number"
-        raise ValueError(f"fill must be a {kind} that fits the {values.dtype} values, got {fill}")
-
-
-def _is_integral(values: Any) -> bool:
-    return "int" in str(values.dtype) or "bool" in str(values.dtype)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Generic, NoReturn, SupportsIndex, TypeAlias, overload
+from typing import Any, Generic, NoReturn, SupportsIndex, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -12,16 +12,12 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from rlhf_kernels import _core
 from rlhf_kernels._export.dense import as_array, as_real_array, not_rectangular
 from rlhf_kernels._export.plain import Exporter
-from rlhf_kernels._ragged import arithmetic, packing
-from rlhf_kernels._ragged.padding import Gather, Padding, mask_of
-from rlhf_kernels._ragged.selection import read_index
+from rlhf_kernels._ragged import arithmetic, packing, padding
+from rlhf_kernels._ragged.selection import gather, read_index
 from rlhf_kernels._torch import jagged, tensors
 from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels._torch.place import Place, together
-from rlhf_kernels._typing import A, Dense, HashableArray, Padded, T_co
-
-# A NumPy array, a tensor or a Ragged: which one depends on all of a call's arguments together.
-Array: TypeAlias = Any
+from rlhf_kernels._typing import A, Array, Dense, HashableArray, Padded, T_co
 
 
 def _unary(ufunc: np.ufunc) -> Callable[[Ragged[T_co]], Ragged[T_co]]:
@@ -56,6 +52,7 @@ class Ragged(_core.Packed, Generic[T_co]):
         [[10.0, 20.0], [90.0]]
     """
 
+    __module__ = "rlhf_kernels.ragged"  # the name that pickles hold
     __slots__ = ("_offsets",)
     _offsets: NDArray[np.int64] | None
 
@@ -147,7 +144,7 @@ class Ragged(_core.Packed, Generic[T_co]):
             data = place.put(data)
         plain = Exporter().data(keep if len(keep) else np.empty(keep.shape, bool), "mask")
         selection = _core.select_by_mask({"mask": plain}, {})
-        return cls._wrap(Padding(selection, packs=True)(data), selection.bounds)
+        return cls._wrap(padding.unpad(selection, data), selection.bounds)
 
     @classmethod
     @opaque
@@ -270,7 +267,7 @@ class Ragged(_core.Packed, Generic[T_co]):
         starts = offsets[rows]
         lengths = offsets[rows + 1] - starts
         bounds = _core.make_offsets(lengths, True, int(lengths.sum()))
-        return Ragged._wrap(Gather(starts, len(self._values), bounds)(self._values), bounds)
+        return Ragged._wrap(gather(self._values, starts, bounds), bounds)
 
     @opaque
     def __iter__(self) -> Iterator[T_co]:
@@ -303,10 +300,11 @@ class Ragged(_core.Packed, Generic[T_co]):
             ([[1.0, 2.0], [3.0, 0.0]], [[True, True], [True, False]])
         """
         values = self._values
-        packing.check_fill(fill, values)
+        padding.check_fill(fill, values)
         selection = _core.Selection(self._bounds)
-        mask = mask_of(selection)
-        return Padding(selection, packs=False, fill=fill)(values), tensors.like(mask, values)
+        return padding.pad(selection, values, fill), tensors.like(
+            padding.mask_of(selection), values
+        )
 
     @opaque
     def to_nested(self) -> Any:

@@ -1,4 +1,4 @@
-"""Which rows of a Ragged an index stands for."""
+"""Which rows of a Ragged an index stands for, and their copy."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rlhf_kernels import _core
 from rlhf_kernels._export.dense import as_numpy
-from rlhf_kernels._torch import tensors
+from rlhf_kernels._torch import memory, tensors
 
 
 def read_index(index: Any, count: int) -> int | range | NDArray[np.int64]:
@@ -27,7 +27,7 @@ def read_index(index: Any, count: int) -> int | range | NDArray[np.int64]:
     if isinstance(index, (tuple, _core.Packed)):
         raise _not_rows(type(index).__name__)
     if tensors.is_tensor(index):
-        index = tensors.to_numpy(index, "the index")
+        index = memory.to_numpy(index, "the index")
     elif tensors.tensors_in(index):
         index = [item.tolist() if tensors.is_tensor(item) else item for item in index]
     return _listed_rows(as_numpy(index, "the index"), count, type(index).__name__)
@@ -56,4 +56,25 @@ def _out_of_range(row: int, count: int) -> IndexError:
 def _not_rows(came: str) -> TypeError:
     return TypeError(
         f"a Ragged's index must be an integer, a slice, or 1-D integers or bools, got {came}"
+    )
+
+
+def gather(values: Any, starts: NDArray[np.int64], bounds: object) -> Any:
+    """Copy the rows of packed `values` that begin at `starts`, to the given `bounds`."""
+    size = len(values)
+
+    def positions(model: Any) -> Any:
+        offsets = _core.copy_offsets(bounds)
+        places = np.repeat(starts - offsets[:-1], np.diff(offsets))
+        places += np.arange(len(places))
+        return tensors.like(places, model)
+
+    def add_back(grad: Any) -> Any:
+        terms = tensors.for_summing(grad) if len(np.unique(starts)) < len(starts) else grad
+        return terms.new_zeros(size).index_add(0, positions(grad), terms).to(grad.dtype)
+
+    if tensors.is_off_cpu(values):
+        return values.index_select(0, positions(values))
+    return memory.copy_bits(
+        values, lambda bits: _core.copy_rows(np.ascontiguousarray(bits), starts, bounds), add_back
     )

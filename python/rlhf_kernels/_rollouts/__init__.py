@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from rlhf_kernels._ragged.ragged import Ragged
 from rlhf_kernels._rollouts.columns import COLUMNS, Resolver, check_renames, plain
 from rlhf_kernels._torch.opaque import opaque
-from rlhf_kernels._ragged.ragged import Ragged
 
 
 @opaque

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from rlhf_kernels._ragged.ragged import Ragged
 from rlhf_kernels._rollouts import texts
 from rlhf_kernels._rollouts.chunk import Place, RolloutError
 from rlhf_kernels._rollouts.columns import PER_TOKEN, name_of
 from rlhf_kernels._rollouts.json_file import try_loads
-from rlhf_kernels._ragged.ragged import Ragged
 
 
 def build_columns(

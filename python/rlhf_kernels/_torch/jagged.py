@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels._extras import require
-from rlhf_kernels._torch.tensors import check, from_array, is_tensor
+from rlhf_kernels._torch.memory import check
+from rlhf_kernels._torch.tensors import from_array, is_tensor
 
 # torch only combines jagged tensors that share one tensor of offsets, so equal ones are shared.
 _offsets_in_use: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from rlhf_kernels._arrays.packed import values_of, with_values
-from rlhf_kernels._torch import tensors
+from rlhf_kernels._torch import memory, tensors
 
 
 class Place:
@@ -23,7 +22,7 @@ class Place:
     def of(cls, arguments: Mapping[str, Any]) -> Place:
         place = cls()
         for name, value in arguments.items():
-            for tensor in tensors.tensors_in(values_of(value)):
+            for tensor in tensors.tensors_in(value):
                 place.meet(tensor, name)
         return place
 
@@ -31,7 +30,7 @@ class Place:
         self.has_tensor = True
         if tensor.is_cpu:
             return
-        tensors.check(tensor, name)
+        memory.check(tensor, name)
         if self.device is None:
             self.device, self._name = tensor.device, name
         elif tensor.device != self.device:
@@ -41,21 +40,18 @@ class Place:
             )
 
     def take(self, value: Any, name: str) -> Any:
-        """A tensor, or a Ragged of one, on the CPU and in its graph; anything else as it is."""
-        tensor = values_of(value)
-        if getattr(tensor, "is_cpu", True) or not tensors.is_tensor(tensor):
+        """A tensor on the CPU and in its graph; anything else as it is."""
+        if getattr(value, "is_cpu", True) or not tensors.is_tensor(value):
             return value
-        self.meet(tensor, name)
-        return with_values(value, tensor.cpu())
+        self.meet(value, name)
+        return value.cpu()
 
     def put(self, value: Any) -> Any:
-        """An array, a tensor or a Ragged, in this place; anything else as it is."""
-        values = values_of(value)
-        if self.has_tensor and tensors.is_array(values):
-            values = tensors.from_array(values)
-        if self.device is not None and tensors.is_tensor(values):
-            values = values.to(self.device)
-        return value if values is values_of(value) else with_values(value, values)
+        """An array or a tensor in this place; anything else as it is."""
+        if self.has_tensor and tensors.is_array(value):
+            value = tensors.from_array(value)
+        is_elsewhere = self.device is not None and tensors.is_tensor(value)
+        return value.to(self.device) if is_elsewhere else value
 
 
 def together(arrays: Mapping[str, Any]) -> list[Any]:

@@ -17,7 +17,7 @@ import wrapt
 
 import rlhf_kernels as rk
 from rlhf_kernels import _platform
-from rlhf_kernels.integrations import _fingerprints, _signatures
+from rlhf_kernels.integrations import _fingerprints
 from rlhf_kernels.integrations._refusals import HandBack
 
 Function = Callable[..., Any]
@@ -36,8 +36,6 @@ class Swap:
     owner: str | None = None  # a class in that module, if the function is a method
     # Ours takes the trainer's function as its first argument, and leaves part of the work to it.
     delegates: bool = False
-    # Other parameters than ours are an error, and not just a reason to leave the function alone.
-    strict: bool = False
     registry: str | None = None  # a dict in that module which also holds the function
     methods: tuple[str, ...] = ()  # those that it calls, as "Class.name" in that module
     # The name of a function that ours only runs. An error is then its own, and is not retried.
@@ -80,8 +78,6 @@ class Adapter:
         """Swap in the modules that are loaded, and in each of the others once it is."""
         if self._is_active:
             return
-        for swap in self.swaps():
-            self._check_signature(swap, sys.modules.get(swap.module))
         self._is_active = True
         if self._log.level == logging.NOTSET:
             self._log.setLevel(logging.INFO)  # trainers leave the root logger at WARNING
@@ -103,30 +99,12 @@ class Adapter:
         except importlib.metadata.PackageNotFoundError:  # a checkout, as in Ray's working_dir
             return self.trainer
 
-    def _check_signature(self, swap: Swap, module: ModuleType | None) -> None:
-        if not swap.strict:
-            return
-        expected = _signatures.of_function(swap.ours)
-        if module is None:
-            found = _signatures.in_source(swap.module, swap.name)
-        else:
-            found = _signatures.of_function(swap.theirs(module))
-        if found not in (expected, None):
-            raise RuntimeError(
-                f"rlhf-kernels does not support {self._installed()}: expected "
-                f"{swap.module}.{swap.name}{expected}, found {found}. Use {self.trainer} "
-                f"{self.tested['version']}, or run without the adapter"
-            )
-
     def _swap_in(self, module: ModuleType) -> None:
         # A hook cannot be withdrawn, so those of an earlier install() come here too.
         if not self._is_active or module.__name__ in self._seen:
             return
-        swaps = [swap for swap in self.swaps() if swap.module == module.__name__]
-        for swap in swaps:
-            self._check_signature(swap, module)
         self._seen.add(module.__name__)
-        for swap in swaps:
+        for swap in (swap for swap in self.swaps() if swap.module == module.__name__):
             original = swap.theirs(module)
             if self._is_tested(swap, module, original):
                 replacement = self._replacement(swap, module, original)

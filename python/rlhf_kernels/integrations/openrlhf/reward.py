@@ -12,7 +12,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from rlhf_kernels._arrays.columns import one_per_response
+from rlhf_kernels._call.columns import one_per_response
 from rlhf_kernels._grading.grader import Equivalent, Extract, Format, Match
 from rlhf_kernels._grading.references import alternatives
 from rlhf_kernels.integrations._rewards import score_generated

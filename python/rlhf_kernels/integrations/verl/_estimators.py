@@ -257,7 +257,7 @@ def _whiten(x: Tensor, mask: Tensor) -> Tensor:
     return rk.whiten(x, mask=mask, ddof=1, eps=1e-8, moments=moments)
 
 
-STANDARD: list[Callable[..., Pair]] = [
+REGISTERED: list[Callable[..., Pair]] = [
     compute_gae_advantage_return,
     compute_grpo_outcome_advantage,
     compute_rloo_outcome_advantage,
@@ -265,8 +265,6 @@ STANDARD: list[Callable[..., Pair]] = [
     compute_reinforce_plus_plus_baseline_outcome_advantage,
     compute_remax_outcome_advantage,
     compute_opo_outcome_advantage,
-]
-VECTORIZED: list[Callable[..., Pair]] = [
     compute_grpo_vectorized_outcome_advantage,
     compute_rloo_vectorized_outcome_advantage,
 ]

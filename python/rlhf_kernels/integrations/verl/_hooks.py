@@ -23,9 +23,8 @@ def _swaps() -> list[Swap]:
     correction, padding = "verl.trainer.ppo.rollout_corr_helper", "verl.workers.utils.padding"
     v1_trainer, selects = "verl.trainer.ppo.v1.trainer_base", ("DataProto.select_idxs",)
     return [
-        *(Swap(algorithms, ours, registry=registry, strict=True) for ours in _estimators.STANDARD),
-        *(Swap(algorithms, ours, registry=registry) for ours in _estimators.VECTORIZED),
-        Swap("verl.trainer.ppo.ray_trainer", _penalty.apply_kl_penalty, strict=True),
+        *(Swap(algorithms, ours, registry=registry) for ours in _estimators.REGISTERED),
+        Swap("verl.trainer.ppo.ray_trainer", _penalty.apply_kl_penalty),
         Swap(
             "verl.trainer.ppo.v1.utils",
             _estimators.compute_advantage_for_multi_trajectories,
@@ -60,8 +59,6 @@ def install() -> None:
 
     Raises:
         ImportError: verl, or something that it needs, is missing.
-        RuntimeError: verl's KL penalty or one of its seven standard estimators has another
-            signature. Nothing has been replaced.
     """
     try:
         importlib.import_module("verl")  # which may itself call install()

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 import rlhf_kernels as rk
-from rlhf_kernels._arrays.types import Estimator
+from rlhf_kernels._typing import Estimator
 from rlhf_kernels.integrations._refusals import HandBack, option
 from rlhf_kernels.integrations.verl._tensors import flat, give, narrow, take
 

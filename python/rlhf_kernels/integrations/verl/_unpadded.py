@@ -17,6 +17,7 @@ from tensordict.utils import is_non_tensor
 from torch import Tensor
 
 import rlhf_kernels as rk
+from rlhf_kernels._torch import private
 from rlhf_kernels.integrations._refusals import HandBack
 
 _trainer: ContextVar[Any] = ContextVar("trainer", default=None)  # whose stage is running
@@ -32,8 +33,8 @@ class Unpadded(Tensor):
     _tensor: Tensor  # the padded one, or before that one of its shape without memory
 
     def __new__(cls, rows: rk.Ragged, width: int) -> Unpadded:
-        shape, dtype = (len(rows), width), rows.values.dtype
-        self = Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device=rows.values.device)
+        shape = len(rows), width
+        self: Unpadded = private.without_storage(cls, shape, rows.values)
         self.rows, self._tensor = rows, rows.values.new_zeros(()).expand(shape)
         return self
 
@@ -114,7 +115,6 @@ def _as_if_padded(name: str, column: Any) -> Any:
     if is_tokens and column.is_cpu and not column.requires_grad:
         rows = rk.Ragged.from_nested(column)
         width = int(rows.lengths.max(initial=0))
-        # torch pads to the longest length that it was told, which need not be the true one.
-        if getattr(column, "_maybe_max_seqlen", None) == width:
+        if private.stated_longest_row(column) == width:
             return Unpadded(rows, width)
     return torch.nested.to_padded_tensor(column, 0.0)

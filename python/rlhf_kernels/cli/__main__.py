@@ -1,3 +1,0 @@
-from rlhf_kernels.cli import main
-
-raise SystemExit(main())
