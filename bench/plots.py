@@ -6,7 +6,8 @@ from matplotlib.figure import Figure
 
 from bench.results import Results
 from bench.rows import ROWS, SWEEP
-from rlhf_kernels._bench.describing import counted, duration
+from rlhf_kernels._analysis.words import counted
+from rlhf_kernels._bench.describing import duration
 from rlhf_kernels._bench.limit import LIMIT
 
 # The stages of a step: the row's key, and its title.
@@ -46,9 +47,9 @@ def limits(results: Results, path: Path) -> None:
     for at, threads in enumerate(results.thread_counts):
         shares = [results.ratio(row.key, threads, LIMIT).median for row in rows]
         places = [i + 0.4 * at - 0.2 for i in range(len(rows))]
-        bars.barh(places, shares, 0.38, label=counted(threads))
+        bars.barh(places, shares, 0.38, label=counted(threads, "thread"))
         speeds = [size / results.seconds(f"sweep {size}", threads) / 1e9 for size in SWEEP]
-        sweep.semilogx(SWEEP, speeds, "o-", label=counted(threads))
+        sweep.semilogx(SWEEP, speeds, "o-", label=counted(threads, "thread"))
     bars.plot([row.targets[LIMIT] for row in rows], range(len(rows)), "k|", ms=22, label="target")
     bars.set_yticks(range(len(rows)), [row.title.replace("`", "") for row in rows])
     bars.set(title="Share of the memory limit", ylim=(len(rows) - 0.4, -0.6))

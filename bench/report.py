@@ -6,8 +6,9 @@ from pathlib import Path
 from bench import memory, peers_numba, plots, sharing
 from bench.results import Results
 from bench.rows import FLOOR, NO_FLOOR, ROWS, SWEEP, Row
+from rlhf_kernels._analysis.words import counted
 from rlhf_kernels._bench import describing, timing
-from rlhf_kernels._bench.describing import counted, duration, table
+from rlhf_kernels._bench.describing import duration, table
 from rlhf_kernels._bench.limit import LIMIT
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -39,7 +40,13 @@ def tables(results: Results) -> list[str]:
     """Those of the parts that ran."""
     found = []
     if lines := [line for row in ROWS for line in _row_lines(results, row)]:
-        headers = ["workload", "against", *map(counted, results.thread_counts), "target", ""]
+        headers = [
+            "workload",
+            "against",
+            *(counted(n, "thread") for n in results.thread_counts),
+            "target",
+            "",
+        ]
         found.append(table(lines, headers))
     if results.busy:
         found.append("`sequence_kl` on all threads against one, in mean wall time (target 0.5):")
@@ -74,7 +81,7 @@ def publish(results: Results) -> None:
         machine(),
         *tables(results),
         "![Share of the memory limit, and speed by size](images/performance.png)",
-        table(sweep, ["`sequence_kl`, tokens", *map(counted, counts)]),
+        table(sweep, ["`sequence_kl`, tokens", *(counted(n, "thread") for n in counts)]),
         table(memory.peak_lines(), ["call", "extra peak memory"]),
         table(memory.scratch_lines(), ["memory beyond the results", "4M tokens", "43M tokens"]),
     ]

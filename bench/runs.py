@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlhf_kernels._analysis.trend_warnings import alarms
+from rlhf_kernels._analysis.trend_warnings import trend_warnings
 
 # Each fault, and words of the warning that should name it.
 FAULTS = {
@@ -88,7 +88,7 @@ def main() -> None:
             wrong, errors = 0, []
             for seed in range(FIRST_SEED, FIRST_SEED + seeds):
                 run = simulate(seed, faults, steps=steps, prompts=prompts)
-                raised = list(alarms(run.columns, "tokens"))
+                raised = list(trend_warnings(run.columns, "tokens"))
                 found = [one for one in raised if any(FAULTS[f] in one.text for f in faults)]
                 wrong += len(found) < len(faults) if faults else bool(raised)
                 errors += [abs((one.step or 0) - run.onset) / steps for one in found]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bench.runs import CASES, FAULTS, simulate
-from rlhf_kernels._analysis.trend_warnings import alarms
+from rlhf_kernels._analysis.trend_warnings import trend_warnings
 from rlhf_kernels.cli import main
 from tests.files.commands import Page, write
 
@@ -16,7 +16,7 @@ def test_each_fault_is_named_with_its_onset(faults):
     errors, wrong = [0], 0
     for seed in range(seeds := 10 if faults else 50):
         run = simulate(seed, faults, steps=60, prompts=32, when=(0.3, 0.8))
-        raised = list(alarms(run.columns, "tokens"))
+        raised = list(trend_warnings(run.columns, "tokens"))
         named = [fault for fault in FAULTS for one in raised if FAULTS[fault] in one.text]
         assert len(named) == len(raised)
         assert set(named) <= set(faults)
@@ -33,7 +33,7 @@ def steady(**changes):
     columns |= {"accuracy": correct, "reward": correct, "length": 99 + 0 * step}
     columns |= {"entropy": 1 + 0 * step}
     columns |= {name: change(step, columns[name]) for name, change in changes.items()}
-    return [alarm.text for alarm in alarms(columns, "tokens")]
+    return [alarm.text for alarm in trend_warnings(columns, "tokens")]
 
 
 def test_one_odd_step_is_no_trend():

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from rlhf_kernels import _platform
 
 if TYPE_CHECKING:
-    from rlhf_kernels._rollouts import read_rollouts
     from rlhf_kernels.advantages import GAE, PPOAdvantages, discounted_returns, gae, ppo_advantages
     from rlhf_kernels.batches import denominator
     from rlhf_kernels.controllers import (
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
     from rlhf_kernels.losses import Loss, bradley_terry_loss, policy_loss, value_loss
     from rlhf_kernels.objectives import CISPO, DPPO, GMPO, GSPO, SAPO, PPOClip
     from rlhf_kernels.ragged import Ragged
+    from rlhf_kernels.rollouts import read_rollouts
     from rlhf_kernels.runtime import build_info, get_num_threads, set_num_threads
     from rlhf_kernels.sequences import sequence_lengths, sequence_sum, to_tokens
     from rlhf_kernels.turns import Turns
@@ -100,7 +100,7 @@ __all__ = [
 _MODULES = (
     *("ragged", "runtime", "sequences", "batches", "kl", "advantages", "groups", "whitening"),
     *("controllers", "correction", "objectives", "losses", "logits", "turns"),
-    *("grading", "evaluation", "_rollouts"),
+    *("grading", "evaluation", "rollouts"),
 )
 
 

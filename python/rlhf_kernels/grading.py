@@ -18,7 +18,7 @@ from rlhf_kernels._grading.grader import (
     Equivalent,
     Extract,
     Format,
-    Judge,
+    Grader,
     Match,
     Status,
     tolerance,
@@ -110,7 +110,7 @@ def grade(
             f"answers must have one entry per response ({len(texts)}), got {len(references)}"
         )
     choice("format", format, tuple(formats.TAGS))
-    judge = Judge(match, extract, rtol, equivalent)
+    grader = Grader(match, extract, rtol, equivalent)
 
     well_formed, extracted, status = [], [], []
     for index, (text, reference) in enumerate(zip(texts, references, strict=True)):
@@ -119,11 +119,11 @@ def grade(
                 f"responses must hold strings, got {type(text).__name__} at response {index}"
             )
         response = without_tool_output(formats.THINK + text if think_prefilled else text)
-        answer, verdict = judge(response, alternatives(reference, "answers", index), index)
+        answer, its_status = grader(response, alternatives(reference, "answers", index), index)
         well_formed.append(formats.is_well_formed(response, format))
         extracted.append(answer)
-        status.append(verdict)
-    correct = np.array([_SCORES[verdict] for verdict in status], np.float64)
+        status.append(its_status)
+    correct = np.array([_SCORES[each] for each in status], np.float64)
     return Grades(correct, np.array(well_formed, np.float64), extracted, status)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlhf_kernels._analysis.grades import Grader, grade_is_reward, is_gradable
+from rlhf_kernels._analysis.grades import ChunkGrader, grade_is_reward, is_gradable
 from rlhf_kernels._grading.extract.formats import TAGS
 from rlhf_kernels._rollouts.chunk import Chunk
 from rlhf_kernels.grading import Grades
@@ -17,10 +17,10 @@ from rlhf_kernels.grading import Grades
 MAX_UNANSWERED = 0.5
 
 
-class Referee:
+class Accuracy:
     """Sees each chunk's grades, then says where they hold: nowhere if verdicts are `named`."""
 
-    def __init__(self, grader: Grader, named: bool) -> None:
+    def __init__(self, grader: ChunkGrader, named: bool) -> None:
         self.named, self._tags = named, TAGS[grader.format]
         # Whether the grades stand in for a missing reward, and whether any response has the tags.
         self.grades_are_rewards = self.uses_tags = False

@@ -1,7 +1,8 @@
-"""Which responses are correct, for `eval`: by grading them, or else by what the file says."""
+"""What `eval` computes: pass@k and majority accuracy, by our grades or a file's own verdicts."""
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -10,17 +11,69 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlhf_kernels._analysis.accuracy import MAX_UNANSWERED, Referee
-from rlhf_kernels._analysis.grades import Grader
+import rlhf_kernels as rk
+from rlhf_kernels._analysis.accuracy import MAX_UNANSWERED, Accuracy
+from rlhf_kernels._analysis.grades import ChunkGrader
+from rlhf_kernels._analysis.intervals import interval
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
-from rlhf_kernels.cli._reading import Reading
+from rlhf_kernels._rollouts.groups import NO_GROUP
+from rlhf_kernels._rollouts.reading import Reading
 
+_USUAL_K = 8
 _MAX_DISPUTED = 0.1
 _TO_OVERRULE = "--column correct=KEY overrules, and --by KEY judges each data set by itself"
 _TO_GRADE = "to grade, name --column response=KEY and ground_truth=KEY"
 
 
-def note(message: str) -> None:
+def evaluate(reading: Reading, grader: ChunkGrader, ks: list[int] | None) -> dict[str, Any]:
+    """The figures of "all" responses, and of each value that they are "by"."""
+    responses = _Responses(reading, grader)
+    correct, groups = reading.groups.counted(responses.correct), reading.groups.or_alone()
+    if lone := np.count_nonzero(reading.groups.numbers == NO_GROUP):
+        _note(
+            f"{lone:,} responses have no prompt_id or prompt, and count as a prompt each; "
+            "name one with --column prompt_id=KEY"
+        )
+    rows = np.flatnonzero(~np.isnan(correct))
+    if not len(rows):
+        raise ValueError("no response has a ground truth or a verdict to evaluate by")
+    correct, stats = correct[rows], rk.group_stats(correct[rows], groups[rows])
+
+    usual = int(np.bincount(stats.size).argmax())
+    scores = {}
+    for k in ks or sorted({1, min(usual, _USUAL_K), usual}):
+        scores[f"pass@{k}"] = rk.pass_at_k(correct, stats.group, k)
+        if short := np.count_nonzero(stats.size < k):
+            _note(f"pass@{k} leaves out {short:,} of {len(stats.size):,} prompts, which have fewer")
+    winners = rk.majority_vote([responses.extracted[row] for row in rows], stats.group)
+    firsts = rows[np.unique(stats.group, return_index=True)[1]]
+    scores["majority"] = np.where(winners < 0, 0.0, correct[winners])
+    scores["majority"][~responses.graded[firsts]] = np.nan
+
+    members: dict[str, list[int]] = {}
+    for group, row in enumerate(firsts if reading.is_named("by") else []):
+        members.setdefault(responses.sets[row], []).append(group)
+    return {
+        "all": _summary(stats.size, scores, slice(None)),
+        "by": {n: _summary(stats.size, scores, members[n]) for n in sorted(members, key=_natural)},
+    }
+
+
+def _natural(name: str) -> list[tuple[int, str]]:
+    """Step 9 before step 10."""
+    return [(len(part) * part.isdecimal(), part) for part in re.split(r"(\d+)", name)]
+
+
+def _summary(sizes: NDArray[Any], scores: dict[str, NDArray[Any]], groups: Any) -> dict[str, Any]:
+    summary: dict[str, Any] = {"responses": int(sizes[groups].sum()), "prompts": len(sizes[groups])}
+    for name, score in scores.items():
+        known = score[groups][~np.isnan(score[groups])]
+        figures = (float(known.mean()), *interval(known)) if len(known) else (None, None, None)
+        summary[name] = dict(zip(("value", "low", "high"), figures, strict=True))
+    return summary
+
+
+def _note(message: str) -> None:
     warnings.warn(message, stacklevel=1)
 
 
@@ -34,13 +87,13 @@ class _Part:
     fault: str = ""
 
 
-class Verdicts:
+class _Responses:
     """Each public attribute has one entry a response."""
 
-    def __init__(self, reading: Reading, grader: Grader) -> None:
+    def __init__(self, reading: Reading, grader: ChunkGrader) -> None:
         self.extracted: list[str | None] = []
         self.sets: list[str] = []
-        self._grader, self._referee = grader, Referee(grader, reading.is_named("correct"))
+        self._grader, self._accuracy = grader, Accuracy(grader, reading.is_named("correct"))
         parts: defaultdict[tuple[str | None, ...], _Part] = defaultdict(_Part)
         chunks, logs = [], []
         steps: set[int | None] = set()
@@ -62,28 +115,28 @@ class Verdicts:
                     part.fault = _fault(chunk.place(row), part.key, value)
                 steps.add(step)
                 if prompt and files.setdefault((step, hash(prompt)), file) != file:
-                    note("a prompt in several files counts once in each; to pool them, use cat")
+                    _note("a prompt in several files counts once in each; to pool them, use cat")
         if len(steps) > 1 and "by" not in chunk.keys:
-            note(f"{len(steps):,} steps are averaged; --by step shows each")
+            _note(f"{len(steps):,} steps are averaged; --by step shows each")
         columns = {name: np.concatenate([one[name] for one in chunks]) for name in chunks[0]}
-        self.correct, self.graded = columns["graded"], self._referee.grades_hold(columns)
+        self.correct, self.graded = columns["graded"], self._accuracy.grades_hold(columns)
         self._settle(list(parts.values()), np.maximum(np.concatenate(logs), 0))
 
     def _grade(self, chunk: Chunk) -> dict[str, NDArray[Any]]:
-        """The columns that the referee needs."""
+        """The columns that `Accuracy` needs."""
         unknown = np.full(chunk.size, np.nan)
         columns = {
-            "task": self._referee.tasks(chunk),
+            "task": self._accuracy.tasks(chunk),
             "step": chunk.columns.get("step", unknown),
             "logged": chunk.columns.get("correct", unknown),
         }
-        if self._referee.named or "response" not in chunk.columns:
+        if self._accuracy.named or "response" not in chunk.columns:
             self.extracted += [None] * chunk.size
             return columns | {"graded": unknown, "answered": unknown}
         responses = self._grader.responses(chunk)
         grades = self._grader.grade(chunk, responses)
         self.extracted += grades.extracted
-        return columns | self._referee.add(chunk, responses, grades)
+        return columns | self._accuracy.add(chunk, responses, grades)
 
     def _settle(self, parts: list[_Part], logged: NDArray[np.float64]) -> None:
         """Where there are no grades that hold, take the file's verdicts, or else its rewards."""
@@ -94,7 +147,7 @@ class Verdicts:
             if has_grades and self.graded[rows[0]]:
                 disputed = np.mean(abs(self.correct[rows] - logged[rows]) == 1)
                 if disputed > _MAX_DISPUTED and not part.fault:
-                    note(f"the grades often differ from {part.key}; {_TO_OVERRULE}")
+                    _note(f"the grades often differ from {part.key}; {_TO_OVERRULE}")
                 continue
             if part.fault:
                 is_unread = has_grades and unanswered[rows].mean() > MAX_UNANSWERED
@@ -106,11 +159,11 @@ class Verdicts:
                 raise RolloutError(f"{part.fault}; {advice}")
             self.correct[rows], self.graded[rows] = logged[rows], False
             why = ", most of which grading does not recognise" * has_grades
-            note(f"not graded, so with no majority: correct is where {part.key} is 1{why}")
+            _note(f"not graded, so with no majority: correct is where {part.key} is 1{why}")
         if missing := np.isnan(self.correct).sum():
-            note(f"{missing:,} responses have no ground truth or verdict, and are left out")
+            _note(f"{missing:,} responses have no ground truth or verdict, and are left out")
         if (lost := (unanswered & self.graded).sum()) > MAX_UNANSWERED * self.graded.sum():
-            note(
+            _note(
                 f"{lost:,} responses count as wrong, having {self._grader.what_is_lacking()}; "
                 "--column correct=KEY takes a file's own verdicts"
             )

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 import rlhf_kernels as rk
-from rlhf_kernels._analysis import progress
 from rlhf_kernels._analysis.accuracy import MAX_UNANSWERED
-from rlhf_kernels._analysis.section import Section, has_steps, over_time, percent
+from rlhf_kernels._analysis.section import Chart, Section, has_steps, over_time
 from rlhf_kernels._analysis.survey import CLIP_BAND, RATIO_EDGES, Survey
 from rlhf_kernels._analysis.trend_warnings import has_learnt
-from rlhf_kernels._report import charts
+from rlhf_kernels._analysis.words import percent
 from rlhf_kernels._rollouts.groups import NO_GROUP
 
 # Rules of thumb; docs/commands.md lists them.
@@ -31,17 +30,17 @@ def sections(survey: Survey, settings: Mapping[str, float]) -> list[Section]:
     step, reward, kl = (survey.columns[name] for name in ("step", "reward", "kl"))
     return [
         _reward(survey),
-        progress.accuracy(survey),
-        progress.length(survey),
-        progress.entropy(survey),
+        _accuracy(survey),
+        _length(survey),
+        _entropy(survey),
         _groups(survey),
-        *progress.metrics(survey),
+        *_metrics(survey),
         _kl(survey, settings.get("kl_target")),
         _reward_against_kl(reward, kl),
         _penalty(step, reward, kl, settings),
         _ratios(survey),
         _formats(survey),
-        progress.trends(survey),
+        _trends(survey),
     ]
 
 
@@ -50,11 +49,65 @@ def _reward(survey: Survey) -> Section:
     if missing.all():
         return Section("Reward", needs=_REWARD)
     section = over_time(survey, "Reward", "reward", "reward")
-    if survey.referee.grades_are_rewards:
+    if survey.accuracy.grades_are_rewards:
         section.caption += " Without a reward column, a correct answer counts 1 and any other 0."
     if missing.any():
         section.warnings.append(f"{missing.sum():,} of {len(missing):,} responses have no reward")
     return section
+
+
+def _accuracy(survey: Survey) -> Section:
+    section, known = Section("Accuracy against reward"), ~np.isnan(survey.columns["accuracy"])
+    if not known.any():
+        section.needs = "answers to grade against ground_truth, or --column correct=KEY"
+        return section
+    step, correct, reward, sets = (
+        survey.columns[name][known] for name in ("step", "accuracy", "reward", "set")
+    )
+    section.facts["Correct"] = percent(correct.mean())
+    has_reward = not (survey.accuracy.grades_are_rewards or np.isnan(reward).all())
+    if has_steps(step):
+        section.follows = "accuracy"
+        section.caption = "Solid: the share of correct answers."
+        section.caption += " Dashed: the mean reward, on the right axis." * has_reward
+        rewards = reward if has_reward else None
+        section.chart = Chart("shares", (step, correct, sets, "% correct", rewards))
+    elif has_reward:
+        kinds = {"correct": reward[correct >= 1], "not correct": reward[correct < 1]}
+        means = {kind: np.nanmean(x) for kind, x in kinds.items() if not np.isnan(x).all()}
+        section.caption = "A correct answer should earn more than any other."
+        section.chart = Chart("bars", (means, "mean reward"))
+    return section
+
+
+def _length(survey: Survey) -> Section:
+    if np.isnan(survey.columns["length"]).all():
+        return Section("Length", needs="response or log_probs_policy")
+    return over_time(survey, "Length", "length", f"length in {survey.length_unit}")
+
+
+def _entropy(survey: Survey) -> Section:
+    if np.isnan(survey.columns["entropy"]).all():
+        return Section("Entropy", needs="log_probs_policy")
+    section = over_time(survey, "Entropy", "entropy", "entropy")
+    section.caption = f"Of the sampled tokens, in nats a token. {section.caption}"
+    return section
+
+
+def _trends(survey: Survey) -> Section:
+    needs = "two steps or more; name the column with --column step=KEY"
+    return Section(
+        "Warnings about trends", needs="" if has_steps(survey.columns["step"]) else needs
+    )
+
+
+def _metrics(survey: Survey) -> list[Section]:
+    return [
+        Section(key, needs="a number in that column")
+        if np.isnan(survey.columns[name]).all()
+        else over_time(survey, key, name, key)
+        for name, key in survey.metrics.items()
+    ]
 
 
 def _last_batch(step: Any, kl: Any) -> tuple[float, str]:
@@ -92,7 +145,7 @@ def _reward_against_kl(reward: Any, kl: Any) -> Section:
         return section
     reward, kl = reward[both], kl[both]
     section.caption = "Where reward rises with KL, the policy earns it by leaving the reference."
-    section.draw = lambda axes: charts.scatter(axes, kl, reward)
+    section.chart = Chart("scatter", (kl, reward))
     if np.ptp(reward) > 0 and np.ptp(kl) > 0:
         correlation = np.corrcoef(reward, kl)[0, 1]
         section.caption = f"The correlation is {correlation:.2f}. {section.caption}"
@@ -107,10 +160,10 @@ def _penalty(step: Any, reward: Any, kl: Any, settings: Mapping[str, float]) -> 
     beta = settings["beta"]
     sizes = {"|reward|": np.abs(reward[both]), "|beta \N{MIDDLE DOT} KL|": np.abs(beta * kl[both])}
     section.caption = f"The mean size of the reward and of the penalty at beta {beta:g}."
-    section.draw = lambda axes: (
-        charts.lines_by_step(axes, step[both], sizes, "mean")
+    section.chart = (
+        Chart("lines_by_step", (step[both], sizes, "mean"))
         if has_steps(step[both])
-        else charts.bars(axes, {label: size.mean() for label, size in sizes.items()}, "mean")
+        else Chart("bars", ({label: size.mean() for label, size in sizes.items()}, "mean"))
     )
     earned, paid = (size.mean() for size in sizes.values())
     if earned > 0:
@@ -150,10 +203,10 @@ def _groups(survey: Survey) -> Section:
     if not real.all():
         section.caption += f" {(~real).sum():,} groups of one response are not counted."
     counts = {"rewards differ": (~silent).sum(), "all equal": silent.sum()}
-    section.draw = lambda axes: (
-        charts.shares(axes, step, silent, sets, "% of groups", None)
+    section.chart = (
+        Chart("shares", (step, silent, sets, "% of groups", None))
         if has_steps(step)
-        else charts.bars(axes, counts, "groups")
+        else Chart("bars", (counts, "groups"))
     )
     # Groups fall silent in any run that masters its prompts.
     if silent.mean() > _MAX_SILENT_GROUPS and not has_learnt(survey.columns):
@@ -172,7 +225,7 @@ def _ratios(survey: Survey) -> Section:
         f"{survey.ratios_outside:,} of {tokens:,} tokens moved outside {band[0]:g} to {band[1]:g} "
         "in the update. The end bars hold everything beyond them."
     )
-    section.draw = lambda axes: charts.ratios(axes, survey.ratio_counts, RATIO_EDGES, band)
+    section.chart = Chart("ratios", (survey.ratio_counts, RATIO_EDGES, band))
     if share > _MAX_OUTSIDE_BAND:
         section.warnings.append(f"{percent(share)} of tokens have a ratio outside the clip band")
     return section
@@ -182,13 +235,13 @@ def _formats(survey: Survey) -> Section:
     section, statuses = Section("Format failures"), survey.statuses
     if judged := statuses.total() - statuses["bad_reference"]:
         unanswered = statuses["no_answer"] / judged
-        if unanswered > MAX_UNANSWERED and survey.referee.grades_are_rewards:
+        if unanswered > MAX_UNANSWERED and survey.accuracy.grades_are_rewards:
             lacking = survey.grader.what_is_lacking()
             section.warnings.append(f"{percent(unanswered)} of responses have {lacking}")
         if statuses["bad_reference"]:
             section.warnings.append(f"{statuses['bad_reference']:,} responses have no ground truth")
     # A task that never asks for the tags has not failed by leaving them out.
-    if not survey.referee.uses_tags:
+    if not survey.accuracy.uses_tags:
         section.needs = "a response column with <think> or <answer> tags"
         return section
     total = survey.formats.total()
@@ -200,7 +253,7 @@ def _formats(survey: Survey) -> Section:
         "Each counts under its first fault."
     )
     causes = {cause: n for cause, n in survey.formats.most_common() if cause != "well formed"}
-    section.draw = lambda axes: charts.bars(axes, causes or survey.formats, "responses")
+    section.chart = Chart("bars", (causes or survey.formats, "responses"))
     if failed / total > _MAX_MALFORMED:
         cause = next(iter(causes))
         section.warnings.append(

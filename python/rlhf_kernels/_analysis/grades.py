@@ -16,7 +16,7 @@ from rlhf_kernels.grading import Grades
 
 
 @dataclass(frozen=True)
-class Grader:
+class ChunkGrader:
     think_prefilled: bool
     match: Match
     extract: Extract

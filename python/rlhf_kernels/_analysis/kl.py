@@ -1,8 +1,9 @@
-"""Each response's KL."""
+"""Each response's KL, and what `shape` computes from it."""
 
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,26 @@ from numpy.typing import NDArray
 
 import rlhf_kernels as rk
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
+from rlhf_kernels._rollouts.reading import Reading
+
+
+def shaped(
+    reading: Reading, settle: Callable[[dict[str, float]], dict[str, float]]
+) -> rk.AdaptiveKLResult:
+    """`settle` turns the settings that the file holds into those to use."""
+    rewards, kls = [], []
+    for _, chunk in reading:
+        settings = settle(chunk.settings)
+        for row in np.flatnonzero(np.isnan(chunk.columns["reward"]))[:1]:
+            raise RolloutError(f"{chunk.place(row)}: reward must be a number, got null or NaN")
+        rewards.append(chunk.columns["reward"])
+        kls.append(response_kl(chunk))
+    # Each response becomes one token that carries its whole KL, so that the public function
+    # takes the mean, moves beta and rounds.
+    kl = np.concatenate(kls)[:, None]
+    return rk.adaptive_kl_penalized_reward(
+        np.concatenate(rewards), kl, np.zeros_like(kl), **settings
+    )
 
 
 def response_kl(chunk: Chunk) -> NDArray[np.float64]:

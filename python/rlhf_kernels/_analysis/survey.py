@@ -10,28 +10,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rlhf_kernels as rk
-from rlhf_kernels._analysis.accuracy import Referee
-from rlhf_kernels._analysis.grades import Grader, grade_is_reward, is_gradable
+from rlhf_kernels._analysis.accuracy import Accuracy
+from rlhf_kernels._analysis.grades import ChunkGrader, grade_is_reward, is_gradable
 from rlhf_kernels._analysis.kl import response_kl
 from rlhf_kernels._analysis.samples import Samples
 from rlhf_kernels._grading.extract.formats import first_fault
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
-from rlhf_kernels._rollouts.groups import Groups
+from rlhf_kernels._rollouts.reading import Reading
 
 _CLIP = rk.PPOClip()
 CLIP_BAND = (1 - _CLIP.low, 1 + _CLIP.high)
 RATIO_EDGES = np.linspace(0.5, 1.5, 51)
 MAX_SETS = 100
+# What a dump may have logged.
+FIGURES = ("length", "entropy", "correct")
 
 
 class Survey:
     """`metrics` has the key of each extra column."""
 
-    def __init__(
-        self, grader: Grader, referee: Referee, groups: Groups, metrics: Mapping[str, str]
-    ) -> None:
-        self.grader, self.referee, self.groups, self.metrics = grader, referee, groups, metrics
-        self.count = 0
+    def __init__(self, reading: Reading, grader: ChunkGrader, metrics: Mapping[str, str]) -> None:
+        self.grader, self.groups, self.metrics = grader, reading.groups, metrics
+        self.accuracy = Accuracy(grader, reading.is_named("correct"))
         self.settings: dict[str, float] = {}
         self.ratio_counts = np.zeros(len(RATIO_EDGES) - 1, np.int64)
         self.ratios_outside = 0
@@ -40,28 +40,25 @@ class Survey:
         self.samples = Samples()
         # The number of each value of --by, as `samples` knows it.
         self.sets: dict[str | None, int] = {}
-        # From `finish`: every response's figures, NaN where unknown. Its "set" is a place in
-        # `largest_sets`.
-        self.columns: dict[str, NDArray[Any]] = {}
-        self.largest_sets: list[str | None] = []
         self.length_unit = "tokens"
-        self._parts: list[dict[str, NDArray[Any]]] = []
+        # Every response's figures, NaN where unknown. Its "set" is a place in `largest_sets`.
+        self.columns = self._joined([self._add(chunk) for _, chunk in reading])
 
-    def finish(self) -> None:
-        columns = {name: np.concatenate([p[name] for p in self._parts]) for name in self._parts[0]}
-        self._parts.clear()
+    def _joined(self, parts: list[dict[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        parts.clear()
         if np.isnan(columns["tokens"]).sum() > np.isnan(columns["characters"]).sum():
             self.length_unit = "characters"
         largest_first = np.argsort(-np.bincount(columns["set"]), kind="stable")
         self.largest_sets = [list(self.sets)[number] for number in largest_first]
         columns["set"] = largest_first.argsort()[columns["set"]]
         columns |= {"length": columns[self.length_unit], "group": self.groups.or_alone()}
-        holds, verdicts = self.referee.grades_hold(columns), np.clip(columns["logged"], 0, 1)
+        holds, verdicts = self.accuracy.grades_hold(columns), np.clip(columns["logged"], 0, 1)
         columns["accuracy"] = np.where(holds, columns.pop("graded"), verdicts)
         columns["answered"] = np.where(holds, columns["answered"], np.isin(verdicts, (0, 1)))
-        self.columns = columns
+        return columns
 
-    def add(self, chunk: Chunk) -> None:
+    def _add(self, chunk: Chunk) -> dict[str, NDArray[Any]]:
         columns, unknown = chunk.columns, np.full(chunk.size, np.nan)
         logged = {"tokens": "length", "logged": "correct"}
         names = ("step", "reward", "kl", "entropy", "characters", "graded", "answered", *logged)
@@ -71,15 +68,14 @@ class Survey:
         part["set"] = np.array([self.sets.setdefault(by, len(self.sets)) for by in chunk.get("by")])
         for row in np.flatnonzero(part["set"] >= MAX_SETS)[:1]:
             raise RolloutError(f"{chunk.place(row)}: --by has over the limit of {MAX_SETS} values")
-        part["task"] = self.referee.tasks(chunk)
+        part["task"] = self.accuracy.tasks(chunk)
         if "response" in columns:
             part |= self._grade(chunk)
         if "log_probs_policy" in columns:
             part |= self._measure_tokens(chunk, part)
         self.samples.add(chunk, part)
-        self._parts.append(part)
-        self.count += chunk.size
         self.settings.update(chunk.settings)
+        return part
 
     def _grade(self, chunk: Chunk) -> dict[str, NDArray[Any]]:
         texts, format = self.grader.responses(chunk), self.grader.format
@@ -87,7 +83,7 @@ class Survey:
         for text, well_formed in zip(texts, grades.well_formed, strict=True):
             self.formats["well formed" if well_formed else first_fault(text, format)] += 1
         lengths = [np.nan if text is None else len(text) for text in chunk.columns["response"]]
-        part = self.referee.add(chunk, texts, grades)
+        part = self.accuracy.add(chunk, texts, grades)
         part["characters"] = np.array(lengths, np.float64)
         if is_gradable(chunk):
             self.statuses.update(grades.status)

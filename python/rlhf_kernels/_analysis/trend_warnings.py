@@ -25,7 +25,7 @@ _MAX_CONTRADICTED, _MAX_LATELY_CONTRADICTED = 0.3, 0.35
 _MIN_AFFECTED = 0.05
 
 
-class Alarm(NamedTuple):
+class TrendWarning(NamedTuple):
     text: str
     # The column that it is about, the step where it began, and the kind of response that shows it.
     column: str
@@ -33,7 +33,7 @@ class Alarm(NamedTuple):
     exhibit: str
 
 
-def alarms(columns: Columns, length_unit: str) -> Iterator[Alarm]:
+def trend_warnings(columns: Columns, length_unit: str) -> Iterator[TrendWarning]:
     """`columns` has each response's step, group, reward, accuracy, answered, length and entropy."""
 
     def series(name: str) -> Series:
@@ -44,7 +44,7 @@ def alarms(columns: Columns, length_unit: str) -> Iterator[Alarm]:
     if drift := _drift(series("length"), 1, _RUNAWAY, progress):
         step, before, after = drift
         change = f"from {before:,.0f} to {after:,.0f} {length_unit}"
-        yield Alarm(
+        yield TrendWarning(
             f"Response length has run away since step {step}, {change}", "length", step, "longest"
         )
     # A policy that has solved its task is rightly sure of itself.
@@ -52,7 +52,7 @@ def alarms(columns: Columns, length_unit: str) -> Iterator[Alarm]:
     if not is_solved and (drift := _drift(series("entropy"), -1, _COLLAPSE, progress)):
         step, before, after = drift
         change = f"from {before:.3g} to {after:.3g} nats a token"
-        yield Alarm(
+        yield TrendWarning(
             f"The entropy has collapsed since step {step}, {change}", "entropy", step, "surest"
         )
     yield from _falling_accuracy(accuracy, reward)
@@ -103,7 +103,7 @@ def _drift(
     return None
 
 
-def _falling_accuracy(accuracy: Series, reward: Series) -> Iterator[Alarm]:
+def _falling_accuracy(accuracy: Series, reward: Series) -> Iterator[TrendWarning]:
     found: dict[str, slice] = {}
     for ending in accuracy.endings()[::-1]:
         for best in (accuracy.extreme(1, ending), *accuracy.beginnings()):
@@ -133,10 +133,10 @@ def _falling_accuracy(accuracy: Series, reward: Series) -> Iterator[Alarm]:
     if exhibit == "overpaid":
         means = (reward.mean(reward.during(accuracy, window)) for window in windows)
         text += ", while the reward rose from {:.3g} to {:.3g}".format(*means)
-    yield Alarm(text, "accuracy", step, exhibit)
+    yield TrendWarning(text, "accuracy", step, exhibit)
 
 
-def _contradiction(columns: Columns) -> Iterator[Alarm]:
+def _contradiction(columns: Columns) -> Iterator[TrendWarning]:
     """Only answers count: a response in which none was found may have one that we cannot read."""
     known = (columns["answered"] == 1) & ~np.isnan(columns["reward"] + columns["accuracy"])
     step, reward, group = (columns[name][known] for name in ("step", "reward", "group"))
@@ -163,7 +163,7 @@ def _contradiction(columns: Columns) -> Iterator[Alarm]:
             f"{flags[among & late].sum():,} of {(among & late).sum():,} {what}, "
             f"at an accuracy of {accuracy:.0%}"
         )
-        yield Alarm(text, "accuracy", first if has_steps else None, exhibit)
+        yield TrendWarning(text, "accuracy", first if has_steps else None, exhibit)
         return
 
 

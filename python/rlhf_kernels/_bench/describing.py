@@ -12,6 +12,7 @@ from typing import Any
 from tabulate import tabulate
 
 import rlhf_kernels as rk
+from rlhf_kernels._analysis.words import counted
 
 
 def machine(*packages: ModuleType) -> dict[str, Any]:
@@ -41,10 +42,6 @@ def sentence(facts: dict[str, Any]) -> str:
         f"on {facts['cpu']}, {counted(facts['cpus'], 'CPU')}; {facts['system']}, "
         f"Python {facts['python']}{versions}."
     )
-
-
-def counted(count: int, noun: str = "thread") -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def duration(seconds: float) -> str:

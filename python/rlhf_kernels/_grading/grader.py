@@ -1,4 +1,4 @@
-"""The verdict on one response, under the options of `grade`."""
+"""The grade of one response, under the options of `grade`."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def tolerance(rtol: object) -> Fraction | int:
     return Fraction(str(checked)) if checked else 0
 
 
-class Judge:
+class Grader:
     """Serves one batch, whose responses to one prompt share a reference and often an answer."""
 
     def __init__(

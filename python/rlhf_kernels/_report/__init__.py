@@ -1,1 +1,1 @@
-"""From rollout files to one page: survey, then findings, then charts and the page."""
+"""Renders what `_analysis` found in a run: its charts, its page and its summary."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rlhf_kernels._analysis.section import Chart
 from rlhf_kernels._extras import require
 
 _BLUE, _ORANGE, _GREY = "#2563a8", "#c2570c", "#5b6570"
@@ -32,10 +33,10 @@ def matplotlib(module: str) -> Any:
     return require(f"matplotlib.{module}", extra="report", purpose="the report")
 
 
-def to_data_uri(draw: Callable[[Any], None], onsets: Iterable[int]) -> str:
+def to_data_uri(chart: Chart, onsets: Iterable[int]) -> str:
     with matplotlib("style").context(["default", _STYLE]):
         figure = matplotlib("figure").Figure(figsize=(4.6, 2.7), layout="constrained")
-        draw(axes := figure.subplots())
+        _KINDS[chart.kind](axes := figure.subplots(), *chart.data)
         for step in onsets:
             axes.axvline(step, color=_GREY, linestyle=":", linewidth=1.5)
         svg = io.BytesIO()
@@ -135,3 +136,9 @@ def _mark_target(line: Callable[..., Any], axes: Any, target: float | None) -> N
     if target is not None:
         line(target, color=_ORANGE, linestyle="--", linewidth=1.2, label="target")
         axes.legend()
+
+
+_KINDS: dict[str, Any] = {
+    draw.__name__: draw
+    for draw in (by_step, shares, lines_by_step, histogram, scatter, bars, ratios)
+}

@@ -15,13 +15,13 @@ import numpy as np
 
 from rlhf_kernels._ragged.ragged import Ragged
 from rlhf_kernels._rollouts import texts
-from rlhf_kernels._rollouts.chunk import Place, RolloutError
+from rlhf_kernels._rollouts.chunk import Naming, Place, RolloutError
 from rlhf_kernels._rollouts.columns import PER_TOKEN, name_of
 from rlhf_kernels._rollouts.json_file import try_loads
 
 
 def build_columns(
-    cells: dict[str, list[Any]], keys: dict[str, str], place: Place
+    cells: dict[str, list[Any]], keys: dict[str, str], place: Place, naming: Naming
 ) -> dict[str, Any]:
     def converted(name: str, convert: Callable[[Any], Any]) -> dict[str, list[Any]]:
         terms: dict[str, list[Any]] = {term: [] for term in cells if name_of(term) == name}
@@ -53,17 +53,18 @@ def build_columns(
     ).items():
         pairs = zip(rows, lengths, strict=True)
         masks[keys[term]] = _ragged([np.ones(n) if row is None else row for row, n in pairs])
-    return columns | _masked(tokens, masks, place)
+    return columns | _masked(tokens, masks, place, naming)
 
 
 def _masked(
-    columns: dict[str, Ragged], masks: dict[str, Ragged], place: Place
+    columns: dict[str, Ragged], masks: dict[str, Ragged], place: Place, naming: Naming
 ) -> dict[str, Ragged]:
     for (name, rows), (other, others) in itertools.pairwise([*columns.items(), *masks.items()]):
         for row in np.flatnonzero(rows.lengths != others.lengths)[:1]:
+            advice = f"; {naming('mask', '')} reads no mask" if other in masks else ""
             raise RolloutError(
                 f"{place(row)}: {name} has {rows.lengths[row]} tokens but {other} has "
-                f"{others.lengths[row]}" + "; --column mask= reads no mask" * (other in masks)
+                f"{others.lengths[row]}{advice}"
             )
 
     def check(name: str, rows: Ragged, good: Any, expected: str) -> None:

@@ -12,6 +12,8 @@ MAX_RECORD = 256 * 2**20
 Record = tuple[str, int, dict[str, Any]]
 # Turns an index in a chunk into a place.
 Place = Callable[[int], str]
+# How the caller's user names the key of a column, for advice in a message: (column, key) -> words.
+Naming = Callable[[str, str], str]
 
 
 class RolloutError(ValueError):

@@ -7,6 +7,8 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+from rlhf_kernels._rollouts.chunk import Naming
+
 PER_TOKEN = ("log_probs_policy", "log_probs_reference", "log_probs_updated", "values")
 COLUMNS = ("step", "prompt_id", "prompt", "response", "ground_truth", "reward", *PER_TOKEN, "mask")
 # The keys that lead to each column. The terms of one that is joined from several are "name+term".
@@ -15,7 +17,7 @@ Plan = dict[str, tuple[str, ...]]
 _VERIFIERS = "prompt_id=example_id|id response=completion ground_truth=answer data_source=task"
 # By the keys that a dump is known by; the first that fits is taken. `a|b` is the first of these
 # that the row has, `a+b` joins them, and `*` is all other numbers.
-LAYOUTS = {
+DUMPS = {
     "input output score": """
         prompt_id=uid prompt=input response=output ground_truth=gts reward=score""",  # verl
     "responses_create_params response": """
@@ -64,16 +66,17 @@ class Resolver(NamedTuple):
 
     renames: Mapping[str, str]
     wanted: Collection[str]
+    naming: Naming = lambda column, key: f"columns={ {column: key} }"
 
     def plan(self, row: Mapping[str, Any], of_lists: bool) -> Plan:
         present = {plain(part) for key in row for part in (key, key.partition(".")[0])}
-        fitting = [one for keys, one in LAYOUTS.items() if present >= {*map(plain, keys.split())}]
+        fitting = [one for keys, one in DUMPS.items() if present >= {*map(plain, keys.split())}]
         entries = " ".join([*fitting[:1], _IN_ANY_ROW, _IN_A_ROW_OF_LISTS * of_lists]).split()
         guesses = [entry.split("=") for entry in entries]
         plan: Plan = {}
         for name in self.wanted:
             keys = [name, *(key for n, keys in guesses if n == name for key in keys.split("|"))]
-            # Our own name wins, unless the layout says that the column lies inside it.
+            # Our own name wins, unless the dump's entry says that the column lies inside it.
             keys.sort(key=lambda key: not key.startswith(f"{name}."))
             keys = [self.renames[name]] if name in self.renames else keys
             plan |= next(filter(None, (self._find(name, key, row) for key in keys if key)), {})
@@ -102,7 +105,9 @@ class Resolver(NamedTuple):
             matches = [start] if is_exact else [k for k in row if plain(k) == plain(start)]
             if len(matches) > 1:
                 both = f"both {matches[0]!r} and {matches[1]!r}"
-                raise ValueError(f"{both} could be {name}; pick one with --column {name}=KEY")
+                raise ValueError(
+                    f"{both} could be {name}; pick one with {self.naming(name, 'KEY')}"
+                )
             if matches:
                 return {name: (matches[0], *inside)}
         return {}

@@ -80,7 +80,7 @@ def _find_header(top: list[str], resolver: Resolver, name: str) -> tuple[int, st
         return best
     raise RolloutError(
         f"{name}: line 1: expected JSON or a header with a rollout column, got "
-        f"{top[0].strip()[:200]!r}; a column is named with --column reward=KEY"
+        f"{top[0].strip()[:200]!r}; a column is named with {resolver.naming('reward', 'KEY')}"
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
+from rlhf_kernels._rollouts.chunk import Chunk, Naming, RolloutError
 from rlhf_kernels._rollouts.columns import plain
 
 GROUPING = ("step", "prompt_id", "prompt", "ground_truth", "data_source")
@@ -38,8 +38,8 @@ class _Kind(NamedTuple):
 class Groups:
     """The responses to one prompt in one step of one file. A `trusted` label always holds."""
 
-    def __init__(self, trusted: bool) -> None:
-        self._trusted = trusted
+    def __init__(self, trusted: bool, naming: Naming) -> None:
+        self._trusted, self._naming = trusted, naming
         self.labels: list[str | None] = []  # one for each response
         # One array for each file.
         self._numbers: list[Codes] = [np.zeros(0, np.int64)]
@@ -105,7 +105,7 @@ class Groups:
             return np.bincount(groups, counts)[groups]
 
         def take(groups: Codes, basis: str, cause: str) -> Codes:
-            advice = f"choose with --column prompt_id={'KEY' if groups is stated else key}"
+            advice = f"choose with {self._naming('prompt_id', 'KEY' if groups is stated else key)}"
             warnings.warn(f"{name}: {cause}: grouped by {basis}; or {advice}", stacklevel=1)
             self.basis = basis
             return groups
@@ -139,7 +139,7 @@ class Groups:
         if cuts_across or (differing == ["prompt"] and np.mean(sizes(both)[mixed] == 1) > 0.5):
             raise RolloutError(
                 f"{name}: {cause}, and the groups are unclear; say what they are by with "
-                f"--column prompt_id={key}, prompt_id=prompt or, to join keys, prompt_id=A+B"
+                f"{self._naming('prompt_id', key)}, or name the key prompt or, to join keys, A+B"
             )
         return take(both, " and ".join([key, *differing]), cause)
 

@@ -7,38 +7,39 @@ import reprlib
 from typing import Any
 
 from rlhf_kernels._rollouts.cells import to_number
-from rlhf_kernels._rollouts.columns import PER_TOKEN, Plan, name_of, plain
+from rlhf_kernels._rollouts.chunk import Naming
+from rlhf_kernels._rollouts.columns import PER_TOKEN, name_of, plain
 from rlhf_kernels._rollouts.texts import conversation
 
 _SETTINGS = {plain(name): name for name in ("beta", "kl_target", "beta_update_factor")}
-_IF_ONE = "if the row is one response, name its reward, as in --column reward=rewards.0+rewards.1"
 
 
-def holds_lists(row: dict[str, Any], plan: Plan) -> bool:
+def holds_lists(row: dict[str, Any]) -> bool:
     firsts = {term: cell[0] for term, cell in row.items() if isinstance(cell, list) and cell}
     for name in (name for name in PER_TOKEN if name in firsts):
         return isinstance(firsts[name], list)
-    if isinstance(row.get("response"), str) and plan.get("reward") in [("score",), ("scores",)]:
-        return False  # the parts of one response's score
     rewards = [cell for term, cell in row.items() if name_of(term) == "reward" and cell is not None]
     return (
         isinstance(rewards[0], list) if rewards else isinstance(firsts.get("response"), str | list)
     )
 
 
-def spread(row: dict[str, Any], keys: dict[str, str], number: int) -> list[dict[str, Any]]:
+def spread(
+    row: dict[str, Any], keys: dict[str, str], number: int, naming: Naming
+) -> list[dict[str, Any]]:
     """One row a response. What is not a list with an entry for each is shared by them all."""
+    if_one = f"if the row is one response, name its reward, as in {naming('reward', 'rewards.0')}"
     lists = {term: cell for term, cell in row.items() if _is_listed(term, cell)}
     if "ground_truth" in lists and "prompt" in row.keys() - lists.keys():
         options = lists.pop("ground_truth")  # alternatives, unless it is one answer repeated
         row["ground_truth"] = options[0] if len({*map(str, options)}) == 1 else options
     for term in (term for term, cell in row.items() if term not in lists and cell is not None):
         if name_of(term) in ("reward", "response", *PER_TOKEN):
-            came = f"got {reprlib.repr(row[term])}; {_IF_ONE}"
+            came = f"got {reprlib.repr(row[term])}; {if_one}"
             raise ValueError(f"{keys[term]!r} must have one entry a response, {came}")
     for (term, cell), (other, others) in itertools.pairwise(lists.items()):
         if len(cell) != len(others):
-            but = f"but {keys[other]!r} has {len(others)}; {_IF_ONE}"
+            but = f"but {keys[other]!r} has {len(others)}; {if_one}"
             raise ValueError(f"{keys[term]!r} has {len(cell)} responses {but}")
     is_plural = any(plain(keys[term]) in ("responses", "completions", "scores") for term in lists)
     is_shared = {"prompt", "ground_truth"} & row.keys() - lists.keys()

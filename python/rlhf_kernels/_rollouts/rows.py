@@ -27,7 +27,7 @@ def chunks(records: Iterable[Record], names: Resolver, needed: Collection[str]) 
             row = _pick(cells, planner.plan(record))
             if planner.of_lists:
                 lists.read_settings(cells, planner.settings)
-                rows += (responses := lists.spread(row, planner.keys, count))
+                rows += (responses := lists.spread(row, planner.keys, count, names.naming))
                 places += [f"{place}, response {index}" for index in range(len(responses))]
             else:
                 rows.append(row)
@@ -48,8 +48,7 @@ class _Planner:
         self._plans: dict[tuple[object, ...], Plan] = {}
         self._columns: list[str] | None = None
         self._text_keys: set[str] = set()
-        plan = resolver.plan(first[2], True)
-        self.of_lists = lists.holds_lists(_pick(first[2], plan), plan)
+        self.of_lists = lists.holds_lists(_pick(first[2], resolver.plan(first[2], True)))
         self.keys: dict[str, str] = {}
         self.settings: dict[str, float] = {}
 
@@ -63,7 +62,7 @@ class _Planner:
         plan = {t: path for t, path in paths if row[path[0]] is not None or t not in nullable}
         self.keys = {term: ".".join(path) for term, path in plan.items()} | self.keys
         self._text_keys |= {key for key, cell in row.items() if isinstance(cell, str)}
-        # A mask may come and go, and so may the label and the reference of a known layout.
+        # A mask may come and go, and so may the label and the reference of a known dump.
         own = {*renames, *(term for term, path in plan.items() if plain(path[0]) == plain(term))}
         found = {*map(name_of, plan)} - ({"prompt_id", "ground_truth"} - own) - {"mask"}
         self._check_like_first([name for name in COLUMNS if name in found], record)
@@ -91,7 +90,7 @@ class _Planner:
         used = [t for t in cells if "+" not in t or any(cell is not None for cell in cells[t])]
         if "reward" not in self._resolver.renames:
             self._check_sum([self.keys[t] for t in used if t.startswith("reward+")], places[0])
-        columns = build_columns(cells, self.keys, places.__getitem__)
+        columns = build_columns(cells, self.keys, places.__getitem__, self._resolver.naming)
         names = [name for name in map(name_of, cells) if name != "mask" or {*PER_TOKEN} & {*cells}]
         keys = {n: "+".join(self.keys[t] for t in used if name_of(t) == n) for n in names}
         return Chunk(len(rows), columns, places.__getitem__, keys, self.settings)
@@ -103,11 +102,11 @@ class _Planner:
                 raise RolloutError(f"{place}: no key {key!r}, given for {name}, {among}")
         lacking = [name for name in self._needed if name not in found]
         if lacking or not {*found} & {*COLUMNS} - {"step", "mask"}:
-            advice = f"name it with --column {[*lacking, 'reward'][0]}=KEY (in Python, columns=)"
+            advice = f"name it with {self._resolver.naming([*lacking, 'reward'][0], 'KEY')}"
             raise RolloutError(f"{place}: no {[*lacking, 'rollout'][0]} column {among}; {advice}")
 
     def _check_sum(self, keys: list[str], place: str) -> None:
-        advice = "choose with --column reward=A+B"
+        advice = f"choose with {self._resolver.naming('reward', 'A+B')}"
         for key in self._text_keys.intersection(keys):
             raise RolloutError(f"{place} or later: {key!r} has both numbers and text; {advice}")
         if len(keys) > 1:

@@ -41,7 +41,7 @@ def read_chunks(
     needed: Collection[str] = (),
     progress: Callable[[float], None] = lambda share: None,
 ) -> Iterator[Chunk]:
-    """Yield at least one chunk. `progress` is told the share read so far, where that is known."""
+    """Yield at least one chunk. `progress` is told the share read so far, or 0 for a pipe."""
     name, size, last = display_name(location), file_size(location), None
     with contextlib.ExitStack() as stack:
         file: Any = (
@@ -72,8 +72,8 @@ def read_chunks(
                 records = json_records(text, name) if is_json else csv_records(text, name, resolver)
             for last in chunks(records, resolver, needed):
                 yield last
-                if size and not is_parquet:
-                    progress(file.tell() / size)
+                if not is_parquet:
+                    progress(size and file.tell() / size)
         except (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError, MemoryError) as error:
             where = f"{last.place(last.size - 1)} or later" if last else name
             if isinstance(error, MemoryError):

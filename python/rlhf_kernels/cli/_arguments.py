@@ -7,7 +7,9 @@ import json
 from collections.abc import Sequence
 
 import rlhf_kernels as rk
-from rlhf_kernels.cli import _advantages, _bench, _eval, _grading, _report, _shape
+from rlhf_kernels._grading.extract.formats import TAGS
+from rlhf_kernels._grading.grader import EXTRACTS, MATCHES
+from rlhf_kernels.cli import _bench, _commands
 
 _FILE_HELP = "JSON Lines, JSON, CSV, TSV or Parquet, also gzipped; - is standard input"
 
@@ -28,14 +30,14 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     shape.add_argument("file", metavar="FILE", help=_FILE_HELP)
     _add_kl_flags(shape)
     _add_column_flag(shape)
-    shape.set_defaults(run=_shape.run)
+    shape.set_defaults(run=_commands.shape)
 
     advantages = command("advantages", "Write each response's group advantage, as JSON Lines.")
     advantages.add_argument("file", metavar="FILE", help=_FILE_HELP)
     advantages.add_argument("-o", "--output", metavar="OUT", help="default: standard output")
-    _grading.add_flags(advantages)
+    _add_grading_flags(advantages)
     _add_column_flag(advantages)
-    advantages.set_defaults(run=_advantages.run)
+    advantages.set_defaults(run=_commands.advantages)
 
     evaluate = command("eval", "Print pass@k and majority accuracy, with their intervals.")
     evaluate.add_argument("files", metavar="FILE", nargs="+", help=f"a folder, or {_FILE_HELP}")
@@ -44,9 +46,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     evaluate.add_argument("--by", metavar="KEY", help="a row for each value, such as a data set")
     evaluate.add_argument("--json", action="store_true", help="print JSON, not a table")
-    _grading.add_flags(evaluate)
+    _add_grading_flags(evaluate)
     _add_column_flag(evaluate)
-    evaluate.set_defaults(run=_eval.run)
+    evaluate.set_defaults(run=_commands.evaluate)
 
     report = command("report", "Show on one HTML page whether a run is healthy.")
     report.add_argument("files", metavar="FILE", nargs="+", help=f"a folder, or {_FILE_HELP}")
@@ -58,9 +60,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     report.add_argument("--by", metavar="KEY", help="a line for each value, such as a data set")
     _add_kl_flags(report)
-    _grading.add_flags(report)
+    _add_grading_flags(report)
     _add_column_flag(report)
-    report.set_defaults(run=_report.run)
+    report.set_defaults(run=_commands.report)
 
     bench = command("bench", "Time the kernels beside the memory limit, NumPy and torch.")
     bench.add_argument(
@@ -83,6 +85,35 @@ def _add_kl_flags(parser: argparse.ArgumentParser) -> None:
         metavar="F",
         dest="beta_update_factor",
         help="what beta is multiplied or divided by (default 1.5)",
+    )
+
+
+def _add_grading_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--think-prefilled",
+        action="store_true",
+        help="the prompt ended with <think>, so each response starts inside it",
+    )
+    parser.add_argument(
+        "--match",
+        choices=MATCHES,
+        default="value",
+        help="compare answers by value (default), or as plain numbers and exact text",
+    )
+    parser.add_argument(
+        "--extract",
+        choices=EXTRACTS,
+        default="tags",
+        help="find the answer in <answer> or a box (default), or also on a line like '#### 18'",
+    )
+    parser.add_argument(
+        "--format",
+        choices=tuple(TAGS),
+        default="think_answer",
+        help="well formed is <think> then <answer> (default), or <think> then any text",
+    )
+    parser.add_argument(
+        "--rtol", type=float, default=0.0, metavar="R", help="a number's relative tolerance"
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rlhf_kernels._analysis.words import counted
 from rlhf_kernels._bench import describing, suite, timing
 from rlhf_kernels._bench.limit import LIMIT
 from rlhf_kernels._extras import require
@@ -35,7 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
     results = _measure(torch, arguments.quick)
     if arguments.json:
         rows = [
-            {"workload": f"{title}, {describing.counted(threads)}", **result._asdict()}
+            {"workload": f"{title}, {counted(threads, 'thread')}", **result._asdict()}
             for (title, threads), result in results.items()
         ]
         print(json.dumps({"machine": facts, "rows": rows}, indent=2))
@@ -57,7 +58,7 @@ def _measure(torch: Any, quick: bool) -> dict[tuple[str, int], suite.Result]:
                     effort = timing.QUICK if quick else timing.FULL
                     results[title, threads] = suite.measure(calls, effort)
             except ValueError as error:
-                raise ValueError(f"{title}, {describing.counted(threads)}: {error}") from None
+                raise ValueError(f"{title}, {counted(threads, 'thread')}: {error}") from None
         del calls  # before the next workload's data is made
     return results
 

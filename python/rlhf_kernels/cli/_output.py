@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-import secrets
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
@@ -38,29 +38,26 @@ class Output:
             with open(self._path, "a", encoding="utf-8") as stream:
                 stream.writelines(pieces)
         else:
-            with self._draft() as file:
-                target = os.path.realpath(self._path)
-                if os.path.exists(target):
-                    shutil.copymode(target, file.name)
-                file.writelines(pieces)
-                file.flush()
-                os.fsync(file.fileno())
-                os.replace(file.name, target)
+            target = os.path.realpath(self._path)
+            with self._draft() as draft:
+                with open(draft, "x", encoding="utf-8", errors="replace") as file:
+                    if os.path.exists(target):
+                        shutil.copymode(target, draft)
+                    file.writelines(pieces)
+                    file.flush()
+                    os.fsync(file.fileno())
+                os.replace(draft, target)
 
     @contextlib.contextmanager
-    def _draft(self) -> Iterator[TextIO]:
-        folder = os.path.dirname(os.path.realpath(self._path))
-        draft = os.path.join(folder, f".rlhf-kernels-{secrets.token_hex(8)}.tmp")
+    def _draft(self) -> Iterator[str]:
+        """A path beside the output's. Unlike a temporary file, one made there follows the umask."""
         try:
-            with open(draft, "x", encoding="utf-8", errors="replace") as file:
-                yield file
+            beside = os.path.dirname(os.path.realpath(self._path))
+            with tempfile.TemporaryDirectory(prefix=".rlhf-kernels-", dir=beside) as folder:
+                yield os.path.join(folder, "draft")
         except OSError as error:
-            if error.filename in (draft, None):
-                error.filename = self._path
+            error.filename = self._path
             raise
-        finally:
-            with contextlib.suppress(OSError):
-                os.remove(draft)
 
 
 def _is_same_file(path: str, other: str, standard: TextIO) -> bool:

@@ -1,26 +1,19 @@
-"""`rlhf-kernels advantages`: each response's advantage within its group."""
+"""What `advantages` computes: each response's advantage within its group."""
 
 from __future__ import annotations
 
-import argparse
-import json
 import math
 from collections import defaultdict
 from typing import Any
 
 import rlhf_kernels as rk
-from rlhf_kernels._analysis.grades import Grader, is_gradable
+from rlhf_kernels._analysis.grades import ChunkGrader, is_gradable
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
-from rlhf_kernels._rollouts.groups import GROUPING, has_group
-from rlhf_kernels.cli import _grading
-from rlhf_kernels.cli._output import Output
-from rlhf_kernels.cli._reading import Reading
+from rlhf_kernels._rollouts.groups import has_group
+from rlhf_kernels._rollouts.reading import Reading
 
 
-def run(arguments: argparse.Namespace) -> str:
-    grader, files = _grading.grader(arguments), [arguments.file]
-    output = Output(arguments.output, files)
-    reading = Reading(arguments, files, (*GROUPING, "response", "reward"), keep_padding=True)
+def advantage_table(reading: Reading, grader: ChunkGrader) -> dict[str, list[Any]]:
     table: dict[str, list[Any]] = {}
     scores: defaultdict[str, list[Any]] = defaultdict(list)
     for _, chunk in reading:
@@ -36,11 +29,7 @@ def run(arguments: argparse.Namespace) -> str:
     table |= {"group": groups.numbers.tolist(), **scores}
     table["reward"] = [None if math.isnan(reward) else reward for reward in rewards]
     table["advantage"] = advantages[groups.stand_ins].tolist()
-    output.write(
-        json.dumps({"index": index, **dict(zip(table, row, strict=True))}, allow_nan=False) + "\n"
-        for index, row in enumerate(zip(*table.values(), strict=True))
-    )
-    return reading.account()
+    return table
 
 
 def _check_labelled(chunk: Chunk) -> None:
@@ -51,7 +40,7 @@ def _check_labelled(chunk: Chunk) -> None:
         )
 
 
-def _scores(chunk: Chunk, grader: Grader) -> dict[str, list[Any]]:
+def _scores(chunk: Chunk, grader: ChunkGrader) -> dict[str, list[Any]]:
     if "reward" in chunk.columns:
         return {"reward": chunk.columns["reward"].tolist()}
     if not is_gradable(chunk):

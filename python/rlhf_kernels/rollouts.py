@@ -1,0 +1,62 @@
+"""Rollouts from a file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rlhf_kernels._ragged.ragged import Ragged
+from rlhf_kernels._rollouts.columns import COLUMNS, Resolver, check_renames, plain
+from rlhf_kernels._rollouts.groups import Groups
+from rlhf_kernels._rollouts.stream import display_name, read_chunks
+from rlhf_kernels._torch.opaque import opaque
+
+
+@opaque
+def read_rollouts(
+    path: str | os.PathLike[str], *, columns: Mapping[str, str] | None = None
+) -> dict[str, Any]:
+    """Read a file of rollouts, ours or a trainer's dump, into a dict of columns.
+
+    Args:
+        path: JSON Lines, JSON, CSV, TSV or Parquet, also gzipped. The content decides, not the
+            name, and "-" is standard input.
+        columns: Our name for a column, then the file's, as in `{"reward": "info.score"}`.
+
+    Returns:
+        Those of these columns that the file has: `reward` (float64, NaN where missing), `step`
+        (int64), `prompt_id`, `prompt`, `response` and `ground_truth` (lists of strings, None where
+        missing), and `log_probs_policy`, `log_probs_reference`, `log_probs_updated` and `values`
+        (each a `Ragged`). A warning says where the labels disagree with the prompts or references.
+
+    Raises:
+        ValueError: The file is broken or ambiguous. The message has the file, row and cause.
+    """
+    check_renames(renames := {} if columns is None else columns, COLUMNS)
+    location, resolver = os.fsdecode(path), Resolver(renames, (*COLUMNS, "data_source"))
+    chunks = list(read_chunks(location, resolver))
+    names = [name for name in COLUMNS if name in chunks[-1].columns]
+    result = {name: _join([chunk.get(name) for chunk in chunks]) for name in names}
+    # A label under our own name comes back as it was written; a dump's must give the groups.
+    key = chunks[-1].keys.get("prompt_id", "")
+    groups = Groups("prompt_id" in renames or plain(key) == "promptid", resolver.naming)
+    list(groups.of_file(chunks, display_name(location)))
+    is_overruled = key and groups.basis != key
+    # Rows of lists are groups, which their prompts may not tell apart.
+    is_unlabelled = (
+        not key
+        and groups.basis == "row"
+        and len(set(result.get("prompt", []))) <= groups.numbers.max()
+    )
+    if is_overruled or is_unlabelled:
+        return result | {"prompt_id": list(map(str, groups.numbers.tolist()))}
+    return result | {"prompt_id": groups.labels} if key else result
+
+
+def _join(parts: list[Any]) -> Any:
+    if isinstance(parts[0], list):
+        return [cell for part in parts for cell in part]
+    return Ragged.concat(parts) if isinstance(parts[0], Ragged) else np.concatenate(parts)
