@@ -12,7 +12,7 @@ from rlhf_kernels import _core
 from rlhf_kernels._call.columns import labels, place_of_labels
 from rlhf_kernels._call.derivative import Kernel
 from rlhf_kernels._call.options import choice, integer, number
-from rlhf_kernels._call.run import run_for
+from rlhf_kernels._call.run import run
 from rlhf_kernels._torch import memory
 from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels._typing import A, Groups, NamedTuple, Responses, T_co
@@ -158,4 +158,4 @@ def _run_on_groups(
     options["groups"] = labels(groups, "groups")
     options["trajectories"] = None if trajectories is None else labels(trajectories, "trajectories")
     place = place_of_labels(groups=groups, trajectories=trajectories)
-    return run_for(place, kernel, data, **options)
+    return run(kernel, data, None, place, **options)

@@ -11,7 +11,7 @@ from rlhf_kernels import _core
 from rlhf_kernels._call.derivative import Backward, Derivative
 from rlhf_kernels._call.options import number
 from rlhf_kernels._call.run import run
-from rlhf_kernels._export.dense import as_real_array
+from rlhf_kernels._export.containers import as_real_array
 from rlhf_kernels._torch import tensors
 from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels._torch.tensors import is_watched, requires_grad

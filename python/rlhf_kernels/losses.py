@@ -12,7 +12,7 @@ from rlhf_kernels import _core
 from rlhf_kernels._call.derivative import Backward, Derivative
 from rlhf_kernels._call.options import ESTIMATORS, by_sequence, ceiling, choice, number, penalty
 from rlhf_kernels._call.run import run
-from rlhf_kernels._export.rows import values_of
+from rlhf_kernels._export.containers import values_of
 from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels._typing import (
     A,

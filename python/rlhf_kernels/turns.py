@@ -11,7 +11,7 @@ import numpy as np
 from rlhf_kernels import _core
 from rlhf_kernels._call.derivative import Backward, Derivative, Kernel
 from rlhf_kernels._call.options import choice
-from rlhf_kernels._call.run import as_jagged, run, run_for, without_jagged
+from rlhf_kernels._call.run import as_jagged, run, without_jagged
 from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels._torch.place import Place
 from rlhf_kernels._typing import Array, T_co, Tokens
@@ -125,7 +125,7 @@ class Turns:
         # A result has other rows than the argument, so it cannot take a jagged one's offsets.
         data, _ = without_jagged(data)
         options = {"turns": self._found, "part": part, "checked": True}
-        return run_for(copy.copy(self._place), kernel, data, derivative, **options)[0]
+        return run(kernel, data, derivative, copy.copy(self._place), **options)[0]
 
     def __reduce__(self) -> tuple[type[Turns], tuple[Array]]:
         ones = np.ones(len(self._lengths.values), np.float32)

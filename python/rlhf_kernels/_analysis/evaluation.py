@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rlhf_kernels as rk
-from rlhf_kernels._analysis.accuracy import MAX_UNANSWERED, Accuracy
-from rlhf_kernels._analysis.grades import ChunkGrader
+from rlhf_kernels._analysis.grades import MAX_UNANSWERED, Accuracy, ChunkGrader
 from rlhf_kernels._analysis.intervals import interval
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
 from rlhf_kernels._rollouts.groups import NO_GROUP

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import rlhf_kernels as rk
-from rlhf_kernels._analysis.accuracy import MAX_UNANSWERED
+from rlhf_kernels._analysis.grades import MAX_UNANSWERED
 from rlhf_kernels._analysis.section import Chart, Section, has_steps, over_time
 from rlhf_kernels._analysis.survey import CLIP_BAND, RATIO_EDGES, Survey
 from rlhf_kernels._analysis.trend_warnings import has_learnt

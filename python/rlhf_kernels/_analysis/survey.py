@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rlhf_kernels as rk
-from rlhf_kernels._analysis.accuracy import Accuracy
-from rlhf_kernels._analysis.grades import ChunkGrader, grade_is_reward, is_gradable
+from rlhf_kernels._analysis.grades import Accuracy, ChunkGrader, grade_is_reward, is_gradable
 from rlhf_kernels._analysis.kl import response_kl
 from rlhf_kernels._analysis.samples import Samples
 from rlhf_kernels._grading.extract.formats import first_fault

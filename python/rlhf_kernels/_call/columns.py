@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels._call.options import integer
-from rlhf_kernels._export.dense import as_numpy
-from rlhf_kernels._export.rows import listed
+from rlhf_kernels._export.containers import as_numpy, listed
 from rlhf_kernels._torch import memory, tensors
 from rlhf_kernels._torch.place import Place
 

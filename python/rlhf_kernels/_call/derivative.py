@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from rlhf_kernels._export.rows import values_of, with_values
+from rlhf_kernels._export.containers import values_of, with_values
 from rlhf_kernels._torch.tensors import is_watched, tensors_in
 
 # (data, options) -> results, or NotImplemented if the data is not plain

@@ -6,45 +6,36 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlhf_kernels._call.derivative import Derivative, Kernel, in_graph
+from rlhf_kernels._export.containers import listed, values_of, with_values
 from rlhf_kernels._export.plain import Exporter
-from rlhf_kernels._export.rows import listed, values_of, with_values
 from rlhf_kernels._ragged.ragged import Ragged
 from rlhf_kernels._torch import jagged, tensors
 from rlhf_kernels._torch.place import Place
 
 
 def run(
-    kernel: Kernel, data: dict[str, Any], derivative: Derivative | None = None, /, **options: Any
+    kernel: Kernel,
+    data: dict[str, Any],
+    derivative: Derivative | None = None,
+    place: Place | None = None,
+    /,
+    **options: Any,
 ) -> Sequence[Any]:
     """Return the results of a kernel of `_core`: tensors if any of `data` is one, else NumPy's.
 
     Args:
         data: Its inputs and its `mask`, by name, as the user gave them.
         derivative: Its backward pass, if it has one.
+        place: Has met the tensors, other than those of `data`, that the results also follow.
         options: Its options, already checked.
     """
     # Most data needs no export, and checking that here would double the time of a small call.
-    results = kernel(data, options)
-    if results is NotImplemented:
-        return _run_exported(Place(), kernel, data, derivative, options)
+    if (place and place.has_tensor) or (results := kernel(data, options)) is NotImplemented:
+        return _run_exported(place or Place(), kernel, data, derivative, options)
     for result in results:
         if type(result) is tuple:
             return list(map(_as_numpy, results))
     return results
-
-
-def run_for(
-    place: Place,
-    kernel: Kernel,
-    data: dict[str, Any],
-    derivative: Derivative | None = None,
-    /,
-    **options: Any,
-) -> Sequence[Any]:
-    """`run`, for a call whose results also follow the tensors that `place` has met."""
-    if place.has_tensor:
-        return _run_exported(place, kernel, data, derivative, options)
-    return run(kernel, data, derivative, **options)
 
 
 def _run_exported(

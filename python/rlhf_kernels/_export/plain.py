@@ -12,8 +12,13 @@ from typing import Any
 import numpy as np
 
 from rlhf_kernels import _core
-from rlhf_kernels._export.dense import as_array, as_real_array, native_copy
-from rlhf_kernels._export.rows import values_of, with_values
+from rlhf_kernels._export.containers import (
+    as_array,
+    as_real_array,
+    native_copy,
+    values_of,
+    with_values,
+)
 from rlhf_kernels._torch import memory, tensors
 from rlhf_kernels._torch.place import Place
 

@@ -1,1 +1,1 @@
-"""The `Ragged` class, and its selection, arithmetic, padding and packing."""
+"""The `Ragged` class, and its selection, arithmetic and packing."""

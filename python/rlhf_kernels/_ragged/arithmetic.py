@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlhf_kernels import _core
-from rlhf_kernels._export.dense import as_real_array
-from rlhf_kernels._export.rows import is_rows, values_of
+from rlhf_kernels._export.containers import as_real_array, is_rows, values_of
 from rlhf_kernels._torch import tensors, ufuncs
 from rlhf_kernels._torch.place import together
 

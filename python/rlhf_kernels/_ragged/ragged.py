@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._export.dense import as_array, as_real_array, not_rectangular
+from rlhf_kernels._export.containers import as_array, as_real_array, not_rectangular
 from rlhf_kernels._export.plain import Exporter
-from rlhf_kernels._ragged import arithmetic, packing, padding
+from rlhf_kernels._ragged import arithmetic, packing
 from rlhf_kernels._ragged.selection import gather, read_index
 from rlhf_kernels._torch import jagged, tensors
 from rlhf_kernels._torch.opaque import opaque
@@ -144,7 +144,7 @@ class Ragged(_core.Packed, Generic[T_co]):
             data = place.put(data)
         plain = Exporter().data(keep if len(keep) else np.empty(keep.shape, bool), "mask")
         selection = _core.select_by_mask({"mask": plain}, {})
-        return cls._wrap(padding.unpad(selection, data), selection.bounds)
+        return cls._wrap(packing.unpad(selection, data), selection.bounds)
 
     @classmethod
     @opaque
@@ -300,10 +300,10 @@ class Ragged(_core.Packed, Generic[T_co]):
             ([[1.0, 2.0], [3.0, 0.0]], [[True, True], [True, False]])
         """
         values = self._values
-        padding.check_fill(fill, values)
+        packing.check_fill(fill, values)
         selection = _core.Selection(self._bounds)
-        return padding.pad(selection, values, fill), tensors.like(
-            padding.mask_of(selection), values
+        return packing.pad(selection, values, fill), tensors.like(
+            packing.mask_of(selection), values
         )
 
     @opaque

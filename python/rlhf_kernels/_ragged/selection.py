@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels import _core
-from rlhf_kernels._export.dense import as_numpy
+from rlhf_kernels._export.containers import as_numpy
 from rlhf_kernels._torch import memory, tensors
 
 

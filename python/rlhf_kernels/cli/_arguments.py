@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import rlhf_kernels as rk
 from rlhf_kernels._grading.extract.formats import TAGS
@@ -22,36 +22,32 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=rk.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
+    def command(name: str, run: Callable[..., object], summary: str) -> argparse.ArgumentParser:
         # An abbreviation would stop working on the day that a similar flag is added.
-        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        own = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        own.set_defaults(run=run)
+        return own
 
-    shape = command("shape", "Print the KL-penalised rewards and the next beta, as JSON.")
-    shape.add_argument("file", metavar="FILE", help=_FILE_HELP)
+    summary = "Print the KL-penalised rewards and the next beta, as JSON."
+    _add_reading_flags(shape := command("shape", _commands.shape, summary))
     _add_kl_flags(shape)
-    _add_column_flag(shape)
-    shape.set_defaults(run=_commands.shape)
 
-    advantages = command("advantages", "Write each response's group advantage, as JSON Lines.")
-    advantages.add_argument("file", metavar="FILE", help=_FILE_HELP)
+    summary = "Write each response's group advantage, as JSON Lines."
+    _add_reading_flags(advantages := command("advantages", _commands.advantages, summary))
     advantages.add_argument("-o", "--output", metavar="OUT", help="default: standard output")
     _add_grading_flags(advantages)
-    _add_column_flag(advantages)
-    advantages.set_defaults(run=_commands.advantages)
 
-    evaluate = command("eval", "Print pass@k and majority accuracy, with their intervals.")
-    evaluate.add_argument("files", metavar="FILE", nargs="+", help=f"a folder, or {_FILE_HELP}")
+    summary = "Print pass@k and majority accuracy, with their intervals."
+    _add_reading_flags(evaluate := command("eval", _commands.evaluate, summary), many=True)
     evaluate.add_argument(
         "--k", type=_counts, metavar="1,8", help="default: 1, 8 and the responses a prompt has"
     )
     evaluate.add_argument("--by", metavar="KEY", help="a row for each value, such as a data set")
     evaluate.add_argument("--json", action="store_true", help="print JSON, not a table")
     _add_grading_flags(evaluate)
-    _add_column_flag(evaluate)
-    evaluate.set_defaults(run=_commands.evaluate)
 
-    report = command("report", "Show on one HTML page whether a run is healthy.")
-    report.add_argument("files", metavar="FILE", nargs="+", help=f"a folder, or {_FILE_HELP}")
+    summary = "Show on one HTML page whether a run is healthy."
+    _add_reading_flags(report := command("report", _commands.report, summary), many=True)
     report.add_argument(
         "-o", "--output", metavar="OUT", default="report.html", help="default: report.html"
     )
@@ -61,18 +57,16 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     report.add_argument("--by", metavar="KEY", help="a line for each value, such as a data set")
     _add_kl_flags(report)
     _add_grading_flags(report)
-    _add_column_flag(report)
-    report.set_defaults(run=_commands.report)
 
-    bench = command("bench", "Time the kernels beside the memory limit, NumPy and torch.")
+    summary = "Time the kernels beside the memory limit, NumPy and torch."
+    bench = command("bench", _bench.run, summary)
     bench.add_argument(
         "--quick", action="store_true", help="small batches: seconds, and under 1 GB"
     )
     bench.add_argument("--json", action="store_true", help="print JSON, not a table")
-    bench.set_defaults(run=_bench.run)
 
-    info = command("info", "Print the version, instruction set and threads, as JSON.")
-    info.set_defaults(run=lambda _: print(json.dumps(rk.build_info(), indent=2)))
+    summary = "Print the version, instruction set and threads, as JSON."
+    command("info", lambda _: print(json.dumps(rk.build_info(), indent=2)), summary)
     return parser.parse_args(argv)
 
 
@@ -117,7 +111,11 @@ def _add_grading_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_column_flag(parser: argparse.ArgumentParser) -> None:
+def _add_reading_flags(parser: argparse.ArgumentParser, *, many: bool = False) -> None:
+    if many:
+        parser.add_argument("files", metavar="FILE", nargs="+", help=f"a folder, or {_FILE_HELP}")
+    else:
+        parser.add_argument("file", metavar="FILE", help=_FILE_HELP)
     parser.add_argument(
         "--column",
         type=_rename,

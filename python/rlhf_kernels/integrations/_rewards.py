@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import difflib
 import functools
-import math
 from typing import Any
 
 import rlhf_kernels as rk
-from rlhf_kernels._grading.ballots import ballot
+from rlhf_kernels._call.options import number
 from rlhf_kernels._grading.chat.conversations import last_turn
 from rlhf_kernels._grading.chat.decoded import opens_thinking, own_text
 from rlhf_kernels._grading.references import alternatives
+from rlhf_kernels._grading.voting import ballot
 
 # What a user may set. All but the first are as in `grade`.
 OPTIONS = ("format_weight", "think_prefilled", "equivalent", "match", "extract", "format", "rtol")
@@ -38,10 +38,7 @@ def score(
     These trainers have no missing reward, and a NaN would spread through the batch. So an unusable
     reference gives `acc` 0 and `bad_reference` 1.
     """
-    if not isinstance(format_weight, (int, float)):
-        raise TypeError(f"format_weight must be a number, got {type(format_weight).__name__}")
-    if not math.isfinite(format_weight):
-        raise ValueError(f"format_weight must be a finite number, got {format_weight!r}")
+    format_weight = number("format_weight", format_weight)
     grades = rk.grade([last_turn(response).from_the_start(think_prefilled)], [reference], **options)
     correct, well_formed = float(grades.status[0] == "correct"), float(grades.well_formed[0])
     result: dict[str, Any] = {

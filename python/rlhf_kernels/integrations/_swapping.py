@@ -6,6 +6,7 @@ import functools
 import importlib.metadata
 import json
 import logging
+import math
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,10 +18,22 @@ import wrapt
 
 import rlhf_kernels as rk
 from rlhf_kernels import _platform
+from rlhf_kernels._call.options import number
 from rlhf_kernels.integrations import _fingerprints
-from rlhf_kernels.integrations._refusals import HandBack
 
 Function = Callable[..., Any]
+
+
+class HandBack(Exception):
+    """The trainer's own function is to run, for the reason that this states."""
+
+
+def option(name: str, value: object, high: float = math.inf) -> float:
+    """A setting from 0 to `high`, as the kernels need it. Trainers take any."""
+    try:
+        return number(name, value, 0.0, high)
+    except (TypeError, ValueError) as error:
+        raise HandBack(str(error)) from None
 
 
 @dataclass(frozen=True)

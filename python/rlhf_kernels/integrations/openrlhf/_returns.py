@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 import rlhf_kernels as rk
-from rlhf_kernels.integrations._refusals import HandBack, option
+from rlhf_kernels.integrations._swapping import HandBack, option
 
 
 def get_cumulative_returns(self: object, rewards: Any, action_mask: Any, gamma: float) -> Any:

@@ -1,4 +1,4 @@
-"""verl's advantage estimators, under verl's names and signatures.
+"""verl's advantage estimators, under verl's names.
 
 An estimator returns (advantages, returns). A response's score is the sum of its rewards, those on
 masked tokens included. Arguments that verl accepts and ignores are ignored here too.
@@ -15,16 +15,15 @@ import numpy as np
 from torch import Tensor
 
 import rlhf_kernels as rk
-from rlhf_kernels.integrations._refusals import HandBack, option
-from rlhf_kernels.integrations._swapping import is_replacement
+from rlhf_kernels.integrations._swapping import HandBack, is_replacement, option
 from rlhf_kernels.integrations.verl._tensors import check_plain, flat, give, narrow, take
 from rlhf_kernels.integrations.verl._unpadded import padded, stage_moves_rows
 
 Pair = tuple[Tensor, Tensor]
 
 
-def _estimator(function: Callable[..., Pair]) -> Callable[..., Pair]:
-    """Takes its per-token arguments, and gives its results in their layout."""
+def _estimator(function: Callable[..., Pair | Tensor]) -> Callable[..., Pair]:
+    """Takes its per-token arguments, and gives its results in their layout. One result is both."""
     signature = inspect.signature(function)
     per_token = ("token_level_rewards", "values", "response_mask")
     names = [name for name in per_token if name in signature.parameters]
@@ -34,9 +33,9 @@ def _estimator(function: Callable[..., Pair]) -> Callable[..., Pair]:
         call = signature.bind(*args, **kwargs)
         tensors = [call.arguments[name] for name in names]
         call.arguments.update(zip(names, take(*tensors), strict=True))
-        advantages, returns = function(*call.args, **call.kwargs)
-        given = give(advantages, tensors[0])
-        return given, given if returns is advantages else give(returns, tensors[0])
+        found = function(*call.args, **call.kwargs)
+        given = [give(x, tensors[0]) for x in (found if isinstance(found, tuple) else [found])]
+        return given[0], given[-1]
 
     return estimator
 
@@ -61,10 +60,9 @@ def compute_grpo_outcome_advantage(
     epsilon: float = 1e-6,
     norm_adv_by_std_in_grpo: bool = True,
     config: Any = None,
-) -> Pair:
+) -> Tensor:
     outcomes = _grpo(rk.sequence_sum(token_level_rewards), index, norm_adv_by_std_in_grpo, epsilon)
-    advantages = rk.to_tokens(outcomes, token_level_rewards, mask=response_mask)
-    return advantages, advantages
+    return rk.to_tokens(outcomes, token_level_rewards, mask=response_mask)
 
 
 def compute_grpo_vectorized_outcome_advantage(
@@ -121,66 +119,42 @@ def compute_advantage_for_multi_trajectories(
 
 @_estimator
 def compute_rloo_outcome_advantage(
-    token_level_rewards: Tensor,
-    response_mask: Tensor,
-    index: Any,
-    epsilon: float = 1e-6,
-    config: Any = None,
-    **kwargs: Any,
-) -> Pair:
+    token_level_rewards: Tensor, response_mask: Tensor, index: Any, *_: Any, **__: Any
+) -> Tensor:
     scores = rk.sequence_sum(token_level_rewards)
     outcomes = _outcomes(scores, index, baseline="leave_one_out")
-    advantages = rk.to_tokens(outcomes, token_level_rewards, mask=response_mask)
-    return advantages, advantages
+    return rk.to_tokens(outcomes, token_level_rewards, mask=response_mask)
 
 
 @_estimator
 def compute_rloo_vectorized_outcome_advantage(
-    token_level_rewards: Tensor,
-    response_mask: Tensor,
-    index: Any,
-    epsilon: float = 1e-6,
-    config: Any = None,
-    **kwargs: Any,
-) -> Pair:
+    token_level_rewards: Tensor, response_mask: Tensor, index: Any, *_: Any, **__: Any
+) -> Tensor:
     """Unlike verl's other estimators, this one gives a group of one 0."""
     scores = rk.sequence_sum(token_level_rewards)
     outcomes = rk.group_advantages(scores, _labels(index, scores), baseline="leave_one_out")
-    advantages = rk.to_tokens(outcomes, token_level_rewards, mask=response_mask)
-    return advantages, advantages
+    return rk.to_tokens(outcomes, token_level_rewards, mask=response_mask)
 
 
 @_estimator
 def compute_opo_outcome_advantage(
-    token_level_rewards: Tensor,
-    response_mask: Tensor,
-    index: Any,
-    epsilon: float = 1e-6,
-    config: Any = None,
-    **kwargs: Any,
-) -> Pair:
+    token_level_rewards: Tensor, response_mask: Tensor, index: Any, *_: Any, **__: Any
+) -> Tensor:
     mask = narrow(response_mask)
     lengths = rk.sequence_lengths(token_level_rewards, mask=mask)
     scores = rk.sequence_sum(token_level_rewards)
     outcomes = _outcomes(scores, index, baseline="length_weighted", lengths=lengths)
-    advantages = rk.to_tokens(outcomes, token_level_rewards, mask=mask)
-    return advantages, advantages
+    return rk.to_tokens(outcomes, token_level_rewards, mask=mask)
 
 
 @_estimator
 def compute_reinforce_plus_plus_baseline_outcome_advantage(
-    token_level_rewards: Tensor,
-    response_mask: Tensor,
-    index: Any,
-    epsilon: float = 1e-6,
-    config: Any = None,
-    **kwargs: Any,
-) -> Pair:
+    token_level_rewards: Tensor, response_mask: Tensor, index: Any, *_: Any, **__: Any
+) -> Tensor:
     mask = narrow(response_mask)
     scores = rk.sequence_sum(token_level_rewards)
     outcomes = _outcomes(scores, index, scale="none")
-    advantages = _whiten(rk.to_tokens(outcomes, token_level_rewards, mask=mask), mask)
-    return advantages, advantages
+    return _whiten(rk.to_tokens(outcomes, token_level_rewards, mask=mask), mask)
 
 
 @_estimator
@@ -196,11 +170,7 @@ def compute_reinforce_plus_plus_outcome_advantage(
 
 @_estimator
 def compute_remax_outcome_advantage(
-    token_level_rewards: Tensor,
-    reward_baselines: Tensor,
-    response_mask: Tensor,
-    config: Any = None,
-    **kwargs: Any,
+    token_level_rewards: Tensor, reward_baselines: Tensor, response_mask: Tensor, *_: Any, **__: Any
 ) -> Pair:
     check_plain(reward_baselines)
     if reward_baselines.shape != (len(token_level_rewards),):

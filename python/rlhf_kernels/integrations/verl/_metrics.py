@@ -11,10 +11,9 @@ import numpy as np
 import torch
 
 import rlhf_kernels as rk
-from rlhf_kernels.integrations._refusals import HandBack
+from rlhf_kernels.integrations._swapping import HandBack
 from rlhf_kernels.integrations.verl._statistics import prefixed, summary
-from rlhf_kernels.integrations.verl._tensors import narrow, take, take_log_probs
-from rlhf_kernels.integrations.verl._valid_tokens import ValidTokens
+from rlhf_kernels.integrations.verl._tensors import ValidTokens, narrow, take, take_log_probs
 
 
 def agg_loss(

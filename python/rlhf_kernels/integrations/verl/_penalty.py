@@ -9,7 +9,7 @@ import torch
 
 import rlhf_kernels as rk
 from rlhf_kernels._typing import Estimator
-from rlhf_kernels.integrations._refusals import HandBack, option
+from rlhf_kernels.integrations._swapping import HandBack, option
 from rlhf_kernels.integrations.verl._tensors import flat, give, narrow, take
 
 _ESTIMATORS: dict[str, Estimator] = {

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 import rlhf_kernels as rk
-from rlhf_kernels.integrations._refusals import HandBack
+from rlhf_kernels.integrations._swapping import HandBack
 from rlhf_kernels.integrations.verl._tensors import check_plain
 from rlhf_kernels.integrations.verl._unpadded import rows_of
 

@@ -1,4 +1,4 @@
-"""Which of verl's batches we take, and which we hand back.
+"""Which of verl's batches we take, and their valid tokens in either layout.
 
 Our functions get per-token data as padded tensors, or as Ragged if those only pose as padded.
 """
@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 import rlhf_kernels as rk
-from rlhf_kernels._call import masks
-from rlhf_kernels.integrations._refusals import HandBack
+from rlhf_kernels import _core
+from rlhf_kernels._call.run import run
+from rlhf_kernels.integrations._swapping import HandBack
 from rlhf_kernels.integrations.verl._unpadded import Unpadded, padded, rows_of
 
 
@@ -70,6 +71,38 @@ def flat(x: Any) -> Tensor:
 
 
 def narrow(mask: Any) -> Any:
+    """Shrink an int64 mask, which outweighs the data, to int8, for reading it more than once.
+
+    Unlike a cast, this never turns an entry that the kernels would refuse into 0 or 1.
+    """
     if isinstance(mask, rk.Ragged):
-        return mask.with_values(masks.narrow(mask.values[None])[0])
-    return masks.narrow(mask)
+        return mask.with_values(narrow(mask.values[None])[0])
+    return run(_core.narrow_mask, {"entries": mask})[0] if mask.dtype == torch.int64 else mask
+
+
+class ValidTokens:
+    """Takes the tokens that a mask keeps out of data in its layout, and puts them back."""
+
+    def __init__(self, mask: Any) -> None:
+        self._mask = narrow(mask)
+        self._lengths = rk.sequence_lengths(self._mask, mask=self._mask)
+        if self._lengths.sum() < 2:
+            raise HandBack("there are fewer than two valid tokens")  # verl has its own rules
+
+    def pack(self, x: Any) -> rk.Ragged:
+        if not isinstance(x, rk.Ragged):
+            return rk.Ragged.from_padded(x, self._mask)
+        if self._lengths.sum() == len(x.values):
+            return x
+        one_row = rk.Ragged.from_padded(x.values[None], self._mask.values[None])
+        return rk.Ragged.from_lengths(one_row.values, self._lengths)
+
+    def unpack(self, values: Tensor) -> Any:
+        if (mask := flat(self._mask)).dtype == torch.bfloat16:
+            raise HandBack("the mask is bfloat16, which NumPy lacks")
+        kept, valid = values.numpy(), mask.numpy() != 0
+        positions = np.zeros(valid.shape, kept.dtype)
+        positions[valid] = kept
+        if isinstance(self._mask, rk.Ragged):
+            return self._mask.with_values(torch.from_numpy(positions))
+        return torch.from_numpy(positions).view(self._mask.shape)

@@ -18,7 +18,7 @@ from torch import Tensor
 
 import rlhf_kernels as rk
 from rlhf_kernels._torch import private
-from rlhf_kernels.integrations._refusals import HandBack
+from rlhf_kernels.integrations._swapping import HandBack
 
 _trainer: ContextVar[Any] = ContextVar("trainer", default=None)  # whose stage is running
 

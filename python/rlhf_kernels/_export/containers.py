@@ -1,8 +1,8 @@
-"""Anything rectangular, as one NumPy array or one tensor."""
+"""Tells what an argument is, and reads it as one array or one tensor, or as a list of rows."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from rlhf_kernels._torch import memory, tensors
 from rlhf_kernels._torch.place import together
 
 _FLOATS = ("float64", "float32", "float16", "bfloat16")
+_NOT_ROWS = (str, bytes, memoryview, Mapping, _core.Packed)
 
 
 def as_array(value: Any, name: str) -> Any:
@@ -63,3 +64,29 @@ def native_copy(array: NDArray[Any]) -> NDArray[Any]:
     if array.dtype.kind in "biu" or array.dtype.name in _FLOATS:
         return np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
     return np.array(array, dtype=np.float32 if array.itemsize < 4 else np.float64, order="C")
+
+
+def is_rows(value: Any) -> bool:
+    """Whether it is a sequence of rows, of any lengths, and not an array."""
+    if hasattr(value, "__array__") or not hasattr(value, "__len__"):
+        return False
+    if isinstance(value, _NOT_ROWS) or not hasattr(value, "__getitem__"):
+        return False
+    first = next(iter(value), None)
+    return isinstance(first, (list, tuple)) or getattr(first, "ndim", 0) > 0
+
+
+def listed(value: Any) -> Any:
+    """A sequence of rows as a list; anything else as it is."""
+    return list(value) if not isinstance(value, (list, tuple)) and is_rows(value) else value
+
+
+def values_of(data: Any) -> Any:
+    """The array inside a Ragged; anything else as it is."""
+    return data._values if isinstance(data, _core.Packed) else data
+
+
+def with_values(data: Any, values: Any) -> Any:
+    """The inverse of `values_of`: `values` in the layout of `data`."""
+    rows: Any = data
+    return rows._with_values(values) if isinstance(data, _core.Packed) else values
