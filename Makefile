@@ -14,7 +14,7 @@ BUILD := $(PIP) --no-build-isolation -Cbuild-dir=build/dev
 VERL_PYTHON := $(abspath $(VENV))/verl/bin/python
 # The newer huggingface_hub names a pytest plugin that the older one lacks.
 VERL_PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VERL_PYTHON) -m pytest
-WITHOUT_VERL := tests/trainers/test_trl.py tests/trainers/test_openrlhf.py
+WITHOUT_VERL := tests/integrations/test_trl.py tests/integrations/openrlhf/test_adapter.py
 CPP := $(shell find cpp -type f)
 
 .PHONY: demo test test-trainers lint format bench bench-files bench-trainers trainer-changes wheel \
@@ -49,7 +49,7 @@ bench: $(VENV)/.dev $(VENV)/.trainers
 # `make bench-files ANSWERS=folder` also grades the labelled answers there, beside math-verify.
 bench-files: $(VENV)/.dev
 	$(BIN)/python -m bench.files $(ANSWERS)
-	$(BIN)/python -m bench.runs
+	$(BIN)/python -m tests.support.runs
 	$(BIN)/python -m bench.grading $(ANSWERS)
 
 bench-trainers: $(VENV)/.dev $(VENV)/.trainers

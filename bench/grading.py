@@ -17,8 +17,8 @@ from tabulate import tabulate
 
 import rlhf_kernels as rk
 from bench import labelled_answers
-from bench.worst_answers import WORST
 from rlhf_kernels.integrations.verl import compute_score
+from tests.support.worst_answers import WORST
 
 RESPONSE_BYTES = 4096
 RESPONSES = 5000

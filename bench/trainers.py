@@ -7,11 +7,12 @@ import time
 from functools import partial
 from typing import Any
 
-from bench import memory, openrlhf_steps, report, verl_trainer
-from bench.verl_agreement import check_outcome
+from bench import memory, report
 from rlhf_kernels._bench import agreement, data, timing
 from rlhf_kernels._bench.describing import table
 from rlhf_kernels.integrations import verl as adapter
+from tests.support import openrlhf_steps, verl_trainer
+from tests.support.verl_agreement import check_outcome
 
 ROUNDS = 3
 PAUSE = 5  # seconds; between real steps, a virtual machine gives freed memory back to its host

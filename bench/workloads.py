@@ -168,7 +168,7 @@ def logits(count: int) -> Calls:
 
 
 def inside_verl(estimator: str, lengths: Lengths, width: int) -> Calls:
-    from bench.verl_steps import steps
+    from tests.support.verl_steps import steps
 
     return steps(estimator, lengths, width)
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import rlhf_kernels as rk
-from tests.batches import Batch
+from tests.support.batches import Batch
 
 rng = np.random.default_rng(0)
 NEW, OLD = rng.normal(-1, 1e-4, (2, 12, 30))

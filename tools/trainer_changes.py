@@ -17,9 +17,9 @@ import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bench.openrlhf_steps import without_gpu_packages
 from rlhf_kernels.integrations import _fingerprints
 from rlhf_kernels.integrations._swapping import adapter_for
+from tests.support.openrlhf_steps import without_gpu_packages
 
 
 class Code(NamedTuple):

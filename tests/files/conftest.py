@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from rlhf_kernels.cli import main
-from tests.files.commands import Page
+from tests.support.commands import Page
 
 
 @pytest.fixture(autouse=True)

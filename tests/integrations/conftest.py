@@ -1,0 +1,31 @@
+"""These tests need the packages of requirements/trainers.txt, verl and OpenRLHF."""
+
+import logging
+import os
+
+import pytest
+import torch
+
+from rlhf_kernels.integrations import openrlhf, verl
+from tests.support.trainer_batches import generated, real
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ.pop("VERL_USE_EXTERNAL_MODULES", None)
+
+
+@pytest.fixture
+def adapters(caplog):
+    """Logs each call that they hand back, and uninstalls them afterwards."""
+    for adapter in (verl, openrlhf):
+        caplog.set_level(logging.DEBUG, adapter.__name__)
+    yield
+    verl.uninstall()
+    openrlhf.uninstall()
+
+
+@pytest.fixture(params=["real", "float32", "float64"])
+def batch(request):
+    if request.param == "real":
+        return real()[0]
+    return generated(0, dtype=getattr(torch, request.param))[0]
