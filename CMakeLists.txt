@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18...4.0)
 project(rlhf_kernels VERSION ${SKBUILD_PROJECT_VERSION} LANGUAGES CXX)
 
 option(RK_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(RK_QUICK "With RK_SANITIZE: only this CPU's widest vectors, and UBSan's cheaper checks" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -21,6 +22,11 @@ if(RK_SANITIZE)
   add_compile_definitions(RK_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
+  if(RK_QUICK)
+    # These take two thirds of the time to compile. tests/cpp has them.
+    add_compile_options(-fno-sanitize=null,alignment,pointer-overflow,object-size,vptr
+                        --param=asan-instrumentation-with-call-threshold=0)
+  endif()
 endif()
 
 file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
@@ -39,7 +45,7 @@ function(add_instruction_set name)
   target_compile_definitions(kernels_${name} PRIVATE RK_TABLE=table_${name})
   target_compile_options(kernels_${name} PRIVATE -ffp-contract=fast -fno-math-errno -fno-trapping-math ${ARGN})
   if(RK_SANITIZE)
-    # Guarding the scope of every vector temporary takes minutes to compile. tests/native checks it.
+    # Guarding the scope of every vector temporary takes minutes to compile. tests/cpp checks it.
     target_compile_options(kernels_${name} PRIVATE -fno-sanitize-address-use-after-scope)
   else()
     target_compile_options(kernels_${name} PRIVATE -O3)
@@ -51,7 +57,10 @@ endfunction()
 include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" RK_X86_64)
 check_cxx_symbol_exists(__aarch64__ "" RK_AARCH64)
-if(RK_X86_64)
+if(RK_X86_64 AND RK_SANITIZE AND RK_QUICK)
+  add_compile_definitions(RK_ONE_TABLE)
+  add_instruction_set(baseline -march=native)
+elseif(RK_X86_64)
   # Lowest first: of a function that the sanitised build shares, the linker keeps the first copy.
   add_instruction_set(baseline)
   add_instruction_set(avx2 -mavx2 -mfma -mf16c)

@@ -14,33 +14,40 @@ BUILD := $(PIP) --no-build-isolation -Cbuild-dir=build/dev
 VERL_PYTHON := $(abspath $(VENV))/verl/bin/python
 # The newer huggingface_hub names a pytest plugin that the older one lacks.
 VERL_PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VERL_PYTHON) -m pytest
-WITHOUT_VERL := tests/integrations/test_trl.py tests/integrations/openrlhf/test_adapter.py
+WITH_VERL := $(addprefix tests/integrations/,verl test_datasets.py test_dumps.py test_pages.py \
+	test_trainer_changes.py)
+WITH_TRAINERS := $(addprefix tests/integrations/,test_trl.py openrlhf/test_adapter.py)
 CPP := $(shell find cpp -type f)
+TEST_CPP := $(wildcard tests/cpp/*.cpp tests/cpp/*.h)
 
-.PHONY: demo test test-trainers lint format bench bench-files bench-trainers trainer-changes wheel \
-	test-wheel sanitize portability compatibility fuzz
+.PHONY: install-all demo test test-trainers lint format bench bench-files bench-trainers \
+	trainer-changes wheel test-wheel sanitized-build sanitize neon portability compatibility fuzz
 
 demo: $(VENV)/.built
 	@$(BIN)/rlhf-kernels shape examples/sentiment.jsonl --beta 0.1 --kl-target 0.2
 
+# Tests run side by side, where threads that spin as they wait would take each other's cores.
+test test-trainers test-wheel sanitize: export OMP_WAIT_POLICY := passive
+
 test: $(VENV)/.test
-	$(BIN)/pytest -q --ignore=tests/trainers
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile \
+		$(addprefix --ignore=,$(WITH_VERL) $(WITH_TRAINERS))
 
 test-trainers: $(VENV)/.trainers
-	$(VERL_PYTEST) -q tests/trainers $(WITHOUT_VERL:%=--ignore=%)
-	$(BIN)/pytest -q $(WITHOUT_VERL)
+	$(VERL_PYTEST) -q $(WITH_VERL)
+	$(BIN)/pytest -q $(WITH_TRAINERS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/clang-format --dry-run --Werror $(CPP) tests/native/*.cpp tests/native/*.h
+	$(BIN)/clang-format --dry-run --Werror $(CPP) $(TEST_CPP)
 	$(BIN)/mypy
 	tools/check-symbols build/dev
 
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-	$(BIN)/clang-format -i $(CPP) tests/native/*.cpp tests/native/*.h
+	$(BIN)/clang-format -i $(CPP) $(TEST_CPP)
 
 # `make bench ROWS="k1 or ppo"` runs some rows, and leaves the docs alone.
 bench: $(VENV)/.dev $(VENV)/.trainers
@@ -49,7 +56,7 @@ bench: $(VENV)/.dev $(VENV)/.trainers
 # `make bench-files ANSWERS=folder` also grades the labelled answers there, beside math-verify.
 bench-files: $(VENV)/.dev
 	$(BIN)/python -m bench.files $(ANSWERS)
-	$(BIN)/python -m tests.support.runs
+	$(BIN)/python -m bench.runs
 	$(BIN)/python -m bench.grading $(ANSWERS)
 
 bench-trainers: $(VENV)/.dev $(VENV)/.trainers
@@ -70,11 +77,17 @@ wheel: $(VENV)/.wheel-tools
 test-wheel: wheel $(VENV)/.test
 	tools/test-wheel dist/*.whl dist/*.tar.gz
 
-# Leaves out the tests that reach no C++ of the extension that the others do not.
-UNSANITIZED := trainers native grading files test_alarms.py test_examples.py test_docs.py \
-	test_distributed.py test_docstrings.py test_types.py tensors/test_compilers.py
+sanitized-build: $(VENV)/.built
+	tools/sanitized -c pass
+
+# The kernels' own tests, and those that reach other C++: of tensors, gradients, padding and threads.
+SANITIZED := @tests/kernels.txt $(addprefix tests/,_call _export _ragged test_ragged.py \
+	test_grading_overlong.py $(addprefix _torch/test_,autograd.py tensors.py turn_gradients.py))
 sanitize: $(VENV)/.test
-	tools/sanitized -m pytest -q $(UNSANITIZED:%=--ignore=tests/%)
+	tools/sanitized -m pytest -q $(SANITIZED) -k "not leak and not compile"
+
+neon:
+	tools/compile-neon
 
 fuzz: $(VENV)/.test
 	$(PIP) atheris
@@ -119,3 +132,7 @@ $(VENV)/.wheel-tools: $(VENV)/.venv
 $(VENV)/.dev: $(VENV)/.test requirements/dev.txt
 	$(PIP) -r requirements/dev.txt
 	touch $@
+
+# All that the checks need, one pip at a time.
+install-all: $(VENV)/.built
+	$(MAKE) --jobs=1 $(VENV)/.trainers $(VENV)/.dev $(VENV)/.wheel-tools

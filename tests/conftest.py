@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -8,7 +9,12 @@ from hypothesis import settings
 import rlhf_kernels as rk
 from rlhf_kernels import _core
 
+pytest_plugins = ["tests.support.commands"]
+
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+# Beside torch's million objects, Python's default would spend a tenth of the run on collections.
+gc.set_threshold(100_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -212,7 +212,7 @@ def test_an_error_in_equivalent_is_not_taken_for_a_wrong_answer():
 
 
 def test_real_rollouts_from_several_threads():
-    lines = (Path(__file__).parents[2] / "examples/math.jsonl").read_text().splitlines()
+    lines = (Path(__file__).parents[1] / "examples/math.jsonl").read_text().splitlines()
     rows = [json.loads(line) for line in lines]
     columns = [row["response"] for row in rows], [row["ground_truth"] for row in rows]
     with ThreadPoolExecutor(4) as pool:

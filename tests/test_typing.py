@@ -217,7 +217,8 @@ if TYPE_CHECKING:
 
 def test_hints_resolve_and_overloads_repeat_their_function() -> None:
     methods = [getattr(Ragged, name) for name in vars(Ragged) if name[0] != "_"]
-    functions = filter(inspect.isroutine, [*methods, *(getattr(rk, name) for name in rk.__all__)])
+    public = [getattr(rk, name) for name in vars(rk)["__all__"]]
+    functions = filter(inspect.isroutine, [*methods, *public])
     pairs = []
     for function in functions:
         assert "return" in typing.get_type_hints(function)

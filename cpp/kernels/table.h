@@ -26,7 +26,7 @@ extern const Table table_baseline, table_avx2, table_avx512, table_neon;
 
 // The table of the selected instruction set.
 RK_INLINE const Table& table() {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(RK_ONE_TABLE)
   const InstructionSet set = instruction_set();
   if (set == InstructionSet::kAvx512) return table_avx512;
   return set == InstructionSet::kAvx2 ? table_avx2 : table_baseline;

@@ -11,6 +11,8 @@ import pytest
 from rlhf_kernels._analysis.intervals import interval
 from tests.support.commands import write
 
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
 
 def boxed(label, answers, truth="1", **more):
     rows = [{"response": rf"\boxed{{{answer}}}" if answer else "?"} for answer in answers]

@@ -1,4 +1,4 @@
-"""The report's warnings, on the benchmark's simulated runs."""
+"""The report's warnings, on simulated runs."""
 
 import re
 

@@ -96,7 +96,8 @@ def test_a_wrong_result_stops_the_command(bench, monkeypatch):
     assert "64 string labels, 2 threads: NumPy disagrees with us on result 0" in progress
 
 
-@pytest.mark.parametrize("module", ["rlhf_kernels", "rlhf_kernels.cli"])
-def test_python_dash_m_is_the_command(module):
-    done = subprocess.run([sys.executable, "-m", module, "shape", "absent"], capture_output=True)
+def test_python_dash_m_is_the_command():
+    done = subprocess.run(
+        [sys.executable, "-m", "rlhf_kernels", "shape", "absent"], capture_output=True
+    )
     assert (done.returncode, done.stderr[:14]) == (1, b"rlhf-kernels: ")

@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
 
 import rlhf_kernels as rk
 
@@ -59,14 +60,13 @@ def test_a_negated_view_and_a_fill_of_minus_zero():
     assert rows.to_padded(-0.0)[0].signbit().all()
 
 
-def test_derivatives_of_both_modes_and_of_second_order():
+def test_gradients():
     def there_and_back(x):
         rows = rk.Ragged.from_padded(x**3, MASK)
         return rows.values, rows.to_padded(fill=7.0)[0] ** 2
 
     x = torch.rand(3, 4, dtype=torch.float64, generator=torch.manual_seed(0), requires_grad=True)
-    assert torch.autograd.gradcheck(there_and_back, x, check_forward_ad=True)
-    assert torch.autograd.gradgradcheck(there_and_back, x)
+    assert torch.autograd.gradcheck(there_and_back, x)
 
 
 def test_the_mask_may_change_before_backward_and_the_result_in_place():
@@ -100,18 +100,34 @@ def compact(x):
     return rk.Ragged.from_padded(x * 2, MASK).to_padded(fill=1.0)[0]
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_tensors_that_something_watches():
+def test_a_subclass_and_a_compiled_caller():
     x = torch.arange(12.0).reshape(3, 4).requires_grad_()
     expected = torch.tensor([[0.0, 4, 6], [1, 1, 1], [18, 20, 1]])
-    assert type(compact(x.as_subclass(Subclass))) is Subclass
-    for function in (torch.compile(compact, backend="eager"), torch.jit.trace(compact, x + 1)):
-        assert torch.equal(function(x), expected)
-    jacobian = torch.autograd.functional.jacobian
-    assert torch.equal(jacobian(compact, x, vectorize=True), jacobian(compact, x))
-    rows = rk.Ragged.from_padded(x, MASK)
-    grad = torch.func.grad(lambda scale: (scale * rows.to_padded()[0]).sum())(torch.ones(()))
-    assert grad == x[MASK].sum()
+    for result in (compact(x.as_subclass(Subclass)), torch.compile(compact, backend="eager")(x)):
+        assert torch.equal(result, expected)
+        assert torch.autograd.grad(result.sum(), x)[0].tolist() == (2 * MASK).tolist()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda x: rk.Ragged.from_padded(x, MASK).values,
+        lambda x: rk.Ragged.from_lengths(x.flatten(), [5, 7]).to_padded()[0],
+        lambda x: rk.Ragged.from_lengths(x.flatten(), [5, 7])[[1, 1]].values,
+    ],
+)
+def test_a_copy_refuses_what_a_kernel_refuses(copy):
+    x = torch.ones(3, 4, requires_grad=True)
+    (grad,) = torch.autograd.grad(copy(x).pow(3).sum(), x, create_graph=True)
+    with pytest.raises(RuntimeError, match="no second derivatives"):
+        grad.sum().backward()
+    with forward_ad.dual_level(), pytest.raises(TypeError, match="no forward-mode"):
+        copy(forward_ad.make_dual(x.detach(), x.detach()))
+    with pytest.raises(TypeError, match=r"torch\.func"):
+        torch.func.grad(lambda x: copy(x).sum())(x)
+    with pytest.raises(RuntimeError, match="would record"):
+        torch.jit.trace(copy, x)
 
 
 @pytest.mark.parametrize("library", [np, torch])

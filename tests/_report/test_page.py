@@ -9,6 +9,8 @@ from rlhf_kernels._rollouts import rows as gathering
 from rlhf_kernels.cli import main
 from tests.support.commands import write
 
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

@@ -12,6 +12,8 @@ import pytest
 import rlhf_kernels as rk
 from tests.support.commands import records, write
 
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
 # Two questions with two responses each: (question, reference, response, reward).
 SAMPLES = [
     ("2+2?", "4", r"\boxed{4}", 1.0),
@@ -123,8 +125,16 @@ def test_a_trl_dump_with_an_example_id_and_as_lists():
 
 
 def test_an_answer_is_no_reference_in_an_unknown_layout():
-    row = {"prompt": "p", "completion": "a", "answer": "the model's", "scores": [0.1, 0.2]}
+    row = {"prompt": "p", "completion": "a", "answer": "the model's"}
     assert rk.read_rollouts(write([row])) == {"prompt": ["p"], "response": ["a"]}
+
+
+@pytest.mark.parametrize("key", ["rewards", "scores"])
+def test_one_response_beside_a_list_of_rewards_is_ambiguous(key, refusal):
+    file = write([{"prompt": "p", "completion": "a", key: [0.25, 0.5]}])
+    assert f"as in --column reward={key}.0+{key}.1" in refusal("advantages", file)
+    assert rk.read_rollouts(file, columns={"reward": f"{key}.0+{key}.1"})["reward"] == [0.75]
+    assert rk.read_rollouts(file, columns={"reward": ""}) == {"prompt": ["p"], "response": ["a"]}
 
 
 def test_the_reference_of_a_group_may_be_alternatives(run):
@@ -150,7 +160,7 @@ def test_a_reference_may_come_and_go():
 
 def test_a_trl_column_of_numbers_and_text_is_refused():
     rows = [{"prompt": "p", "completion": "a", "advantage": 0, "f": 1, "x": x} for x in (4, "y")]
-    with pytest.raises(ValueError, match="'x' has both numbers and text; choose with --column"):
+    with pytest.raises(ValueError, match="'x' has both numbers and text; choose with columns="):
         rk.read_rollouts(write(rows))
 
 

@@ -20,6 +20,8 @@ from rlhf_kernels._rollouts import chunk, json_file, stream
 from rlhf_kernels._rollouts import rows as gathering
 from rlhf_kernels._rollouts.columns import Resolver
 
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
 SENTIMENT = Path(__file__).parents[2] / "examples" / "sentiment.jsonl"
 COLUMNS = {
     "step": [1, 1, 2],
@@ -184,7 +186,7 @@ BROKEN = [
     ("prompt,reward\na,1\nGrand Total,1\n", "line 3: the row 'Grand Total' is a summary"),
     ('{"m": {"a": 1, "a": 2}, "reward": 1, "reward": 2}', "appears twice"),
     (CSV.encode().replace("\u00e9".encode(), b"\xe9"), "line 3: byte 0xe9 is not UTF-8"),
-    ('{"values": [1], "loss_mask": [1, 0]}', "loss_mask has 2; --column mask= reads no mask"),
+    ('{"values": [1], "loss_mask": [1, 0]}', "loss_mask has 2; columns={'mask': ''} reads no mask"),
     (pickle.dumps(ROWS), "is a pickle"),
     (b"\xff\xff\xff\xff\x78\x00\x00\x00", "is an Arrow file"),
     (CLEAN.encode().replace("\u00e9".encode(), b"\xe9"), "line 2: byte 0xe9 is not UTF-8"),
@@ -192,7 +194,7 @@ BROKEN = [
     (gzip.compress(CLEAN.encode())[:-9], "the gzip stream is broken or cut off"),
     (b"PK\x03\x04", "is a zip archive"),
     ('{"loss": 1}', "line 1: no rollout column among the keys 'loss'"),
-    ('{"reward": 1, "reward" : 2}', "line 1: the key 'reward' appears twice"),
+    ('{"reward": 1, "reward" : 2}', "line 1: in this record, the key 'reward' appears twice"),
     ('{"reward": 1, "Reward": 2}', "line 1: both 'reward' and 'Reward'"),
     (CLEAN + '{"reward": 1}', "line 4: no step, though the first response has it"),
     (second_row(values=[0]), "line 2: has values, though the first response does not"),
@@ -213,7 +215,9 @@ BROKEN = [
     ('{"rewards": [1, 0], "response": "a"}', "line 1: 'response' must have one entry a response"),
     ('{"reward": ' + "[" * 200_000 + "}", "line 1: the JSON is nested too deeply"),
     ("[" + '{"a":' * 200_000, "line 1, element 1: the JSON is nested too deeply"),
-    ('{"reward": ' + "9" * 5000 + "}", "line 1: an integer has too many digits"),
+    ('{"a":' * 300 + "1" + "}" * 300, "line 1: in this record, recursion limit exceeded"),
+    (json.dumps(ROWS, ensure_ascii=False).encode("cp1252", "replace"), "byte 0xe9 is not UTF-8"),
+    ('{"reward": ' + "9" * 5000 + "}", "line 1: in this record, number out of range"),
     (to_parquet(COLUMNS)[:-9], "the Parquet file is broken or cut off"),
     (to_parquet({"values": [[1.0], None]}), "row 2: no values, though the first"),
     (to_parquet({"reward": [1, 2], "step": [None, 3]}), "row 2: has step, though the first"),
@@ -406,3 +410,12 @@ def test_the_responses_of_one_row_share_its_chat_prompt(read):
 def test_a_float32_answer_keeps_its_short_decimal(read):
     content = to_parquet({"ground_truth": pa.array([0.1, None], pa.float32())})
     assert read(content) == {"ground_truth": ["0.1", None]}
+
+
+def test_an_array_is_read_wherever_a_block_ends_and_refused_wherever_it_is_cut(read):
+    row = {"response": 'a"}\\\U0001f600', "reward": -1.5e-3, "x": [True, None, -math.inf, {}]}
+    for shift in range(130):
+        content = json.dumps([{"pad": "x" * (120 + shift)} | row])
+        assert read(content) == {"response": [row["response"]], "reward": [row["reward"]]}
+        with pytest.raises(ValueError, match="is cut off"):
+            read(content[: -1 - shift])

@@ -5,6 +5,8 @@ import pytest
 import rlhf_kernels as rk
 from tests.support.commands import records, write
 
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
 UUID = "0f0f0f0f-0f0f-4f0f-8f0f-0f0f0f0f0f0f"
 
 

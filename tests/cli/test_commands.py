@@ -20,6 +20,8 @@ from rlhf_kernels._rollouts import rows as gathering
 from rlhf_kernels.cli import _reading, main
 from tests.support.commands import records, write
 
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SENTIMENT, MATH = EXAMPLES / "sentiment.jsonl", EXAMPLES / "math.jsonl"
 KL_FLAGS = ["--beta", "0.1", "--kl-target", "0.2"]
@@ -177,7 +179,7 @@ assert main(["advantages", "in.parquet"]) == main(["report", {str(MATH)!r}]) == 
 def test_a_closed_pipe_is_not_an_error_message():
     read_end, write_end = os.pipe()
     os.close(read_end)
-    command = [sys.executable, "-m", "rlhf_kernels.cli", "advantages", SENTIMENT]
+    command = [sys.executable, "-m", "rlhf_kernels", "advantages", SENTIMENT]
     done = subprocess.run(command, stdout=write_end, stderr=subprocess.PIPE)
     os.close(write_end)
     assert (done.returncode, done.stderr) == (141, b"")
@@ -191,7 +193,7 @@ def test_an_object_is_not_graded_as_if_it_were_text(refusal, name):
 
 
 def in_a_shell(line):
-    command = f"{shlex.quote(sys.executable)} -m rlhf_kernels.cli"
+    command = f"{shlex.quote(sys.executable)} -m rlhf_kernels"
     line = line.format(rk=command, math=shlex.quote(str(MATH)))
     return subprocess.run(["bash", "-c", line], capture_output=True, text=True)
 

@@ -1,4 +1,4 @@
-"""These tests need the packages of requirements/trainers.txt, verl and OpenRLHF."""
+"""Most of these tests need the trainers: `make test-trainers` installs them, and runs them all."""
 
 import logging
 import os

@@ -1,5 +1,6 @@
 """Every public name is explained in its docstring and in the reference, and every example runs."""
 
+import ast
 import doctest
 import importlib
 import inspect
@@ -9,14 +10,10 @@ from pathlib import Path
 import pytest
 
 import rlhf_kernels as rk
+from tests.support import public
 from tests.support.snippets import ROOT
 
 PACKAGE = Path(rk.__file__).parent
-PUBLIC_MODULES = [
-    "rlhf_kernels",
-    "rlhf_kernels.distributed",
-    *(f"rlhf_kernels.integrations.{name}" for name in ("openrlhf", "slime", "trl", "verl")),
-]
 # Found in the source, since importing every module would install adapters and start the command.
 EXAMPLES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): n
@@ -25,19 +22,7 @@ EXAMPLES = {
 }
 
 
-def public():
-    """Each public name, with the methods and properties that we define."""
-    for module in map(importlib.import_module, PUBLIC_MODULES):
-        for name in module.__all__:
-            yield f"{module.__name__}.{name}", (value := getattr(module, name))
-            for owner in value.__mro__ if inspect.isclass(value) else ():
-                for member, raw in vars(owner).items():
-                    is_code = inspect.isfunction(raw) or isinstance(raw, (classmethod, property))
-                    if is_code and member[0] != "_" and owner.__module__.startswith("rlhf_kernels"):
-                        yield f"{name}.{member}", getattr(value, member)
-
-
-PUBLIC = dict(public())
+PUBLIC = dict(public.names())
 CALLABLES = {name: value for name, value in PUBLIC.items() if callable(value)}
 
 
@@ -53,8 +38,16 @@ def is_result(value):
 
 @pytest.mark.parametrize("module", EXAMPLES)
 def test_examples(module):
-    result = doctest.testmod(importlib.import_module(module))
-    assert (result.failed, result.attempted) == (0, EXAMPLES[module])
+    loaded, runner = importlib.import_module(module), doctest.DocTestRunner()
+    # doctest's own finder would skip Ragged, which gives another module as its own.
+    for node in ast.walk(ast.parse(inspect.getsource(loaded))):
+        if isinstance(node, (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)) and (
+            text := ast.get_docstring(node)
+        ):
+            runner.run(
+                doctest.DocTestParser().get_doctest(text, vars(loaded), node.name, module, 0)
+            )
+    assert (runner.failures, runner.tries) == (0, EXAMPLES[module])
 
 
 @pytest.mark.parametrize("name", CALLABLES)

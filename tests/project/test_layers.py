@@ -1,77 +1,175 @@
-"""The layers of docs/architecture.md hold."""
+"""The layers of docs/architecture.md hold, also through what a module imports indirectly."""
 
 import ast
 import graphlib
 import re
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+from tests.support.fresh import output_of
+from tests.support.snippets import ROOT
+
 PACKAGE = ROOT / "python" / "rlhf_kernels"
-MODULES = {
-    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+# By their names within the package, whose own is "".
+SOURCES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix("__init__").strip("."): (
+        path.read_text("utf-8")
+    )
     for path in PACKAGE.rglob("*.py")
 }
-CPP_LAYERS = ["core", "objectives", "kernels", "bindings"]
+HOMES = {
+    name: module
+    for module, name in re.findall(
+        r"from \.(\w+) import (\w+)", (PACKAGE / "__init__.pyi").read_text()
+    )
+}
+# From the bottom. Those on one line may not use each other.
+LAYERS = [
+    ["_typing", "_platform", "_extras"],
+    [""],  # `__init__.py`, which every import runs
+    ["_torch"],
+    ["_export"],
+    ["_ragged"],
+    ["_call"],
+    ["_grading.parse", "_grading.extract"],
+    ["_grading.compare", "_grading.chat"],
+    ["_grading"],
+    ["_rollouts"],
+    ["public"],
+    ["_analysis"],
+    ["_report", "_bench", "integrations"],
+    ["cli"],
+    ["__main__"],
+]
+HEIGHTS = {layer: height for height, layers in enumerate(LAYERS) for layer in layers}
+CPP_LAYERS = [f"core/{x}" for x in ("runtime", "simd", "tiles", "targets", "operands", "loop")]
+CPP_LAYERS += ["objectives", "kernels", "bindings"]
 
 
-def imports_of(path):
-    """Also those inside functions and under TYPE_CHECKING."""
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def layer_of(module):
+    folders = [x for x in HEIGHTS if module == x or module.startswith(f"{x}.")]
+    return max(folders, key=len) if folders or module.startswith("_") else "public"
+
+
+def named_in(source):
+    """The dotted names that it imports anywhere, also by a call, or reaches through `rk.`."""
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            for alias in node.names:
-                full = f"{node.module}.{alias.name}"
-                yield full if full in MODULES or alias.name == "_core" else node.module
+            assert node.level == 0, "imports are absolute"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Attribute):
+            yield re.sub(r"^rk\.", "rlhf_kernels.", ast.unparse(node))
+        elif isinstance(node, ast.Call) and "import" in ast.unparse(node.func):
+            yield from (str(x.value) for x in node.args if isinstance(x, ast.Constant))
+
+
+def uses(source):
+    for name in named_in(source):
+        if found := re.fullmatch(r"rlhf_kernels\.([\w.]+)", name):
+            module = HOMES.get(found[1].partition(".")[0], found[1])
+            while module and module not in SOURCES:
+                module = module.rpartition(".")[0]
+            if module:
+                yield module
+
+
+def chains_upwards(sources):
+    """For each module, the shortest chain of imports to one that is not below it or beside it."""
+    graph = {module: sorted(set(uses(source))) for module, source in sources.items()}
+    for start in graph:
+        own, chains = layer_of(start), [[start]]
+        for chain in chains:
+            if (layer := layer_of(chain[-1])) != own and HEIGHTS[layer] >= HEIGHTS[own]:
+                yield " -> ".join(chain)
+                break
+            seen = {each[-1] for each in chains}
+            chains += [[*chain, module] for module in graph[chain[-1]] if module not in seen]
+
+
+def test_each_layer_uses_only_those_below_it():
+    assert list(chains_upwards(SOURCES)) == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from rlhf_kernels.kl import token_kl",
+        "from rlhf_kernels import token_kl",
+        "def late(): import rlhf_kernels.kl",
+        "rk.token_kl(a, b)",
+        "importlib.import_module('rlhf_kernels.kl')",
+    ],
+)
+def test_an_import_upwards_is_seen_however_it_is_written(line):
+    chains = list(chains_upwards(SOURCES | {"_torch.private": line}))
+    assert "_torch.jagged -> _torch.memory -> _torch.private -> kl" in chains
+
+
+def test_importing_a_layer_loads_none_above_it():
+    """This sees what the source does not show, such as a parent's `__init__.py`."""
+    need_torch = ("_torch.autograd", "_torch.collective", "distributed")
+    modules = [x for x in SOURCES if x and x not in need_torch and HEIGHTS[layer_of(x)] < 12]
+    modules.sort(key=lambda module: HEIGHTS[layer_of(module)])
+    code = f"""
+        import importlib, sys
+        for module in {modules}:
+            importlib.import_module("rlhf_kernels." + module)
+            print(*(name[13:] for name in sys.modules if name.startswith("rlhf_kernels.")))
+        assert "torch" not in sys.modules
+    """
+    for module, loaded in zip(modules, output_of(code).splitlines(), strict=True):
+        ours = [x for x in loaded.split() if x in SOURCES and ast.parse(SOURCES[x]).body[1:]]
+        assert max(HEIGHTS[layer_of(x)] for x in [module, *ours]) == HEIGHTS[layer_of(module)]
 
 
 def test_no_import_circle():
-    graph = {name: set(imports_of(path)) for name, path in MODULES.items()}
+    graph = {module: set(uses(source)) - {module} for module, source in SOURCES.items()}
     order = list(graphlib.TopologicalSorter(graph).static_order())
-    assert order.index("rlhf_kernels.ragged") < order.index("rlhf_kernels.kl")
+    assert order.index("groups") < order.index("evaluation")
 
 
-def test_the_top_level_holds_only_public_modules():
-    assert {path.name for path in PACKAGE.glob("_*.py")} == {
-        "__init__.py",
-        "__main__.py",
-        "_platform.py",
-    }
+def modules_with(pattern):
+    return {module for module, source in SOURCES.items() if re.search(pattern, source, re.M)}
 
 
 def test_the_extension_is_imported_through_the_package_which_sets_it_up():
-    direct = re.compile(r"^(from|import) rlhf_kernels\._core\b", re.M)
-    assert [name for name, path in MODULES.items() if direct.search(path.read_text("utf-8"))] == []
+    assert modules_with(r"^(from|import) rlhf_kernels\._core\b") == set()
 
 
-def test_only_the_array_layer_the_adapters_and_the_benchmark_use_torch():
-    uses = re.compile(r"""^\s*(import|from) torch\b|["']torch["'.]""", re.M)
-    users = {name for name, path in MODULES.items() if uses.search(path.read_text("utf-8"))}
-    layers = {name.split(".")[1] for name in users - {"rlhf_kernels", "rlhf_kernels.cli._bench"}}
-    assert layers == {"_arrays", "_platform", "integrations", "_bench"}
+def test_who_knows_torch():
+    users = modules_with(r"""^\s*(import|from) torch\b|["']torch["'.]""") - {"", "cli._bench"}
+    assert set(map(layer_of, users)) == {"_torch", "_platform", "integrations", "_bench"}
 
 
-def test_commands_and_adapters_reach_the_extension_through_the_public_api():
-    private = {"rlhf_kernels._core", "rlhf_kernels._call.run"}
-    users = {name for name, path in MODULES.items() if private & set(imports_of(path))}
-    assert "rlhf_kernels.kl" in users
-    assert not {name.split(".")[1] for name in users - {"rlhf_kernels"}} & {
-        "cli",
-        "integrations",
-        "distributed",
-        "_report",
-        "_rollouts",
-        "_scoring",
-    }
+def test_torchs_private_names_stand_in_one_file():
+    private = r"""\b(torch|Tensor|tensor)("\])?(\.\w+)*\._(?!_)|torch\.fx\.experimental"""
+    asked = r"""[gh][ea][ts]attr\([^,]+, "_(?!_|is_gil)|\["_[a-z]"""
+    assert modules_with(private) == {"_torch.private"}
+    assert modules_with(asked) == {"_torch.private", "controllers"}
+
+
+def test_the_reader_knows_no_flag():
+    assert "_rollouts" not in set(map(layer_of, users := modules_with(r"(?<!-)--[a-z]")))
+    assert "cli._arguments" in users
 
 
 @pytest.mark.parametrize("layer", CPP_LAYERS)
 def test_cpp_includes_nothing_from_above(layer):
     source = "".join(path.read_text("utf-8") for path in (ROOT / "cpp" / layer).iterdir())
-    included = set(re.findall(r'#include "(\w+)/', source))
+    included = set(re.findall(r'#include "(.+)/', source))
     assert layer in included
     assert included <= set(CPP_LAYERS[: CPP_LAYERS.index(layer) + 1])
     assert ("pybind11" in source) == (layer == "bindings")
     assert "py::detail" not in source
+
+
+def test_the_tests_mirror_the_package_and_need_no_benchmark():
+    tests = {path.relative_to(ROOT / "tests"): path for path in (ROOT / "tests").rglob("*.py")}
+    for name, path in tests.items():
+        assert not re.search(r"^\s*(from|import) bench\b", path.read_text("utf-8"), re.M), name
+        if name.parts[0] not in ("cpp", "project", "released", "support"):
+            assert (PACKAGE / name.parent).is_dir(), name
+        if len(name.parts) == 1 and name.stem.startswith("test_"):
+            assert {topic := name.stem.split("_")[1], f"_{topic}"} & SOURCES.keys(), name

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [
     page for folder in ("", "docs", "examples") for page in sorted((ROOT / folder).glob("*.md"))
 ]

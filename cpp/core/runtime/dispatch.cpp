@@ -6,14 +6,14 @@ namespace rk {
 
 namespace {
 
-struct Target {
+struct Choice {
   const char* name;
   InstructionSet set;
 };
 
-std::vector<Target> find_targets() {
-#if defined(__x86_64__)
-  std::vector<Target> found{{"baseline", InstructionSet::kBaseline}};
+std::vector<Choice> find_choices() {
+#if defined(__x86_64__) && !defined(RK_ONE_TABLE)
+  std::vector<Choice> found{{"baseline", InstructionSet::kBaseline}};
   __builtin_cpu_init();
   // Every CPU with AVX2 and FMA has F16C, for which older compilers have no test.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return found;
@@ -30,21 +30,21 @@ std::vector<Target> find_targets() {
 #endif
 }
 
-const std::vector<Target> targets = find_targets();
-std::atomic<const Target*> selected{&targets.back()};
+const std::vector<Choice> choices = find_choices();
+std::atomic<const Choice*> selected{&choices.back()};
 
 }  // namespace
 
 std::vector<std::string> available_simd() {
   std::vector<std::string> names;
-  for (const Target& target : targets) names.emplace_back(target.name);
+  for (const Choice& choice : choices) names.emplace_back(choice.name);
   return names;
 }
 
 bool select_simd(const std::string& name) {
-  for (const Target& target : targets) {
-    if (name == target.name) {
-      selected = &target;
+  for (const Choice& choice : choices) {
+    if (name == choice.name) {
+      selected = &choice;
       return true;
     }
   }

@@ -28,7 +28,9 @@ def spread(
     row: dict[str, Any], keys: dict[str, str], number: int, naming: Naming
 ) -> list[dict[str, Any]]:
     """One row a response. What is not a list with an entry for each is shared by them all."""
-    if_one = f"if the row is one response, name its reward, as in {naming('reward', 'rewards.0')}"
+    key = keys.get("reward", "rewards")
+    if_one = "if the row is one response, name its reward, as in "
+    if_one += naming("reward", f"{key}.0+{key}.1")
     lists = {term: cell for term, cell in row.items() if _is_listed(term, cell)}
     if "ground_truth" in lists and "prompt" in row.keys() - lists.keys():
         options = lists.pop("ground_truth")  # alternatives, unless it is one answer repeated

@@ -149,10 +149,10 @@ def refuse_tracing() -> None:
         )
 
 
-def to_bits(values: Any) -> NDArray[Any]:
+def to_bits(values: Any) -> Any:
     """A view of a CPU tensor's memory, as integers of the same size; an array as it is."""
     if not is_tensor(values):
-        return np.asanyarray(values)
+        return values
     refuse_tracing()
     integers = getattr(sys.modules["torch"], f"int{8 * values.element_size()}")
     bits = _in_memory(values, "values").detach().view(integers)

@@ -59,12 +59,15 @@ def test_late_install_reaches_both_trainers_and_is_undone(caplog):
 
 
 @pytest.mark.parametrize("other", [lambda data, kl_ctrl, kl_penalty="kl", clip=None: 0, None])
-def test_another_signature_is_refused_and_nothing_is_replaced(monkeypatch, other):
+def test_a_function_with_another_signature_or_a_missing_one_is_left_alone(
+    monkeypatch, other, caplog
+):
     monkeypatch.setattr(ray_trainer, "apply_kl_penalty", other)
     before = hooks()
-    with pytest.raises(RuntimeError, match=r"verl 0\.9\.1: expected .*apply_kl_penalty\(data, "):
-        adapter.install()
-    assert hooks() == before
+    adapter.install()
+    assert ray_trainer.apply_kl_penalty is other
+    assert hooks() != before
+    assert "apply_kl_penalty is left alone: its code is not" in caplog.text
 
 
 @pytest.mark.parametrize("estimator", ["grpo", "rloo", "opo", "reinforce_plus_plus_baseline"])

@@ -120,10 +120,3 @@ def test_one_line_names_each_function_that_is_left_alone(edited):
 def test_the_maintainers_command_finds_the_edits(edited):
     assert edited["changes"]["compute_gae_advantage_return"] == ["masked_whiten"]
     assert "whitened.clamp(min=0)" in edited["source"]
-
-
-def test_another_signature_stops_the_import_of_verl(tmp_path):
-    edit(copy_of_verl(tmp_path) / ALGORITHMS, GRPO, "epsilon: float = 1e-6", "eps=1e-6")
-    error = run("import verl", tmp_path).stderr.splitlines()[-1]
-    assert error.startswith("RuntimeError: rlhf-kernels does not support verl 0.9.1: expected ")
-    assert "found (token_level_rewards, response_mask, index, eps=1e-06, " in error

@@ -4,11 +4,11 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 import torch
 
+from tests.support.snippets import ROOT
 from tests.support.verl_cases import BATCHES, CASES
 
 
@@ -20,7 +20,7 @@ def runs(tmp_path_factory):
     def run(modules):
         path = folder / f"results{modules}.pt"
         process = subprocess.run(
-            [sys.executable, Path(__file__).with_name("verl_run.py"), folder / "cases.pt", path],
+            [sys.executable, ROOT / "tests/support/verl_run.py", folder / "cases.pt", path],
             env={**os.environ, "VERL_USE_EXTERNAL_MODULES": modules, "OMP_NUM_THREADS": "1"},
             capture_output=True,
             text=True,

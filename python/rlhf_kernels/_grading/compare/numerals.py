@@ -1,11 +1,9 @@
-"""Compares plain numbers exactly: the rule of `match="exact"`, which must never change."""
+"""Compares plain numbers exactly: the rule of `match="exact"`."""
 
 import re
 from decimal import Decimal
 
-# Arithmetic on long integers takes more than linear time, so a number's length and its exponent
-# are bounded. The length is under 640, the lowest limit that Python's int() can be given.
-MAX_DIGITS = 600
+from rlhf_kernels._grading.parse.tree import MAX_DIGITS
 
 _SPELLINGS = {
     "\N{MINUS SIGN}": "-",

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from fractions import Fraction
 
-from rlhf_kernels._grading.compare.numerals import MAX_DIGITS
 from rlhf_kernels._grading.parse import marks
 from rlhf_kernels._grading.parse.cursor import STOPS, Cursor
 from rlhf_kernels._grading.parse.rewriting import GREEK
@@ -13,6 +12,7 @@ from rlhf_kernels._grading.parse.tokens import FUNCTIONS, TEXT, TRIGONOMETRY
 from rlhf_kernels._grading.parse.tree import (
     IMAGINARY_UNIT,
     INFINITY,
+    MAX_DIGITS,
     PI,
     E,
     Expression,

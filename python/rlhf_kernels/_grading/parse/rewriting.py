@@ -6,8 +6,7 @@ import re
 import unicodedata
 from fractions import Fraction
 
-from rlhf_kernels._grading.compare.numerals import MAX_DIGITS
-from rlhf_kernels._grading.parse.tree import Unreadable
+from rlhf_kernels._grading.parse.tree import MAX_DIGITS, Unreadable
 
 MAX_LENGTH = 1000
 GREEK = """

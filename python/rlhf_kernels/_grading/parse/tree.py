@@ -11,6 +11,9 @@ from typing import Any, TypeAlias
 Expression: TypeAlias = int | Fraction | str | tuple[Any, ...]
 
 EXACT = (int, Fraction)
+# Arithmetic on long integers takes more than linear time, so a number's length and its exponent
+# are bounded. The length is under 640, the lowest limit that Python's int() can be given.
+MAX_DIGITS = 600
 
 PI, E, IMAGINARY_UNIT, INFINITY = ("pi",), ("e",), ("i",), ("infinity",)
 MINUS_INFINITY = ("-", INFINITY)
