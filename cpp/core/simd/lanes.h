@@ -9,14 +9,24 @@
 namespace rk {
 namespace {
 
+#if defined(__AVX512F__)
+// g++ 12 may spill a comparison's mask as one byte and load it back as four, with whatever lay
+// beside it. Hiding where the mask came from makes it widen the mask properly.
+template <class Bits>
+RK_INLINE std::uint64_t widen_mask(Bits bits) {
+  asm("" : "+k"(bits));
+  return bits;
+}
+#endif
+
 // The lanes in which a equals b. E is an unsigned integer.
 template <class E>
 RK_INLINE std::uint64_t equal_lanes(Vec<E> a, Vec<E> b) {
 #if defined(__AVX512F__)
   if constexpr (sizeof(E) == 1) return _mm512_cmpeq_epi8_mask((__m512i)a, (__m512i)b);
-  if constexpr (sizeof(E) == 2) return _mm512_cmpeq_epi16_mask((__m512i)a, (__m512i)b);
-  if constexpr (sizeof(E) == 4) return _mm512_cmpeq_epi32_mask((__m512i)a, (__m512i)b);
-  return _mm512_cmpeq_epi64_mask((__m512i)a, (__m512i)b);
+  if constexpr (sizeof(E) == 2) return widen_mask(_mm512_cmpeq_epi16_mask((__m512i)a, (__m512i)b));
+  if constexpr (sizeof(E) == 4) return widen_mask(_mm512_cmpeq_epi32_mask((__m512i)a, (__m512i)b));
+  return widen_mask(_mm512_cmpeq_epi64_mask((__m512i)a, (__m512i)b));
 #elif defined(__AVX2__)
   const auto equal = (__m256i)(a == b);
   if constexpr (sizeof(E) == 1) return static_cast<unsigned>(_mm256_movemask_epi8(equal));
