@@ -1,6 +1,7 @@
 # Every target sets up what it needs, in a virtual environment of its own.
 PYTHON ?= python3
 VENV ?= .venv
+WORKERS ?= auto
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 export HF_HUB_DISABLE_TELEMETRY := 1
@@ -30,7 +31,7 @@ demo: $(VENV)/.built
 test test-trainers test-wheel sanitize: export OMP_WAIT_POLICY := passive
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile \
+	$(BIN)/pytest -q -n $(WORKERS) --maxprocesses 4 --dist loadfile \
 		$(addprefix --ignore=,$(WITH_VERL) $(WITH_TRAINERS))
 
 test-trainers: $(VENV)/.trainers

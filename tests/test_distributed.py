@@ -1,6 +1,6 @@
 """Three gloo processes on loopback, with uneven shards and an empty one, against one process.
 
-Run as a script, this file is one rank: it plays every scenario and saves what came of each.
+Run as a script, this file starts the ranks. Each plays every scenario and saves what came of it.
 """
 
 import os
@@ -125,15 +125,7 @@ def play(rank, folder):
 def outcomes(tmp_path_factory):
     """For each scenario, what each rank returned or raised."""
     folder = tmp_path_factory.mktemp("ranks")
-    processes = [
-        subprocess.Popen([sys.executable, __file__, str(rank), folder], env=ENVIRONMENT)
-        for rank in range(3)
-    ]
-    try:
-        assert [process.wait(180) for process in processes] == [0, 0, 0]
-    finally:
-        for process in processes:
-            process.kill()
+    subprocess.run([sys.executable, __file__, folder], env=ENVIRONMENT, check=True, timeout=300)
     ranks = [pickle.loads((folder / f"{rank}.pickle").read_bytes()) for rank in range(3)]
     return {name: [rank[name] for rank in ranks] for name in ranks[0]}
 
@@ -292,4 +284,5 @@ def test_the_example_leaves_no_gloo_worker_to_abort_its_exit(one_rank):
 
 
 if __name__ == "__main__":
-    play(int(sys.argv[1]), Path(sys.argv[2]))
+    # Forked, so that torch is imported once.
+    torch.multiprocessing.start_processes(play, (Path(sys.argv[1]),), 3, start_method="fork")

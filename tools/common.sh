@@ -56,5 +56,5 @@ build_into() {
     -DCMAKE_INSTALL_PREFIX="$2" "${@:3}"
   rm -rf "$2/rlhf_kernels"
   cp -r "$root/python/rlhf_kernels" "$2"
-  cmake --build "$1" --target install -- --quiet
+  MAKEFLAGS= cmake --build "$1" --target install -- --quiet
 }

@@ -1,6 +1,7 @@
 """The layers of docs/architecture.md hold, also through what a module imports indirectly."""
 
 import ast
+import functools
 import graphlib
 import re
 
@@ -65,7 +66,12 @@ def named_in(source):
             yield from (str(x.value) for x in node.args if isinstance(x, ast.Constant))
 
 
+@functools.cache
 def uses(source):
+    return sorted(set(modules_named_in(source)))
+
+
+def modules_named_in(source):
     for name in named_in(source):
         if found := re.fullmatch(r"rlhf_kernels\.([\w.]+)", name):
             module = HOMES.get(found[1].partition(".")[0], found[1])
@@ -77,7 +83,7 @@ def uses(source):
 
 def chains_upwards(sources):
     """For each module, the shortest chain of imports to one that is not below it or beside it."""
-    graph = {module: sorted(set(uses(source))) for module, source in sources.items()}
+    graph = {module: uses(source) for module, source in sources.items()}
     for start in graph:
         own, chains = layer_of(start), [[start]]
         for chain in chains:
@@ -119,9 +125,12 @@ def test_importing_a_layer_loads_none_above_it():
             print(*(name[13:] for name in sys.modules if name.startswith("rlhf_kernels.")))
         assert "torch" not in sys.modules
     """
+    with_code = {module for module, source in SOURCES.items() if ast.parse(source).body[1:]}
     for module, loaded in zip(modules, output_of(code).splitlines(), strict=True):
-        ours = [x for x in loaded.split() if x in SOURCES and ast.parse(SOURCES[x]).body[1:]]
-        assert max(HEIGHTS[layer_of(x)] for x in [module, *ours]) == HEIGHTS[layer_of(module)]
+        assert (
+            max(HEIGHTS[layer_of(x)] for x in {module} | with_code & {*loaded.split()})
+            == HEIGHTS[layer_of(module)]
+        )
 
 
 def test_no_import_circle():

@@ -44,10 +44,13 @@ def step(data, estimator, *, trainer="legacy", penalty="kl", beta=0.1, gamma=0.9
     return {**data.batch.to_dict(), "metrics": metrics, "beta": float(controller.value)}
 
 
+def results(batches, cases):
+    return {
+        name: step(proto(*copy.deepcopy(batches[batch])), estimator, **options)
+        for name, (batch, estimator, options) in cases.items()
+    }
+
+
 if __name__ == "__main__":
     logging.getLogger("rlhf_kernels.integrations.verl").setLevel(logging.DEBUG)
-    batches, cases = torch.load(sys.argv[1], weights_only=False)
-    results = {}
-    for name, (batch, estimator, options) in cases.items():
-        results[name] = step(proto(*copy.deepcopy(batches[batch])), estimator, **options)
-    torch.save({"results": results, "imported": "rlhf_kernels" in sys.modules}, sys.argv[2])
+    torch.save(results(*torch.load(sys.argv[1], weights_only=False)), sys.argv[2])

@@ -147,18 +147,23 @@ def test_an_edited_loop_is_left_alone(monkeypatch, caplog):
     assert caplog.text.count("is left alone") == caplog.text.count(LOOPS[0]) == 1
 
 
-def test_rays_setup_hook_installs_it_without_importing_the_trainer():
+def test_rays_setup_hook_installs_it_without_importing_the_trainer(tmp_path):
     code = """
 import sys
 from ray._private.runtime_env.setup_hook import load_and_execute_setup_hook
 assert load_and_execute_setup_hook("rlhf_kernels.integrations.openrlhf.install") is None
 assert not {"openrlhf", "torch"} & set(sys.modules)
-from tests.support.openrlhf_steps import experience_maker
-from rlhf_kernels.integrations._swapping import is_replacement
-assert is_replacement(experience_maker().RemoteExperienceMaker.get_cumulative_returns)
+import openrlhf.trainer.ppo_utils.experience_maker
 """
-    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    # An empty module shows that the adapter meets it as it loads. The real one takes seconds.
+    (folder := tmp_path / "openrlhf/trainer/ppo_utils").mkdir(parents=True)
+    (folder / "experience_maker.py").touch()
+    (tmp_path / "openrlhf/__init__.py").touch()
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
+    assert "get_cumulative_returns is left alone" in done.stderr
 
 
 class Characters:

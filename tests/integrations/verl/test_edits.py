@@ -52,11 +52,6 @@ class Mine(PlatformCUDA):
 """
 
 
-def copy_of_verl(folder):
-    ignored = shutil.ignore_patterns("__pycache__")
-    return shutil.copytree(Path(verl.__file__).parent, folder / "verl", ignore=ignored)
-
-
 def edit(path, after, old, new):
     before, start, rest = path.read_text("utf-8").partition(after)
     assert old in rest
@@ -76,7 +71,7 @@ def run(code, folder, **variables):
 @pytest.fixture(scope="module")
 def edited(tmp_path_factory):
     folder = tmp_path_factory.mktemp("edited")
-    package = copy_of_verl(folder)
+    package = shutil.copytree(Path(verl.__file__).parent, folder / "verl")
     edit(package / ALGORITHMS, GRPO, "scores, scores", "scores.clamp(min=0), scores")
     helpers = package / "utils/torch_functional.py"
     edit(helpers, "def masked_whiten(", "return whitened", "return whitened.clamp(min=0)")

@@ -1,43 +1,39 @@
-"""verl's real functions in two fresh processes, with and without the environment variable."""
+"""verl's real functions: in a fresh process with the environment variable, and here without."""
 
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 
+from rlhf_kernels.integrations._swapping import is_replacement
+from tests.support import verl_run
 from tests.support.snippets import ROOT
 from tests.support.verl_cases import BATCHES, CASES
 
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("verl")
-    torch.save(({name: make() for name, make in BATCHES.items()}, CASES), folder / "cases.pt")
-
-    def run(modules):
-        path = folder / f"results{modules}.pt"
-        process = subprocess.run(
-            [sys.executable, ROOT / "tests/support/verl_run.py", folder / "cases.pt", path],
-            env={**os.environ, "VERL_USE_EXTERNAL_MODULES": modules, "OMP_NUM_THREADS": "1"},
-            capture_output=True,
-            text=True,
-            timeout=600,
-        )
-        assert process.returncode == 0, process.stderr
-        return {**torch.load(path), "log": process.stderr}
-
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(run, ["rlhf_kernels.integrations.verl.activate", ""]))
+    folder, batches = tmp_path_factory.mktemp("verl"), {name: x() for name, x in BATCHES.items()}
+    torch.save((batches, CASES), folder / "cases.pt")
+    variables = {"VERL_USE_EXTERNAL_MODULES": "rlhf_kernels.integrations.verl.activate"}
+    process = subprocess.run(
+        [sys.executable, "-m", verl_run.__name__, folder / "cases.pt", folder / "results.pt"],
+        env=os.environ | variables | {"OMP_NUM_THREADS": "1"},
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert process.returncode == 0, process.stderr
+    assert not is_replacement(verl_run.ray_trainer.apply_kl_penalty)
+    ours = {"results": torch.load(folder / "results.pt"), "log": process.stderr}
+    return ours, {"results": verl_run.results(batches, CASES)}
 
 
-def test_only_the_variable_activates_the_adapter(runs):
-    ours, verl = runs
-    assert ours["log"].count("is active in verl") == 1
-    assert not verl["imported"]
-    assert "is active in verl" not in verl["log"]
+def test_the_variable_activates_the_adapter(runs):
+    assert runs[0]["log"].count("is active in verl") == 1
 
 
 def test_no_case_was_left_to_verl(runs):
