@@ -22,6 +22,7 @@ from rlhf_kernels._typing import (
     Tokens,
     U_co,
 )
+from rlhf_kernels.kl import _shaping_data
 from rlhf_kernels.ragged import Ragged
 
 
@@ -196,12 +197,7 @@ def ppo_advantages(
     """
     beta, rule = penalty(beta, ref_log_probs), choice("estimator", estimator, ESTIMATORS)
     gamma = number("gamma", gamma, 0.0, 1.0)
-    data = {
-        "rewards": rewards,
-        "log_probs": log_probs,
-        "ref_log_probs": ref_log_probs,
-        "mask": mask,
-    }
+    data = _shaping_data(rewards, log_probs, ref_log_probs, mask)
     if values is not None:
         data |= {"values": values, **_discounting(lam, bootstrap)}
         return PPOAdvantages(

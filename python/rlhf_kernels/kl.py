@@ -218,12 +218,7 @@ def shape_rewards(
         ShapedRewards(rewards=array([0.625]), kl=array([0.75]))
     """
     beta, rule = penalty(beta, ref_log_probs), choice("estimator", estimator, ESTIMATORS)
-    data = {
-        "rewards": rewards,
-        "log_probs": log_probs,
-        "ref_log_probs": ref_log_probs,
-        "mask": mask,
-    }
+    data = _shaping_data(rewards, log_probs, ref_log_probs, mask)
     _, shaped, kl = run(_core.shape_rewards, data, beta=beta, estimator=rule, advantages=False)
     return ShapedRewards(shaped, kl)
 
@@ -272,10 +267,9 @@ def token_rewards(
     """
     beta, rule = penalty(beta, ref_log_probs), choice("estimator", estimator, ESTIMATORS)
     limit = ceiling("max_kl", max_kl)
-    data = {
-        "rewards": rewards,
-        "log_probs": log_probs,
-        "ref_log_probs": ref_log_probs,
-        "mask": mask,
-    }
+    data = _shaping_data(rewards, log_probs, ref_log_probs, mask)
     return ShapedRewards(*run(_core.token_rewards, data, beta=beta, estimator=rule, max_kl=limit))
+
+
+def _shaping_data(rewards: Any, policy: Any, reference: Any, mask: Any) -> dict[str, Any]:
+    return {"rewards": rewards, "log_probs": policy, "ref_log_probs": reference, "mask": mask}

@@ -7,13 +7,13 @@ from collections import defaultdict
 from typing import Any
 
 import rlhf_kernels as rk
-from rlhf_kernels._analysis.grades import ChunkGrader, is_gradable
+from rlhf_kernels._analysis.grades import FileGrader, is_gradable
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
 from rlhf_kernels._rollouts.groups import has_group
 from rlhf_kernels._rollouts.reading import Reading
 
 
-def advantage_table(reading: Reading, grader: ChunkGrader) -> dict[str, list[Any]]:
+def advantage_table(reading: Reading, grader: FileGrader) -> dict[str, list[Any]]:
     table: dict[str, list[Any]] = {}
     scores: defaultdict[str, list[Any]] = defaultdict(list)
     for _, chunk in reading:
@@ -40,7 +40,7 @@ def _check_labelled(chunk: Chunk) -> None:
         )
 
 
-def _scores(chunk: Chunk, grader: ChunkGrader) -> dict[str, list[Any]]:
+def _scores(chunk: Chunk, grader: FileGrader) -> dict[str, list[Any]]:
     if "reward" in chunk.columns:
         return {"reward": chunk.columns["reward"].tolist()}
     if not is_gradable(chunk):
@@ -48,7 +48,7 @@ def _scores(chunk: Chunk, grader: ChunkGrader) -> dict[str, list[Any]]:
             f"{chunk.place(0)}: no reward, nor a response and a ground_truth to grade; "
             "name one with --column reward=KEY"
         )
-    grades = grader.grade(chunk, grader.responses(chunk))
+    _, grades = grader.grade(chunk)
     return {
         "extracted": grades.extracted,
         "status": list(grades.status),

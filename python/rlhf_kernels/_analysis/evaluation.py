@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rlhf_kernels as rk
-from rlhf_kernels._analysis.grades import MAX_UNANSWERED, Accuracy, ChunkGrader
+from rlhf_kernels._analysis.grades import MAX_UNANSWERED, FileGrader
 from rlhf_kernels._analysis.intervals import interval
-from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
+from rlhf_kernels._rollouts.chunk import RolloutError
 from rlhf_kernels._rollouts.groups import NO_GROUP
 from rlhf_kernels._rollouts.reading import Reading
 
@@ -24,7 +24,7 @@ _TO_OVERRULE = "--column correct=KEY overrules, and --by KEY judges each data se
 _TO_GRADE = "to grade, name --column response=KEY and ground_truth=KEY"
 
 
-def evaluate(reading: Reading, grader: ChunkGrader, ks: list[int] | None) -> dict[str, Any]:
+def evaluate(reading: Reading, grader: FileGrader, ks: list[int] | None) -> dict[str, Any]:
     """The figures of "all" responses, and of each value that they are "by"."""
     responses = _Responses(reading, grader)
     correct, groups = reading.groups.counted(responses.correct), reading.groups.or_alone()
@@ -89,16 +89,19 @@ class _Part:
 class _Responses:
     """Each public attribute has one entry a response."""
 
-    def __init__(self, reading: Reading, grader: ChunkGrader) -> None:
+    def __init__(self, reading: Reading, grader: FileGrader) -> None:
         self.extracted: list[str | None] = []
         self.sets: list[str] = []
-        self._grader, self._accuracy = grader, Accuracy(grader, reading.is_named("correct"))
+        self._grader = grader
         parts: defaultdict[tuple[str | None, ...], _Part] = defaultdict(_Part)
         chunks, logs = [], []
         steps: set[int | None] = set()
         files: dict[tuple[int | None, int], str] = {}
         for file, chunk in reading:
-            chunks.append(self._grade(chunk))
+            is_graded = "response" in chunk.columns and not grader.has_verdicts
+            grades = grader.grade(chunk)[1] if is_graded else None
+            self.extracted += grades.extracted if grades else [None] * chunk.size
+            chunks.append(grader.columns(chunk, grades))
             name = "correct" if "correct" in chunk.columns else "reward"
             logs.append(logged := chunk.columns.get(name, np.full(chunk.size, np.nan)))
             sources = chunk.get("data_source")
@@ -118,24 +121,8 @@ class _Responses:
         if len(steps) > 1 and "by" not in chunk.keys:
             _note(f"{len(steps):,} steps are averaged; --by step shows each")
         columns = {name: np.concatenate([one[name] for one in chunks]) for name in chunks[0]}
-        self.correct, self.graded = columns["graded"], self._accuracy.grades_hold(columns)
+        self.correct, self.graded = columns["graded"], grader.grades_hold(columns)
         self._settle(list(parts.values()), np.maximum(np.concatenate(logs), 0))
-
-    def _grade(self, chunk: Chunk) -> dict[str, NDArray[Any]]:
-        """The columns that `Accuracy` needs."""
-        unknown = np.full(chunk.size, np.nan)
-        columns = {
-            "task": self._accuracy.tasks(chunk),
-            "step": chunk.columns.get("step", unknown),
-            "logged": chunk.columns.get("correct", unknown),
-        }
-        if self._accuracy.named or "response" not in chunk.columns:
-            self.extracted += [None] * chunk.size
-            return columns | {"graded": unknown, "answered": unknown}
-        responses = self._grader.responses(chunk)
-        grades = self._grader.grade(chunk, responses)
-        self.extracted += grades.extracted
-        return columns | self._accuracy.add(chunk, responses, grades)
 
     def _settle(self, parts: list[_Part], logged: NDArray[np.float64]) -> None:
         """Where there are no grades that hold, take the file's verdicts, or else its rewards."""

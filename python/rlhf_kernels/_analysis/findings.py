@@ -28,30 +28,30 @@ _NEEDS = {"reward": _REWARD, "kl": _LOG_PROBS}
 
 def sections(survey: Survey, settings: Mapping[str, float]) -> list[Section]:
     step, reward, kl = (survey.columns[name] for name in ("step", "reward", "kl"))
+    length, metrics = f"length in {survey.length_unit}", survey.metrics.items()
+    steps = "" if has_steps(step) else "two steps or more; name the column with --column step=KEY"
     return [
         _reward(survey),
         _accuracy(survey),
-        _length(survey),
+        over_time(survey, "Length", "length", length, "response or log_probs_policy"),
         _entropy(survey),
         _groups(survey),
-        *_metrics(survey),
+        *(over_time(survey, key, name, key, "a number in that column") for name, key in metrics),
         _kl(survey, settings.get("kl_target")),
         _reward_against_kl(reward, kl),
         _penalty(step, reward, kl, settings),
         _ratios(survey),
         _formats(survey),
-        _trends(survey),
+        Section("Warnings about trends", needs=steps),
     ]
 
 
 def _reward(survey: Survey) -> Section:
     missing = np.isnan(survey.columns["reward"])
-    if missing.all():
-        return Section("Reward", needs=_REWARD)
-    section = over_time(survey, "Reward", "reward", "reward")
-    if survey.accuracy.grades_are_rewards:
+    section = over_time(survey, "Reward", "reward", "reward", _REWARD)
+    if survey.grader.grades_are_rewards:
         section.caption += " Without a reward column, a correct answer counts 1 and any other 0."
-    if missing.any():
+    if missing.any() and not section.needs:
         section.warnings.append(f"{missing.sum():,} of {len(missing):,} responses have no reward")
     return section
 
@@ -65,7 +65,7 @@ def _accuracy(survey: Survey) -> Section:
         survey.columns[name][known] for name in ("step", "accuracy", "reward", "set")
     )
     section.facts["Correct"] = percent(correct.mean())
-    has_reward = not (survey.accuracy.grades_are_rewards or np.isnan(reward).all())
+    has_reward = not (survey.grader.grades_are_rewards or np.isnan(reward).all())
     if has_steps(step):
         section.follows = "accuracy"
         section.caption = "Solid: the share of correct answers."
@@ -80,34 +80,10 @@ def _accuracy(survey: Survey) -> Section:
     return section
 
 
-def _length(survey: Survey) -> Section:
-    if np.isnan(survey.columns["length"]).all():
-        return Section("Length", needs="response or log_probs_policy")
-    return over_time(survey, "Length", "length", f"length in {survey.length_unit}")
-
-
 def _entropy(survey: Survey) -> Section:
-    if np.isnan(survey.columns["entropy"]).all():
-        return Section("Entropy", needs="log_probs_policy")
-    section = over_time(survey, "Entropy", "entropy", "entropy")
+    section = over_time(survey, "Entropy", "entropy", "entropy", "log_probs_policy")
     section.caption = f"Of the sampled tokens, in nats a token. {section.caption}"
     return section
-
-
-def _trends(survey: Survey) -> Section:
-    needs = "two steps or more; name the column with --column step=KEY"
-    return Section(
-        "Warnings about trends", needs="" if has_steps(survey.columns["step"]) else needs
-    )
-
-
-def _metrics(survey: Survey) -> list[Section]:
-    return [
-        Section(key, needs="a number in that column")
-        if np.isnan(survey.columns[name]).all()
-        else over_time(survey, key, name, key)
-        for name, key in survey.metrics.items()
-    ]
 
 
 def _last_batch(step: Any, kl: Any) -> tuple[float, str]:
@@ -121,9 +97,8 @@ def _last_batch(step: Any, kl: Any) -> tuple[float, str]:
 
 def _kl(survey: Survey, target: float | None) -> Section:
     step, kl = survey.columns["step"], survey.columns["kl"]
-    if np.isnan(kl).all():
-        return Section("KL", needs=_LOG_PROBS)
-    section = over_time(survey, "KL", "kl", "KL", target)
+    if (section := over_time(survey, "KL", "kl", "KL", _LOG_PROBS, target)).needs:
+        return section
     section.caption = f"In nats per response. {section.caption}"
     mean, when = _last_batch(step, kl)
     if target is not None and rk.ThresholdController(1.0, target).update(mean) > 1:
@@ -235,13 +210,13 @@ def _formats(survey: Survey) -> Section:
     section, statuses = Section("Format failures"), survey.statuses
     if judged := statuses.total() - statuses["bad_reference"]:
         unanswered = statuses["no_answer"] / judged
-        if unanswered > MAX_UNANSWERED and survey.accuracy.grades_are_rewards:
+        if unanswered > MAX_UNANSWERED and survey.grader.grades_are_rewards:
             lacking = survey.grader.what_is_lacking()
             section.warnings.append(f"{percent(unanswered)} of responses have {lacking}")
         if statuses["bad_reference"]:
             section.warnings.append(f"{statuses['bad_reference']:,} responses have no ground truth")
     # A task that never asks for the tags has not failed by leaving them out.
-    if not survey.accuracy.uses_tags:
+    if not survey.grader.uses_tags:
         section.needs = "a response column with <think> or <answer> tags"
         return section
     total = survey.formats.total()

@@ -64,10 +64,8 @@ class Samples:
             ranked = np.lexsort((-merit, -step))
             ranked = ranked[~np.isnan(merit[ranked])]
             for data_set in np.unique(part["set"][ranked]).tolist():
-                rows, kept = (
-                    ranked[part["set"][ranked] == data_set],
-                    self._exhibits[exhibit, data_set],
-                )
+                rows = ranked[part["set"][ranked] == data_set]
+                kept = self._exhibits[exhibit, data_set]
                 for row in rows[np.unique(step[rows], return_index=True)[1][-_STEPS_KEPT:]]:
                     if step[row] not in kept or merit[row] > kept[step[row]][0]:
                         kept[step[row]] = merit[row], sample(row)

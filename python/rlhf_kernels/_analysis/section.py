@@ -38,10 +38,11 @@ def has_steps(step: NDArray[Any]) -> bool:
 
 
 def over_time(
-    survey: Survey, title: str, name: str, label: str, target: float | None = None
+    survey: Survey, title: str, name: str, label: str, needs: str, target: float | None = None
 ) -> Section:
     """A column by step, or else as a histogram."""
-    known = ~np.isnan(survey.columns[name])
+    if not (known := ~np.isnan(survey.columns[name])).any():
+        return Section(title, needs=needs)
     step, values, sets = (survey.columns[key][known] for key in ("step", name, "set"))
     section = Section(title, {f"Mean {label}": figure(values.mean())})
     # A label of the user's stays out of the picture, whose font may not have its letters.

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rlhf_kernels as rk
-from rlhf_kernels._analysis.grades import Accuracy, ChunkGrader, grade_is_reward, is_gradable
+from rlhf_kernels._analysis.grades import FileGrader, grade_is_reward, is_gradable
 from rlhf_kernels._analysis.kl import response_kl
 from rlhf_kernels._analysis.samples import Samples
 from rlhf_kernels._grading.extract.formats import first_fault
@@ -28,9 +28,8 @@ FIGURES = ("length", "entropy", "correct")
 class Survey:
     """`metrics` has the key of each extra column."""
 
-    def __init__(self, reading: Reading, grader: ChunkGrader, metrics: Mapping[str, str]) -> None:
+    def __init__(self, reading: Reading, grader: FileGrader, metrics: Mapping[str, str]) -> None:
         self.grader, self.groups, self.metrics = grader, reading.groups, metrics
-        self.accuracy = Accuracy(grader, reading.is_named("correct"))
         self.settings: dict[str, float] = {}
         self.ratio_counts = np.zeros(len(RATIO_EDGES) - 1, np.int64)
         self.ratios_outside = 0
@@ -52,24 +51,20 @@ class Survey:
         self.largest_sets = [list(self.sets)[number] for number in largest_first]
         columns["set"] = largest_first.argsort()[columns["set"]]
         columns |= {"length": columns[self.length_unit], "group": self.groups.or_alone()}
-        holds, verdicts = self.accuracy.grades_hold(columns), np.clip(columns["logged"], 0, 1)
+        holds, verdicts = self.grader.grades_hold(columns), np.clip(columns["logged"], 0, 1)
         columns["accuracy"] = np.where(holds, columns.pop("graded"), verdicts)
         columns["answered"] = np.where(holds, columns["answered"], np.isin(verdicts, (0, 1)))
         return columns
 
     def _add(self, chunk: Chunk) -> dict[str, NDArray[Any]]:
         columns, unknown = chunk.columns, np.full(chunk.size, np.nan)
-        logged = {"tokens": "length", "logged": "correct"}
-        names = ("step", "reward", "kl", "entropy", "characters", "graded", "answered", *logged)
-        part = {
-            name: columns.get(logged.get(name, name), unknown) for name in (*names, *self.metrics)
-        }
+        names = ("reward", "kl", "entropy", "characters", *self.metrics)
+        part = {name: columns.get(name, unknown) for name in names}
+        part["tokens"] = columns.get("length", unknown)
         part["set"] = np.array([self.sets.setdefault(by, len(self.sets)) for by in chunk.get("by")])
         for row in np.flatnonzero(part["set"] >= MAX_SETS)[:1]:
             raise RolloutError(f"{chunk.place(row)}: --by has over the limit of {MAX_SETS} values")
-        part["task"] = self.accuracy.tasks(chunk)
-        if "response" in columns:
-            part |= self._grade(chunk)
+        part |= self._grade(chunk) if "response" in columns else self.grader.columns(chunk, None)
         if "log_probs_policy" in columns:
             part |= self._measure_tokens(chunk, part)
         self.samples.add(chunk, part)
@@ -77,12 +72,11 @@ class Survey:
         return part
 
     def _grade(self, chunk: Chunk) -> dict[str, NDArray[Any]]:
-        texts, format = self.grader.responses(chunk), self.grader.format
-        grades = self.grader.grade(chunk, texts)
+        (texts, grades), format = self.grader.grade(chunk), self.grader.format
         for text, well_formed in zip(texts, grades.well_formed, strict=True):
             self.formats["well formed" if well_formed else first_fault(text, format)] += 1
         lengths = [np.nan if text is None else len(text) for text in chunk.columns["response"]]
-        part = self.accuracy.add(chunk, texts, grades)
+        part = self.grader.columns(chunk, grades)
         part["characters"] = np.array(lengths, np.float64)
         if is_gradable(chunk):
             self.statuses.update(grades.status)

@@ -42,19 +42,13 @@ def trend_warnings(columns: Columns, length_unit: str) -> Iterator[TrendWarning]
     accuracy, reward = series("accuracy"), series("reward")
     progress = accuracy if _progress_column(columns) == "accuracy" else reward
     if drift := _drift(series("length"), 1, _RUNAWAY, progress):
-        step, before, after = drift
-        change = f"from {before:,.0f} to {after:,.0f} {length_unit}"
-        yield TrendWarning(
-            f"Response length has run away since step {step}, {change}", "length", step, "longest"
-        )
+        text = "Response length has run away since step {}, from {:,.0f} to {:,.0f} {}"
+        yield TrendWarning(text.format(*drift, length_unit), "length", drift[0], "longest")
     # A policy that has solved its task is rightly sure of itself.
     is_solved = any(accuracy.mean(ending) >= _SOLVED for ending in accuracy.endings()[-1:])
     if not is_solved and (drift := _drift(series("entropy"), -1, _COLLAPSE, progress)):
-        step, before, after = drift
-        change = f"from {before:.3g} to {after:.3g} nats a token"
-        yield TrendWarning(
-            f"The entropy has collapsed since step {step}, {change}", "entropy", step, "surest"
-        )
+        text = "The entropy has collapsed since step {}, from {:.3g} to {:.3g} nats a token"
+        yield TrendWarning(text.format(*drift), "entropy", drift[0], "surest")
     yield from _falling_accuracy(accuracy, reward)
     yield from _contradiction(columns)
 
@@ -75,9 +69,8 @@ def _drift(
 
     def has_moved(before: slice, ending: slice, factor: float) -> bool:
         # By the median, so that one odd step does not count.
-        move = np.quantile(sign * logs.means[ending], 0.5, method="lower") - sign * logs.mean(
-            before
-        )
+        median = np.quantile(sign * logs.means[ending], 0.5, method="lower")
+        move = median - sign * logs.mean(before)
         return bool(move > math.log(factor) and sign * logs.rise(before, ending) > _SURE)
 
     def has_gained(since: slice, ending: slice) -> bool:
@@ -107,20 +100,14 @@ def _falling_accuracy(accuracy: Series, reward: Series) -> Iterator[TrendWarning
     found: dict[str, slice] = {}
     for ending in accuracy.endings()[::-1]:
         for best in (accuracy.extreme(1, ending), *accuracy.beginnings()):
-            high, low, sureness = (
-                accuracy.mean(best),
-                accuracy.mean(ending),
-                -accuracy.rise(best, ending),
-            )
+            high, low = accuracy.mean(best), accuracy.mean(ending)
+            sureness = -accuracy.rise(best, ending)
             # A few steps at the start are too few to tell a small fall.
             is_steep = low < (1 - _MIN_RELATIVE_FALL) * high and sureness > _BEYOND_DOUBT
             is_sure = sureness > _SURE and best.stop - best.start >= accuracy.start().stop
             if high - low < min(_MIN_FALL, high / 2) or not (is_steep or is_sure):
                 continue
-            if (
-                reward.rise(reward.during(accuracy, best), reward.during(accuracy, ending))
-                > _LIKELY
-            ):
+            if reward.rise(*(reward.during(accuracy, x) for x in (best, ending))) > _LIKELY:
                 found["overpaid"] = ending
             elif is_steep:
                 found["failed"] = ending

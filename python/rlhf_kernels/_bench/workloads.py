@@ -83,9 +83,8 @@ def groups(rewards: Any, labels: Any) -> Calls:
 
 def our_loss(advantages: Any, policy: Any, old: Any, ref: Any, mask: Any = None) -> Any:
     """The loss and its gradient."""
-    return rk.policy_loss(policy, old, advantages, ref_log_probs=ref, beta=peers.BETA, mask=mask)[
-        :2
-    ]
+    result = rk.policy_loss(policy, old, advantages, ref_log_probs=ref, beta=peers.BETA, mask=mask)
+    return result[:2]
 
 
 def policy_loss(torch: Any, batch: Batch) -> Calls:

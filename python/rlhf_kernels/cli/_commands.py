@@ -13,7 +13,7 @@ from tabulate import tabulate
 import rlhf_kernels as rk
 from rlhf_kernels._analysis import evaluation
 from rlhf_kernels._analysis.advantages import advantage_table
-from rlhf_kernels._analysis.grades import ChunkGrader
+from rlhf_kernels._analysis.grades import FileGrader
 from rlhf_kernels._analysis.kl import shaped
 from rlhf_kernels._analysis.survey import FIGURES, Survey
 from rlhf_kernels._report.page import load_template, render
@@ -83,8 +83,9 @@ def report(flags: Namespace) -> str:
     return account(reading)
 
 
-def _grader(flags: Namespace) -> ChunkGrader:
-    return ChunkGrader(flags.think_prefilled, flags.match, flags.extract, flags.format, flags.rtol)
+def _grader(flags: Namespace) -> FileGrader:
+    options = {name: getattr(flags, name) for name in ("match", "extract", "format", "rtol")}
+    return FileGrader(bool(dict(flags.column).get("correct")), flags.think_prefilled, **options)
 
 
 def _by(flags: Namespace) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import rlhf_kernels as rk
 from rlhf_kernels._grading.chat.conversations import last_turn, was_taken_apart
-from rlhf_kernels._grading.chat.token_ids import Decoder
+from rlhf_kernels._grading.chat.decoded import Decoder
 from rlhf_kernels._grading.grader import Equivalent, Extract, Format, Match
 from rlhf_kernels.integrations._rewards import refuse_misspelt
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 import rlhf_kernels as rk
 from rlhf_kernels.integrations._swapping import HandBack
-from rlhf_kernels.integrations.verl._statistics import (
+from rlhf_kernels.integrations.verl._metrics import (
     MAX_LOG_RATIO,
     capped,
     prefixed,

@@ -66,12 +66,7 @@ def compute_grpo_outcome_advantage(
 
 
 def compute_grpo_vectorized_outcome_advantage(
-    token_level_rewards: Tensor,
-    response_mask: Tensor,
-    index: Any,
-    epsilon: float = 1e-6,
-    norm_adv_by_std_in_grpo: bool = True,
-    config: Any = None,
+    token_level_rewards: Tensor, response_mask: Tensor, index: Any, *args: Any, **kwargs: Any
 ) -> Pair:
     from verl.utils.groupwise import as_torch_index
 
@@ -79,7 +74,7 @@ def compute_grpo_vectorized_outcome_advantage(
     if groups.min(initial=0) < 0:
         raise HandBack("a group's label is negative")
     return compute_grpo_outcome_advantage(
-        token_level_rewards, response_mask, groups, epsilon, norm_adv_by_std_in_grpo
+        token_level_rewards, response_mask, groups, *args, **kwargs
     )
 
 

@@ -1,4 +1,4 @@
-"""The metrics that verl's driver takes over a whole batch's tokens."""
+"""The metrics that verl's driver takes over a whole batch's tokens, and the pieces they share."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ import torch
 
 import rlhf_kernels as rk
 from rlhf_kernels.integrations._swapping import HandBack
-from rlhf_kernels.integrations.verl._statistics import prefixed, summary
 from rlhf_kernels.integrations.verl._tensors import ValidTokens, narrow, take, take_log_probs
+
+MAX_LOG_RATIO = 20.0
 
 
 def agg_loss(
@@ -76,3 +77,35 @@ def compute_data_metrics(original: Callable[..., Any], batch: Any, use_critic: b
     columns |= dict.fromkeys([*names, "response_mask"], torch.ones(2))  # ours overwrite the results
     brief = SimpleNamespace(batch=columns, non_tensor_batch=batch.non_tensor_batch)
     return original(brief, use_critic) | ours
+
+
+def capped(log_ratios: torch.Tensor) -> torch.Tensor:
+    return log_ratios.clamp(-MAX_LOG_RATIO, MAX_LOG_RATIO)
+
+
+def response_means(rows: rk.Ragged) -> torch.Tensor:
+    """An empty response's is 0."""
+    means: torch.Tensor = rk.sequence_sum(rows) / torch.from_numpy(rows.lengths.clip(min=1))
+    return means
+
+
+def share(flags: torch.Tensor) -> float:
+    return int(flags.count_nonzero()) / len(flags)
+
+
+def summary(values: torch.Tensor) -> dict[str, float]:
+    """The mean is rounded to the values' type, as torch's is."""
+    low, high = values.aminmax()
+    mean = values.new_tensor(rk.moments(values).mean)
+    return {"mean": mean.item(), "max": high.item(), "min": low.item()}
+
+
+def spread(values: torch.Tensor, around: float) -> dict[str, float]:
+    return summary(values) | {
+        "std": math.sqrt(rk.moments(values).variance()),
+        "max_deviation": (values - around).abs().max().item(),
+    }
+
+
+def prefixed(prefix: str, metrics: dict[str, float]) -> dict[str, float]:
+    return {prefix + name: value for name, value in metrics.items()}
