@@ -36,6 +36,9 @@ pybind11_add_module(_core NO_EXTRAS ${bindings}
 # Adaptive KL shaping must round as Python does, so no fused multiply-adds here.
 target_compile_options(_core PRIVATE -ffp-contract=off)
 target_compile_definitions(_core PRIVATE RK_VERSION="${PROJECT_VERSION}")
+if(RK_SANITIZE AND RK_QUICK)
+  target_compile_options(_core PRIVATE -O0)
+endif()
 target_link_libraries(_core PRIVATE Threads::Threads)
 # Most of a binding's compile time is pybind11's headers.
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
@@ -49,6 +52,8 @@ function(add_instruction_set name)
     target_compile_options(kernels_${name} PRIVATE -fno-sanitize-address-use-after-scope)
   else()
     target_compile_options(kernels_${name} PRIVATE -O3)
+    # This pass takes a twentieth of the time, and changes nothing in the kernels.
+    target_compile_options(kernels_${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-optimize-strlen>)
   endif()
   target_link_libraries(_core PRIVATE kernels_${name})
 endfunction()

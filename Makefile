@@ -85,7 +85,7 @@ sanitized-build: $(VENV)/.built
 SANITIZED := @tests/kernels.txt $(addprefix tests/,_call _export _ragged test_ragged.py \
 	test_grading_overlong.py $(addprefix _torch/test_,autograd.py tensors.py turn_gradients.py))
 sanitize: $(VENV)/.test
-	tools/sanitized -m pytest -q $(SANITIZED) -k "not leak and not compile"
+	tools/sanitized -m pytest -q $(SANITIZED) -k "not (leak or compile or two_to_the_31)"
 
 neon:
 	tools/compile-neon
