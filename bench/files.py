@@ -21,7 +21,7 @@ BETA, KL_TARGET = 0.1, 0.2
 ROWS_A_GROUP = 1024
 RESPONSES = 100_000
 SHORT = Path(__file__).parents[1] / "examples" / "sentiment.jsonl"
-COMMAND = ("-m", "rlhf_kernels.cli")
+COMMAND = ("-m", "rlhf_kernels")
 
 PLAIN_LOOP = """
 import json, sys
