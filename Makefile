@@ -34,6 +34,7 @@ test: $(VENV)/.test
 	$(BIN)/pytest -q -n $(WORKERS) --maxprocesses 4 --dist loadfile \
 		$(addprefix --ignore=,$(WITH_VERL) $(WITH_TRAINERS))
 
+test-trainers: export HF_HUB_OFFLINE := 1
 test-trainers: $(VENV)/.trainers
 	$(VERL_PYTEST) -q $(WITH_VERL)
 	$(BIN)/pytest -q $(WITH_TRAINERS)
@@ -71,7 +72,8 @@ trainer-changes: $(VENV)/.trainers
 # The wheel takes the objects that are already compiled, so it is not built from the sdist.
 wheel: $(VENV)/.wheel-tools
 	rm -rf dist build/unrepaired
-	$(BIN)/python -m build --sdist --wheel --no-isolation -Cbuild-dir=build/dev --outdir build/unrepaired
+	MAKEFLAGS= $(BIN)/python -m build --sdist --wheel --no-isolation -Cbuild-dir=build/dev \
+		--outdir build/unrepaired
 	$(BIN)/auditwheel repair --wheel-dir dist build/unrepaired/*.whl
 	mv build/unrepaired/*.tar.gz dist
 

@@ -9,8 +9,6 @@ import torch
 from rlhf_kernels.integrations import openrlhf, verl
 from tests.support.trainer_batches import generated, real
 
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ.pop("VERL_USE_EXTERNAL_MODULES", None)
 
 

@@ -91,9 +91,7 @@ def tiny_policy():
 
 
 @pytest.mark.parametrize("chat", [False, True])
-def test_trl_rewards_give_trls_advantages(tmp_path, capsys, monkeypatch, chat):
-    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+def test_trl_rewards_give_trls_advantages(tmp_path, capsys, chat):
     from datasets import Dataset
     from trl import GRPOConfig, GRPOTrainer
 
