@@ -102,7 +102,7 @@ def check(data: bytes) -> None:
 
 def seed(corpus: Path) -> None:
     """Starts from the tests' pairs, which reach every rule of the grammar."""
-    pairs = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "grading" / "pairs.py"))
+    pairs = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "support" / "pairs.py"))
     corpus.mkdir(parents=True, exist_ok=True)
     for index, (_, first, second) in enumerate(pairs["EQUAL"] + pairs["UNEQUAL"]):
         (corpus / f"seed{index}").write_bytes(f"{first}\0{second}".encode("ascii", "ignore"))
