@@ -50,7 +50,7 @@ def grpo(tmp_path_factory):
 @pytest.fixture(scope="module")
 def ppo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ppo")
-    run("ppo_sentiment.py", "--steps", 1, "--compare-steps", "--out", folder)
+    run("ppo_sentiment.py", "--steps", 2, "--compare-steps", "--out", folder)
     return folder
 
 
@@ -75,17 +75,20 @@ def test_grpo_rollouts_reproduce_their_rewards(grpo):
 
 
 def test_ppo_starts_at_the_reference_and_leaves_it(ppo):
-    (metrics,), rows = read_rows(ppo / "metrics.jsonl"), read_rows(ppo / "rollouts.jsonl")
-    kl = rk.sequence_kl(column(rows, "log_probs_policy"), column(rows, "log_probs_reference"))
+    first, second = read_rows(ppo / "metrics.jsonl")
+    rows = read_rows(ppo / "rollouts.jsonl")
+    log_probs = column(rows, "log_probs_policy"), column(rows, "log_probs_reference")
+    kl = rk.sequence_kl(*log_probs).reshape(2, -1)
     # The sampler's log-probs and the reference's come from different forward passes.
-    assert np.abs(kl).max() < 0.01
-    assert metrics["kl"] == pytest.approx(kl.mean(), abs=1e-4)
-    assert metrics["update_kl/4 small steps"] > 1e-3
+    assert np.abs(kl[0]).max() < 0.01
+    assert np.abs(kl[1]).max() > 0.1
+    assert second["kl"] == pytest.approx(kl[1].mean(), abs=1e-4)
+    assert second["beta"] < first["beta"]
 
 
 def test_ppo_small_steps_gain_with_less_kl_than_one_large_step(ppo):
     first = read_rows(ppo / "metrics.jsonl")[0]
-    assert first["objective/4 small steps"] > 0.01
+    assert first["objective/4 small steps"] > 0.05
     assert 2 * first["update_kl/4 small steps"] < first["update_kl/one large step"]
 
 
