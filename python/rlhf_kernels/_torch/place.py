@@ -41,7 +41,7 @@ class Place:
 
     def take(self, value: Any, name: str) -> Any:
         """A tensor on the CPU and in its graph; anything else as it is."""
-        if getattr(value, "is_cpu", True) or not tensors.is_tensor(value):
+        if not tensors.is_off_cpu(value):
             return value
         self.meet(value, name)
         return value.cpu()
