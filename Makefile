@@ -17,7 +17,8 @@ VERL_PYTHON := $(abspath $(VENV))/verl/bin/python
 VERL_PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VERL_PYTHON) -m pytest
 WITH_VERL := $(addprefix tests/integrations/,verl test_datasets.py test_dumps.py test_pages.py \
 	test_trainer_changes.py)
-WITH_TRAINERS := $(addprefix tests/integrations/,test_trl.py openrlhf/test_adapter.py)
+WITH_TRAINERS := $(addprefix tests/integrations/,test_trl.py test_stock_recipes.py \
+	openrlhf/test_adapter.py)
 CPP := $(shell find cpp -type f)
 TEST_CPP := $(wildcard tests/cpp/*.cpp tests/cpp/*.h)
 

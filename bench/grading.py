@@ -33,6 +33,8 @@ CASES = {
     "right decimal": ("<think>", r"</think><answer>\boxed{#.0}</answer>", "#"),
     "fraction and decimal": ("<think>", r"</think><answer>\boxed{\frac{#}{10}}</answer>", "0.#"),
     "a box and no tags": ("", r"So \boxed{#}.", "1#"),
+    "a label": ("", "\n\nAnswer: #", "#"),
+    "a box, then more words": ("", r"So $\boxed{#}$ eggs are left, as we wanted to show.", "#"),
     "thinking never ends": ("<think>", "", "#"),
 }
 
@@ -50,7 +52,7 @@ def responses_per_second(before: str, after: str, answer: str) -> float:
 def cost(response: str, reference: str) -> tuple[float, float]:
     """The milliseconds of the first call, and the megabytes that a second one allocates."""
     # verl's function also looks for the last turn.
-    call = partial(compute_score, "math", response, reference, extract="line")
+    call = partial(compute_score, "math", response, reference)
     start = perf_counter()
     call()
     seconds = perf_counter() - start
@@ -70,6 +72,7 @@ def main() -> None:
     if arguments.folder and not files:
         parser.error(f"{arguments.folder} holds no .jsonl file")
 
+    compute_score("math", "", "1")  # the first call loads the grader
     costs = sorted([(*cost(*case), name) for name, case in WORST.items()], reverse=True)
     print(f"The slowest of {len(costs)} hostile answers; the largest takes", end=" ")
     print(f"{max(megabytes for _, megabytes, _ in costs):.1f} MB")

@@ -8,11 +8,14 @@ import runpy
 import sys
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import atheris
 
 with atheris.instrument_imports(include=["rlhf_kernels"]):
     import rlhf_kernels as rk
+    from rlhf_kernels._grading.chat.families import has_marks
+    from rlhf_kernels._grading.extract import final
 
 TAGS = ["<think>", "</think>", "<answer>", "</answer>"]
 # Random bytes would almost never spell a tag, so the bytes past ASCII each stand for a fragment.
@@ -27,13 +30,23 @@ FRAGMENTS = [
     x>1 \cdot
     """.split(),
     *[" or ", " and ", " cm", " m", " per ", " million", " eggs", " for all x", "The answer is "],
+    *[
+        r"\implies ",
+        r"\div",
+        r"\begin{aligned}",
+        r"\end{aligned}",
+        "[THINK]",
+        "[/THINK]",
+        "<|user|>",
+    ],
+    *["not ", ". Wait, ", " is wrong", " yes.", " (since ", " is ", "\nA: "],
     *["9" * 150, "\N{NO-BREAK SPACE}", "\ud800"],
 ]
 ALPHABET = [chr(byte) if byte < 128 else FRAGMENTS[byte % len(FRAGMENTS)] for byte in range(256)]
 
 
-def verdict(response: str, reference: object) -> tuple[str | None, str]:
-    grades = rk.grade([response], [reference], extract="line")
+def verdict(response: str, reference: object, **options: Any) -> tuple[str | None, str]:
+    grades = rk.grade([response], [reference], **options)
     return grades.extracted[0], grades.status[0]
 
 
@@ -50,10 +63,11 @@ def follows_the_format(response: str) -> bool:
 
 
 def check_response(response: str, reference: str) -> None:
-    [correct], [well_formed], [extracted], [status] = rk.grade(
-        [response], [reference], extract="line"
-    )
-    if "<tool_response>" in response + reference:
+    [correct], [well_formed], [extracted], [status] = rk.grade([response], [reference])
+    assert final.final_answer(response, reference) == final._weighed(response, reference)
+    # No response is paid for two different numbers.
+    assert rk.grade([response] * 3, [1, 2, 7]).correct.sum() <= 1
+    if has_marks(response) or has_marks(reference):
         assert verdict(f"<tool_response>{response.replace('</tool', '')}", reference)[0] is None
         return
     assert well_formed == follows_the_format(response)
@@ -66,10 +80,26 @@ def check_response(response: str, reference: str) -> None:
         assert status in ("no_answer", "bad_reference")
     else:
         assert extracted == extracted.strip() != ""
-        conclusion = response.split("</think>")[-1]
-        assert all(box in conclusion for box in extracted.split(", "))
-        if "box" not in extracted and "####" not in extracted:
-            assert verdict(response, extracted)[1] == "correct" or extracted not in conclusion
+        assert all(box in response for box in extracted.split(", ") if " = " not in box)
+    # What is taken back earns nothing.
+    assert verdict(f"{response}\nWait, that is wrong.", reference)[
+        1
+    ] != "correct" or response.rstrip('*_"} \n\r\t').endswith(":")
+
+
+def check_solved(first: str, second: str) -> None:
+    """Each stricter option only takes away, and never from the reference's own spelling."""
+
+    def is_paid(answer: str, **options: Any) -> bool:
+        return verdict("x", second, extract=lambda _: answer, **options)[1] == "correct"
+
+    by_value, solved = is_paid(first, match="value"), is_paid(first)
+    assert by_value >= solved >= is_paid(first, prompts=[f"Find ${first}$."])
+    if second.strip() and "box" not in second and "####" not in second:
+        assert is_paid(second, prompts=[f"Find ${first}$, or {second}."])
+        assert rk.majority_vote([first, second, second], 3)[0] in (0, 1)
+    if second.isascii() and second.isdigit() and not set(first) - set("0123456789+*^"):
+        assert not solved or first.lstrip("+").isdigit() or "10^" in first
 
 
 def check_comparison(first: str, second: str) -> None:
@@ -78,7 +108,7 @@ def check_comparison(first: str, second: str) -> None:
         return
     same = rk.same_answer(first, second)
     rk.same_answer(first, second, rtol=0.01)
-    # An answer is trusted less only where it is an equation, or has a choice's letter in front.
+    # An answer and a reference are read differently only where there is an equation or a sentence.
     if same != rk.same_answer(second, first) and "=" not in first + second:
         assert "(" in first + second or not (same or rk.same_answer(second, first))
     # No answer is paid for two different numbers.
@@ -98,13 +128,16 @@ def check(data: bytes) -> None:
     first, _, second = "".join(ALPHABET[byte] for byte in data).partition("\0")
     check_response(first, second)
     check_comparison(first, second)
+    check_solved(first, second)
 
 
 def seed(corpus: Path) -> None:
     """Starts from the tests' pairs, which reach every rule of the grammar."""
     pairs = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "support" / "pairs.py"))
     corpus.mkdir(parents=True, exist_ok=True)
-    for index, (_, first, second) in enumerate(pairs["EQUAL"] + pairs["UNEQUAL"]):
+    for index, (_, first, second) in enumerate(
+        pairs["EQUAL"] + pairs["UNEQUAL"] + pairs["FINISHED"] + pairs["UNFINISHED"]
+    ):
         (corpus / f"seed{index}").write_bytes(f"{first}\0{second}".encode("ascii", "ignore"))
 
 

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from fractions import Fraction
 from statistics import fmean
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlhf_kernels as rk
+from rlhf_kernels._grading.compare.answers import Answer
+from tests.support.pairs import EQUAL, FINISHED
 
 
 def members(values, labels):
@@ -86,6 +89,21 @@ def test_majority_vote_counts_values_and_breaks_ties_by_order(rows):
 
 def test_an_answer_joins_an_earlier_one_that_names_it():
     assert rk.majority_vote(["m + n = 6", "7", "7", "6"], 4).tolist() == [0]
+
+
+def test_every_pair_of_equal_answers_votes_together():
+    ballots = [one for _, *pair in EQUAL + FINISHED for one in ["zzz", *pair]]
+    winners = rk.majority_vote(ballots, 3)
+    assert [ballots[i + 1 : i + 3] for i in winners if i % 3 != 1] == []
+
+
+@pytest.mark.parametrize("form", ["{}x^2 + {}x", "({}, {})", "{}x + {}y = 1", r"\sum_{} k^{}"])
+def test_different_answers_are_seldom_compared(form, monkeypatch):
+    answers = [form.format(*pair) for pair in itertools.combinations(range(2, 47), 2)]
+    compared = Mock(side_effect=Answer.equals)
+    monkeypatch.setattr(Answer, "equals", lambda *pair: compared(*pair))
+    assert rk.majority_vote([*answers, f"${answers[-1]}$"], 991).tolist() == [989]
+    assert 0 < compared.call_count < len(answers)
 
 
 def test_labels_as_a_tensor_give_a_tensor():

@@ -1,4 +1,4 @@
-"""`grade` with its released options and `match="exact"`."""
+"""`grade` as a whole, `extract="tags"` and `match="exact"`."""
 
 import json
 import math
@@ -74,7 +74,7 @@ def is_right(answer, reference, match="value"):
 )
 def test_answer_and_format_are_judged_separately(response, correct, well_formed, extracted):
     status = "correct" if correct else "no_answer" if extracted is None else "wrong"
-    fields = [list(field) for field in grade_one(response, "6")]
+    fields = [list(field) for field in grade_one(response, "6", extract="tags")]
     assert fields == [[correct], [well_formed], [extracted], [status]]
 
 
@@ -267,7 +267,7 @@ def test_equivalent_must_be_callable():
 @many
 @given(markup | st.text(), markup)
 def test_any_text_gets_a_consistent_grade(response, reference):
-    [correct], [well_formed], [extracted], [status] = grade_one(response, reference)
+    [correct], [well_formed], [extracted], [status] = grade_one(response, reference, extract="tags")
     assert (correct == 1) == (status == "correct")
     assert math.isnan(correct) == (status == "bad_reference")
     if well_formed:
@@ -276,7 +276,7 @@ def test_any_text_gets_a_consistent_grade(response, reference):
         assert status in ("no_answer", "bad_reference")
     else:
         assert extracted in response.split("</think>")[-1]
-        assert grade_one(response, extracted).status == ["correct"]
+        assert grade_one(response, extracted, extract="tags").status == ["correct"]
 
 
 @many

@@ -11,9 +11,10 @@ from rlhf_kernels import _core
 from rlhf_kernels._call.columns import one_per_response
 from rlhf_kernels._call.options import choice, number
 from rlhf_kernels._call.run import run
+from rlhf_kernels._grading.chat.conversations import read_prompt
+from rlhf_kernels._grading.chat.replies import own_text
 from rlhf_kernels._grading.compare.answers import Answer
 from rlhf_kernels._grading.extract import formats
-from rlhf_kernels._grading.extract.finding import without_tool_output
 from rlhf_kernels._grading.grader import (
     Equivalent,
     Extract,
@@ -58,31 +59,37 @@ def grade(
     *,
     think_prefilled: bool = False,
     equivalent: Equivalent | None = None,
-    match: Match = "value",
-    extract: Extract = "tags",
+    match: Match = "solved",
+    extract: Extract = "line",
+    prompts: Iterable[object] | None = None,
     format: Format = "think_answer",
     rtol: float = 0.0,
 ) -> Grades:
     r"""Check each response's final answer against a reference, and separately its format.
 
-    The answer is read from what follows the last `</think>`, and never from a `<tool_response>`
-    block. A response that never thinks is read whole, and one whose thinking never ends has no
-    answer. The work is bounded whatever the text holds, and any thread may call.
+    The answer is read from what follows the thinking, and never from a tool's output, in any model
+    family's marks. A response that never thinks is read whole, and one whose thinking never ends
+    has no answer. The work is bounded whatever the text holds, and any thread may call.
 
     Args:
-        responses: The generated texts, without the prompt or an end-of-text token.
+        responses: The generated texts, without the prompt.
         answers: One reference per response: a string, a number, or a list of alternatives. A
             worked solution stands for its boxes, or for what follows its final `####`. None, NaN,
             an infinite number, a blank string and an empty list are bad references.
-        think_prefilled: The prompt ended with `<think>`, so each response starts inside it.
+        think_prefilled: Each response starts inside its thinking. So does one whose entry in
+            `prompts` ends with `<think>` or another family's mark.
         equivalent: Called as `equivalent(extracted, answer)`, with two strings, on the answers
-            that would otherwise be wrong. What it raises is not caught.
-        match: "value" compares as `same_answer` does. "exact" compares plain numbers as rationals,
+            that do not have the reference's value. What it raises is not caught.
+        match: "solved" asks for the reference's value, worked out as far as the reference is.
+            "value" compares as `same_answer` does. "exact" compares plain numbers as rationals,
             and anything else as trimmed text.
-        extract: "tags" takes the last closed `<answer>` block, else the last `\boxed{...}`; a box
-            inside the block is unwrapped. "line" falls back on the last line that starts with
-            `####`, `A:`, `Answer:`, `Final answer:` or `The answer is`. A callable gets the text
-            after the thinking, and returns the answer or None.
+        extract: "line" takes the last statement of an answer: an `<answer>` block, a
+            `\boxed{...}`, or a label such as `####`, `Answer:` or "the answer is". One that is
+            denied, taken back or offered among several is none. "tags" takes the last closed
+            `<answer>` block, else the last box. A callable gets the text after the thinking, and
+            returns the answer or None.
+        prompts: One per response: a string, a list of messages, or None. An answer that repeats a
+            formula of its prompt is wrong, unless that spells the reference.
         format: What is well formed. "think_answer" is one non-blank `<think>...</think>`, then one
             non-blank `<answer>...</answer>`, with only whitespace around them. "think" is that
             think block, then any non-blank text.
@@ -102,24 +109,33 @@ def grade(
         ([1.0, 1.0, 0.0], [1.0, 0.0, 0.0])
         >>> grades.extracted, grades.status
         (['6', '0.5', None], ['correct', 'correct', 'no_answer'])
+        >>> grade([r"\boxed{17 \times 23}", "So the answer is 391."], [391, 391]).status
+        ['wrong', 'correct']
     """
     texts = one_per_response("responses", responses)
     references = one_per_response("answers", answers)
-    if len(texts) != len(references):
-        raise ValueError(
-            f"answers must have one entry per response ({len(texts)}), got {len(references)}"
-        )
+    asked = [None] * len(texts) if prompts is None else one_per_response("prompts", prompts)
+    for name, column in (("answers", references), ("prompts", asked)):
+        if len(column) != len(texts):
+            raise ValueError(
+                f"{name} must have one entry per response ({len(texts)}), got {len(column)}"
+            )
     choice("format", format, tuple(formats.TAGS))
     grader = Grader(match, extract, rtol, equivalent)
 
     well_formed, extracted, status = [], [], []
-    for index, (text, reference) in enumerate(zip(texts, references, strict=True)):
+    for index, (text, reference, prompt) in enumerate(zip(texts, references, asked, strict=True)):
         if not isinstance(text, str):
             raise TypeError(
                 f"responses must hold strings, got {type(text).__name__} at response {index}"
             )
-        response = without_tool_output(formats.THINK + text if think_prefilled else text)
-        answer, its_status = grader(response, alternatives(reference, "answers", index), index)
+        try:
+            problem, opens = ("", False) if prompt is None else read_prompt(prompt)
+        except TypeError as error:
+            raise TypeError(f"{error} at response {index}") from None
+        response = formats.THINK + own_text(text) if think_prefilled or opens else own_text(text)
+        options = alternatives(reference, "answers", index)
+        answer, its_status = grader(response, options, problem, index)
         well_formed.append(formats.is_well_formed(response, format))
         extracted.append(answer)
         status.append(its_status)

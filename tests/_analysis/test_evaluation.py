@@ -66,7 +66,7 @@ def test_the_table(run):
     [
         ({"reward": 1}, []),
         ({"reward": 0.3, "acc": True}, []),
-        ({"reward": 1, "response": "Answer: 1", "ground_truth": "1"}, []),
+        ({"reward": 1, "response": "It is 1", "ground_truth": "1"}, []),
         ({"ok": 1, **boxed(0, "2")[0]}, ["--column", "correct=ok"]),
     ],
 )
@@ -134,15 +134,15 @@ def test_the_report_agrees(evaluate, summary_of, rows, flags, share):
 
 def test_unread_answers_with_a_reward_that_is_no_verdict(refusal):
     file = write([{"response": "#### 1", "ground_truth": "1", "reward": 1.2}])
-    assert "--extract line" in refusal("eval", file)
+    assert "--extract line" in refusal("eval", file, "--extract", "tags")
 
 
 def test_unread_answers_are_pointed_out(evaluate, run):
     rows = [{"response": "#### 1", "ground_truth": "1"}] * 2
-    assert evaluate(rows)["all"]["pass@1"]["value"] == 0
+    assert evaluate(rows, "--extract", "tags")["all"]["pass@1"]["value"] == 0
     assert "--extract line" in run.said
     assert "2 responses have no prompt_id or prompt, and count as a prompt each" in run.said
-    assert evaluate(rows, "--extract", "line")["all"]["pass@1"]["value"] == 1
+    assert evaluate(rows)["all"]["pass@1"]["value"] == 1
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,9 @@ def test_grade_agrees_on_every_thread_and_leaves_mpmath_alone():
     def is_as_expected(seed):
         answers, references, expected = zip(*random.Random(seed).sample(pairs, 300), strict=True)
         responses = [f"<answer>{answer}</answer>" for answer in answers]
-        return rk.grade(responses, references).status == list(expected)
+        return rk.grade(responses, references, match="value", extract="tags").status == list(
+            expected
+        )
 
     with mpmath.workprec(10), ThreadPoolExecutor(4) as pool:
         assert all(pool.map(is_as_expected, range(4)))

@@ -1,4 +1,4 @@
-"""Where the answer is found, the `think` format, and what a reference may be."""
+"""Where a tagged answer is found, the `think` format, and what a reference may be."""
 
 import numpy as np
 import pytest
@@ -39,42 +39,7 @@ def found(response, reference="6", **options):
     ],
 )
 def test_tags(response, answer):
-    assert found(response)[0] == answer
-
-
-@pytest.mark.parametrize(
-    ("line", "answer"),
-    [
-        ("#### 18", "18"),
-        ("####18\n", "18"),
-        ("A: 18\r\nThanks", "18"),
-        ("Answer: $13$", "$13$"),
-        ("  FINAL ANSWER: 13", "13"),
-        ("**Answer:** 13", "13"),
-        ("**Answer**: 13", "13"),
-        ("**Final answer: 13**.", "13"),
-        ("Answer: **13**", "13"),
-        ("Answer: 2**3", "2**3"),
-        ("The answer is **5** apples.", "**5** apples."),
-        ("#### Final Answer:\n5", "5"),
-        ("The answer is 13.", "13."),
-        ("the answer is: 13", "13"),
-        ("### Final Answer:\n\n\\[\n13\n\\]", "\\[\n13\n\\]"),
-        ("A: 5\nA: 6", "6"),
-        ("A: 5\nAnswer:", None),
-        ("So A: 5", None),
-        ("The answer isn't 5", None),
-        ("<tool_response>\nA: 5\n</tool_response>", None),
-        ("A: 5\n</think>", None),
-    ],
-)
-def test_lines(line, answer):
-    assert found("Add them.\n" + line, extract="line")[0] == answer
-    assert found("Add them.\n" + line) == (None, "no_answer")
-
-
-def test_a_box_comes_before_a_line():
-    assert found("\\boxed{6}\nA: 5", extract="line") == ("6", "correct")
+    assert found(response)[0] == found(response, extract="tags")[0] == answer
 
 
 def test_a_callable_gets_the_text_after_the_thinking():
@@ -110,11 +75,15 @@ def test_a_callable_gets_the_text_after_the_thinking():
     ],
 )
 def test_several_boxes(response, reference, expected):
-    assert found(response, reference) == expected
+    assert found(response, reference, extract="tags") == expected
+    assert (found(response, reference)[1] == "correct") == (expected[1] == "correct")
 
 
 def test_exact_matching_reads_the_last_box_only():
-    assert found(r"\boxed{1} and \boxed{2}", "1, 2", match="exact") == ("2", "wrong")
+    assert found(r"\boxed{1} and \boxed{2}", "1, 2", match="exact", extract="tags") == (
+        "2",
+        "wrong",
+    )
 
 
 @pytest.mark.parametrize(
@@ -130,6 +99,9 @@ def test_exact_matching_reads_the_last_box_only():
         (("17", None, 18.0), "correct"),
         (np.array(["5", "36/2"]), "correct"),
         (np.array([17, 19]), "wrong"),
+        ({"target": np.array(["17", "18"])}, "correct"),
+        ({"target": "18"}, "correct"),
+        ({"target": []}, "bad_reference"),
     ],
 )
 def test_references(reference, status):
@@ -167,14 +139,18 @@ def test_the_think_format(response, well_formed):
 
 @pytest.mark.parametrize("name", WORST)
 def test_hostile_answers_are_never_correct(name):
-    assert found(*WORST[name], extract="line")[1] in ("wrong", "no_answer")
+    assert found(*WORST[name])[1] in ("wrong", "no_answer")
 
 
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"match": "close"}, ValueError, "match must be one of 'value', 'exact', got 'close'"),
-        ({"extract": None}, ValueError, "extract must be one of 'tags', 'line', got None"),
+        (
+            {"match": "close"},
+            ValueError,
+            "match must be one of 'solved', 'value', 'exact', got 'close'",
+        ),
+        ({"extract": None}, ValueError, "extract must be one of 'line', 'tags', got None"),
         ({"format": "answer"}, ValueError, "format must be one of 'think_answer', 'think'"),
         ({"rtol": "0.1"}, TypeError, "rtol must be a number"),
         ({"rtol": 0.1, "match": "exact"}, ValueError, "rtol needs match='value'"),

@@ -142,7 +142,7 @@ def test_files_with_different_columns(report):
         assert line in summary
 
 
-@pytest.mark.parametrize(("response", "truth"), [("#### 6", "6"), (r"\boxed{6}", {"target": [6]})])
+@pytest.mark.parametrize(("response", "truth"), [("It is 6", "6"), (r"\boxed{6}", {"tests": [6]})])
 def test_a_run_that_grades_in_its_own_way_is_not_called_wrong(report, response, truth):
     summary, _ = report(write([{"response": response, "ground_truth": truth, "reward": 1}]))
     assert "Mean reward 1\n" in summary
@@ -150,10 +150,10 @@ def test_a_run_that_grades_in_its_own_way_is_not_called_wrong(report, response, 
 
 
 def test_grading_that_finds_no_answers_says_so(report):
-    summary, _ = report(write([{"response": "#### 6", "ground_truth": "6"}]))
+    summary, _ = report(write([{"response": "#### 6", "ground_truth": "6"}]), "--extract", "tags")
     assert "Warning: 100% of responses have no <answer> block or \\boxed{} to grade" in summary
     assert "--extract line" in summary
-    assert "Correct 100%" in report("in.jsonl", "--extract", "line")[0]
+    assert "Correct 100%" in report("in.jsonl")[0]
 
 
 def test_a_folder_leaves_out_our_own_output_and_says_so(capsys):

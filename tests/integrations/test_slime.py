@@ -64,8 +64,8 @@ def test_reward(fields, expected):
 
 def test_lists_and_options():
     samples = [Sample(), Sample(response="#### 6<|eot_id|>")]
-    assert reward(samples) == [1, 0]
-    assert reward(samples, {"extract": "line"}, evaluation=True) == [1, 1]
+    assert reward(samples) == [1, 1]
+    assert reward(samples, {"extract": "tags"}, evaluation=True) == [1, 0]
     assert reward(samples, {"extract": "line"}, extract="tags") == [1, 0]
     assert reward(Sample(prompt="<think>"), {"think_prefilled": False, "format_weight": 1}) == 2
     assert reward([]) == []
@@ -74,7 +74,13 @@ def test_lists_and_options():
 def test_with_a_reward_key_both_hooks_use_dicts():
     args, samples = arguments(reward_key="acc"), [Sample(0, 0), Sample(0, 1, label="")]
     samples[0].reward, samples[1].reward = asyncio.run(slime.reward(args, samples))
-    assert samples[1].reward == {"score": 0, "acc": 0, "format": 1, "bad_reference": 1}
+    assert samples[1].reward == {
+        "score": 0,
+        "acc": 0,
+        "format": 1,
+        "no_answer": 0,
+        "bad_reference": 1,
+    }
     assert slime.post_process_rewards(args, samples)[0] == [1, 0]
     with pytest.raises(TypeError, match=r"needs --reward-key, .* at sample 0"):
         slime.post_process_rewards(arguments(), samples)

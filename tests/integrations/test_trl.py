@@ -377,7 +377,7 @@ def test_thinking_between_unknown_marks_is_not_read_as_the_answer():
     assert both([reply("No idea.", thinking=SIX)], ids, tokenizer=tokenizer) == (0, 0)
 
 
-def test_the_trainer_passes_what_the_tokenizer_option_needs(model_path, tmp_path):
+def test_the_trainers_own_tokenizer_is_used(model_path, tmp_path):
     def run():
         """Runs it."""
         return GOOD
@@ -388,7 +388,7 @@ def test_the_trainer_passes_what_the_tokenizer_option_needs(model_path, tmp_path
         model=str(model_path),
         processing_class=tokenizer,
         tools=[run],
-        reward_funcs=[partial(f, tokenizer=tokenizer) for f in (accuracy_reward, format_reward)],
+        reward_funcs=[accuracy_reward, format_reward],
         args=GRPOConfig(
             str(tmp_path), use_cpu=True, bf16=False, report_to="none", num_generations=4
         ),
@@ -405,6 +405,78 @@ def test_the_trainer_passes_what_the_tokenizer_option_needs(model_path, tmp_path
     assert [len(messages) for messages in completions] == [1, 1, 1, 3]
     rewards = trainer._calculate_rewards([{"solution": "6"}] * 4, prompts, completions, ids)
     assert rewards.tolist() == [[1, 1], [1, 0], [0, 0], [1, 1]]
+    assert trainer._pending_metrics == {"no_answer": [0.25]}
+
+
+@pytest.mark.parametrize("kind", [(GRPOTrainer, GRPOConfig), (trl.RLOOTrainer, trl.RLOOConfig)])
+@pytest.mark.parametrize(("thinks", "expected"), [(True, [0, 1]), (False, [1, 1])])
+def test_the_trainers_template_may_open_the_thinking(model_path, tmp_path, kind, thinks, expected):
+    tokenizer = copy.copy(chat_tokenizer("qwen3_5_think"))
+    settings = {"use_cpu": True, "bf16": False, "report_to": "none", "num_generations": 2}
+    trainer = kind[0](
+        model=str(model_path),
+        processing_class=tokenizer,
+        reward_funcs=accuracy_reward,
+        args=kind[1](str(tmp_path), chat_template_kwargs={"enable_thinking": thinks}, **settings),
+        train_dataset=Dataset.from_dict({"prompt": [QUESTION], "solution": ["6"]}),
+    )
+    texts = [f"So {SIX}", f"So</think>{SIX}"]
+    completions, ids = [[reply(text)] for text in texts], list(map(tokenizer.encode, texts))
+    rewards = trainer._calculate_rewards([{"solution": "6"}] * 2, [QUESTION] * 2, completions, ids)
+    assert rewards[:, 0].tolist() == expected
+
+
+TEMPLATES = Path(trl.__file__).parent / "chat_templates"
+FAMILIES = [
+    "cohere2",
+    "deepseek_r1_distill",
+    "deepseekv3",
+    "deepseekv4_1_flash",
+    "gemma3",
+    "gemma4",
+    "glm4moe",
+    "glm5",
+    "gptoss",
+    "inkling",
+    "laguna",
+    "lfm2",
+    "llama3_1",
+    "mistral_medium_3_5",
+    "muse_spark",
+    "nemotron_3_nano",
+    "olmo3_think",
+    "phi3",
+    "phi4",
+    "qwen3",
+    "qwen3_5_think",
+    "smollm3",
+]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_only_the_reply_is_graded_in_each_published_template(family):
+    tokenizer = copy.copy(chat_tokenizer())
+    tokenizer.chat_template = (TEMPLATES / f"{family}.jinja").read_text(encoding="utf-8")
+    call = {"id": "call00001", "type": "function", "function": {"name": "run", "arguments": {}}}
+    if family == "deepseekv3":
+        call["function"]["arguments"] = "{}"
+    output = {"role": "tool", "name": "run", "tool_call_id": "call00001", "content": SIX}
+    thinking = dict.fromkeys(["reasoning_content", "thinking"], SIX)
+    openings = [[], [reply("Hm."), {"role": "user", "content": SIX}]]
+    if "tool_calls" in tokenizer.chat_template or family == "lfm2":
+        openings.append([reply("", tool_calls=[call]), output])
+
+    def generated(*turns):
+        """From the first reply's text on, where `grade` cannot see the first header."""
+        text = tokenizer.apply_chat_template(
+            [{"role": "user", "content": "Go"}, *turns], tokenize=False
+        )
+        return text.rpartition("Go")[2]
+
+    for opening in openings:
+        texts = [generated(*opening, reply(one, **thinking)) for one in ("Hard.", "Answer: 7")]
+        assert rk.grade(texts, [6, 7]).status == ["no_answer", "correct"], texts
+        assert accuracy_reward(texts, solution=[6, 7]) == [0, 1], texts
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,20 @@ EQUAL = _pairs(
     \textbf{(C)}\ 12 ~ 12 ¦ (C) 12 ~ \text{(C) } 12.0 ¦ Zürich ~ \text{zürich} ¦ a b ~ ab
     C) ~ C ¦ \text{C. } 12 ~ 12 ¦ A, C, D ~ ACD ¦ \textsf{B} ~ B ¦ \text{①③} ~ ①③
     """,
+    choices=r"""
+    (B) cosine ~ B ¦ C. 12 ~ C ¦ \text{(J)} ~ J ¦ B: cosine ~ B ¦ B - cosine ~ B ¦ B (12 cm) ~ B
+    \text{a) is drawn to the plane.} ~ (a) ¦ (B) Ascorbic acid (vitamin C) ~ B ¦ Yes ~ True
+    (E) Both A and B ~ E ¦ (D) not enough is known ~ D ¦ \text{No} ~ false
+    """,
+    working=r"""
+    n-2=17 \implies n=19 ~ 19 ¦ \mathbb{E}[k]=100 ~ 100 ¦ \sum_{i=1}^n a_i = 100 ~ 100
+    P(X\le3)=0.5 ~ 1/2 ¦ [ABC]=24 ~ 24 ¦ \text{The maximum value is } 5 ~ 5 ¦ \text{Least: } 5 ~ 5
+    2x=6, \text{ so } x=3 ~ x=3 ¦ \frac{25}{8} \Rightarrow 33 ~ 33 ¦ 1+2+\dots+10=55 ~ 55
+    \begin{aligned}x&=1+2\\&=3\end{aligned} ~ 3 ¦ 19 \text{ (since } n-2=17) ~ 19
+    \frac{L_1}{L_2} = \frac{M+1}{M-1} ~ \frac{M+1}{M-1} ¦ E_1 = kq ~ E = qk
+    v_T = 2a ~ v_{term} = 2a
+    \Delta S_{total} = 2k ~ \Delta S = 2k ¦ 2^{999}\sqrt8 ~ 2^{1000}\sqrt2
+    """,
     competitions=r"""
     n2^{n-1} ~ n \cdot 2^{n-1} ¦ (n-1)2^n+1 ~ 1+2^n(n-1) ¦ 2^{10}3^5 ~ 248832 ¦ 3!4! ~ 144
     {(x-1)}^{2} ~ (1-x)^2 ¦ {a}_{n}=2n ~ 2n ¦ \begin{cases}x=1\\y=2\end{cases} ~ (1,2) ¦ 2ᵏ ~ 2^k
@@ -113,6 +127,8 @@ EQUAL = _pairs(
     20 \text{ cups of feed} ~ 20 ¦ \$18 \text{ each} ~ 18 ¦ \$18/\text{day} ~ 18 ¦ 18€ ~ €18
     \$18 \text{ a day} ~ 18 ¦ 12 \text{ (cm)} ~ 12 ¦ 12 {\rm cm} ~ 12 cm ¦ 20{}^\circ ~ 20 ¦ 5元 ~ 5
     60 \frac{\text{km}}{\text{h}} ~ 60 km/h ¦ 5\text{ MeV} ~ 5 ¦ 5\,\mu\text{m} ~ 5 ¦ 5 kiwis ~ 5
+    52 \text{ WPM} ~ 52 ¦ 3 TVs ~ 3 ¦ 300\text{ rpm} ~ 300 ¦ 2\text{ kWh} ~ 2 ¦ 5\text{ N} ~ 5 N
+    6.3 × 10⁻⁷ M ~ 6.3x10^-7 M ¦ 3 \times 10^8 m/s ~ 3e8 ¦ 6\text{ T} ~ 6 \text{ Tesla}
     5\,\Omega ~ 5 ohms ¦ 25 \text{ per cent} ~ 25\% ¦ 15th day ~ 15 ¦ 2.50 dollars per pound ~ 2.5
     """,
 )
@@ -189,6 +205,19 @@ UNEQUAL = _pairs(
     A \text{ or } C ~ A, C ¦ B ~ (B)(C)(D) ¦ (N)(N+1) ~ N+1 ¦ (A) + 1 ~ 1 ¦ \{\emptyset\} ~ \{\}
     \{1,2\} ~ \{\{1,2\}\} ¦ 2x + 1 > 5 ~ x > 2 ¦ |x| = 3 ~ 3 ¦ \text{Cannot be} = 6 ~ 6
     """,
+    choices=r"""
+    (B) or (C) ~ B ¦ (B), (C) ~ B ¦ (B) 5 (C) 6 ~ B ¦ (B) is wrong ~ B ¦ (B) cosine or C ~ B
+    B) x C) y ~ B ¦ (B) C, D ~ B ¦ A. 5 B. 6 ~ A ¦ (A) 12 ~ B ¦ A:B ~ A ¦ A - B ~ A ¦ F(2) ~ F
+    (a)(b+c) ~ a ¦ (a) 5 (b) 6 ~ (a) ¦ Yes ~ False ¦ \text{Yes or no} ~ Yes
+    """,
+    working=r"""
+    n-2=17 \implies n=18 ~ 19 ¦ n-2=17 ~ 17 ¦ p \implies q ~ q ¦ x \to 5 ~ 5 ¦ 1/2x = 6 ~ 6
+    \text{the wrong value is } 6 ~ 6 ¦ y^2 = 4x ~ 4x ¦ 2x+3y=6 ~ 6 ¦ E_1=5 ~ E_2=5
+    x_1=5 ~ x_{12}=5
+    \sum_k a_k = 5 ~ \prod_k a_k = 5 ¦ 5 \text{ (due north)} ~ 5 \text{ (due south)} ¦ 2 AB ~ 2
+    5 \text{ (perhaps 6)} ~ 5 ¦ 5 \text{ (when not 6)} ~ 5 ¦ 3 ABC ~ 3 ¦ 5 \text{ NOT} ~ 5
+    5\text{ mWh} ~ 5\text{ MWh} ¦ Alien: Covenant ~ Covenant ¦ 2^{999}\sqrt8 ~ 2^{1000}\sqrt3
+    """,
     lookalikes=r"""
     (1)(3) ~ (3) ¦ (1) \sqrt3 ~ \sqrt3 ¦ ⑴⑶ ~ ⑶ ¦ ①③ ~ 13 ¦ 0.1(6) ~ 0.6 ¦ 2ᵏ ~ 2k ¦ **2**3 ~ 23
     10-15 ~ 20-25 ¦ 1-3-2 ~ 1-2-3 ¦ [n/2+1] ~ n/2+1 ¦ Mg ~ mg ¦ qE ~ Qe ¦ GMm/2r ~ Gmm/2r ¦ r ~ (R)
@@ -207,5 +236,67 @@ ONE_WAY = [
     ("m + n = 2 + 4 = 6", "6"),
     ("xy = 6", "6"),
     (r"\tan\alpha = 2", "2"),
-    ("C", r"\textbf{(C)}\ 12"),
+    ("100a + b = 512", "512"),
+    (r"S = \frac12 ab = 6", "6"),
+    (r"\lim_{x \to 0} f(x) = 0", "0"),
 ]
+
+# The answer has the reference's value, and work left in it.
+UNFINISHED = _pairs(
+    numerals=r"""
+    17 \times 23 ~ 391 ¦ \binom{10}{3} ~ 120 ¦ 2^{10} ~ 1024 ¦ \sqrt{49} ~ 7 ¦ \log_2 8 ~ 3
+    \frac14+\frac15 ~ \frac{9}{20} ¦ 84 \div 7 ~ 12 ¦ 5! ~ 120 ¦ |-3| ~ 3 ¦ 2+\frac12 ~ 2.5
+    \frac{1/2}{1/4} ~ 2 ¦ 4.8/0.6 ~ 8 ¦ 10^2 \times 10^3 ~ 100000 ¦ 3\cdot4 \text{ cm} ~ 12
+    180^\circ - 30^\circ ~ 150^\circ ¦ \pi - \frac{\pi}{6} ~ 150^\circ ¦ \ln e^2 ~ 2
+    """,
+    constants=r"""
+    \sin 120^\circ ~ \frac{\sqrt3}{2} ¦ (1+2i)+(3-i) ~ 4+i ¦ \sqrt2\cdot\sqrt3 ~ \sqrt6 ¦ i^3 ~ -i
+    \sqrt8+\sqrt2 ~ 3\sqrt2 ¦ (2+i)(3-i) ~ 7+i ¦ (1+\sqrt2)^2 ~ 3+2\sqrt2 ¦ \pi \cdot 3^2 ~ 9\pi
+    \frac{\pi}{2}+\frac{\pi}{3} ~ \frac{5\pi}{6} ¦ \arcsin(1) ~ \pi/2 ¦ e^{i\pi/2} ~ i
+    \frac{\sqrt6}{\sqrt2} ~ \sqrt3 ¦ \frac{1}{1+i} ~ \frac{1-i}{2} ¦ \sqrt{3^2+2^2} ~ \sqrt{13}
+    2^{2025}-2^{2024} ~ 2^{2024} ¦ 2 \cdot 2^{2023} ~ 2^{2024} ¦ \lfloor\pi\rfloor\pi ~ 3\pi
+    \frac23\cdot\frac{3\pi}{4} ~ \frac{\pi}{2} ¦ \sqrt{10201}\pi ~ 101\pi
+    """,
+    expressions=r"""
+    2y+3y ~ 5y ¦ x \cdot x ~ x^2 ¦ 2(x+3)+x ~ 3x+6 ¦ \frac{x^2-1}{x-1} ~ x+1 ¦ 2\cdot3x ~ 6x
+    \frac{x^5}{x^2} ~ x^3 ¦ (x+1)^2-(x-1)^2 ~ 4x ¦ (x^2)^3 ~ x^6 ¦ (3x)(4y) ~ 12xy ¦ x^{2+3} ~ x^5
+    \frac{x}{2}+\frac{x}{3} ~ \frac{5x}{6} ¦ \frac1x+\frac2x ~ \frac3x ¦ x(x+1) - x ~ x^2
+    """,
+    equations=r"""
+    2x+1=7 ~ x=3 ¦ x-3=0 ~ x=3 ¦ 2x = \sqrt2 ~ x = \frac{\sqrt2}{2} ¦ y = 2x+x+1 ~ y=3x+1
+    x = 17 \times 23 ~ x = 391 ¦ 17\times23 = 23\times17 ~ 391 ¦ 17 \times 23 \approx 390 ~ 391
+    a = 1 \implies x = 17\times23 ~ 391 ¦ \text{The value is } 17\times23 ~ 391
+    """,
+    collections=r"""
+    (1+1, 2) ~ (2,2) ¦ x > 1+1 ~ x>2 ¦ x>1+1 ~ (2,\infty) ¦ [2^2, 3^2] ~ [4,9] ¦ \{2^2, 3\} ~ 3,4
+    [1,2]\cup[2,1+2] ~ [1,3] ¦ 4 \pm 2 ~ 2, 6 ¦ \frac{-2\pm\sqrt{4+8}}{2} ~ -1\pm\sqrt3
+    2\begin{pmatrix}1\\2\end{pmatrix} ~ (2,4) ¦ 2(3+4):1 ~ 14:1 ¦ (B) 17\times23 ~ 391
+    """,
+)
+
+FINISHED = _pairs(
+    numerals=r"""
+    17 \times 23 = 391 ~ 391 ¦ 1024 = 2^{10} ~ 1024 ¦ 2.5 ~ \frac52 ¦ 6/8 ~ 3/4 ¦ 1\frac12 ~ 1.5
+    3 \times 10^{-4} ~ 0.0003 ¦ -3\times10^{4} ~ -30000 ¦ 10^{-3} ~ 0.001 ¦ 0.\overline3 ~ 1/3
+    5 million ~ 5000000 ¦ \pi/6 ~ 30^\circ ¦ 30^\circ ~ \pi/6 ¦ 25\% ~ 1/4 ¦ 1/4 ~ 25\%
+    m+n=100+3=103 ~ 103 ¦ N=2^{k}-1=1023 ~ 1023 ¦ 1024 ~ 2^{10} ¦ 1:1.5 ~ 2:3
+    """,
+    constants=r"""
+    2\sqrt3 ~ \sqrt{12} ¦ \sqrt{12} ~ 2\sqrt3 ¦ \frac{1}{\sqrt2} ~ \frac{\sqrt2}{2} ¦ 3\ln2 ~ \ln 8
+    2^{2024} ~ 4^{1012} ¦ 100^{50} ~ 10^{100} ¦ 2^{999}\sqrt8 ~ 2^{1000}\sqrt2 ¦ 5(1+i) ~ 5+5i
+    \frac{10!}{3!7!} ~ \binom{10}{3} ¦ 2^{2024}-2^{1012} ~ 2^{1012}(2^{1012}-1) ¦ 2^{3/2} ~ 2\sqrt2
+    \frac12+\frac{\sqrt5}{2} ~ \frac{1+\sqrt5}{2} ¦ \sqrt{2+\sqrt3} ~ \frac{\sqrt6+\sqrt2}{2}
+    \frac{\sqrt3+1}{2\sqrt2} ~ \frac{\sqrt6+\sqrt2}{4} ¦ \arctan\frac34 ~ \arcsin\frac35
+    4(\pi-2) ~ 4\pi-8 ¦ \frac43\pi ~ \frac{4\pi}{3} ¦ \frac{\sqrt3}{\sqrt2} ~ \frac{\sqrt6}{2}
+    """,
+    expressions=r"""
+    (x+1)^2 ~ x^2+2x+1 ¦ x^2-9 ~ (x-3)(x+3) ¦ (n-1)^2+1 ~ n^2-2n+2 ¦ \binom{n}{2} ~ n(n-1)/2
+    \frac{1}{4\pi\epsilon_0}\frac{q^2}{4a^2} ~ \frac{q^2}{16\pi\epsilon_0a^2} ¦ x\sqrt x ~ x^{3/2}
+    2\cdot3^{n-1} ~ \frac23\cdot3^n ¦ 3 \times 10^8 t ~ 300000000t ¦ \frac{\sin x}{\cos x} ~ \tan x
+    """,
+    structure=r"""
+    2x-y+1=0 ~ y=2x+1 ¦ y=2x+1 ~ 2x-y+1=0 ¦ x-y=0 ~ y=x ¦ \frac{x^2}{4}+y^2=1 ~ x^2+4y^2=4
+    x>2 ~ (2,\infty) ¦ (2,\infty) ~ x>2 ¦ 2<x ~ x>2 ¦ 3 = x ~ x = 3 ¦ \pm3 ~ 3,-3
+    1\pm\sqrt2 ~ 1+\sqrt2,1-\sqrt2 ¦ \frac15\begin{pmatrix}3\\4\end{pmatrix} ~ (3/5,4/5)
+    """,
+)

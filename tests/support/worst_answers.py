@@ -54,15 +54,34 @@ _ANSWERS = {
     "commas": ("1,100 " * 160, "1"),
     "functions": ("F(x+1)" * 66, "1"),
     "split fractions": (r"\frac12 " * 120, "1"),
+    "like terms": ("a(1+" * 18 + _terms("#x_#y", 40) + ")" * 18, "x"),
+    "steps": (_terms("x=#", 90, "⇒"), "1"),
     "units": ("2" + " mg kg" * 160, "1"),
     "digits": ("7" * LONG, "1"),
     "a long period": (r"0.\overline{" + "12" * 290 + "}", r"\sqrt2"),
 }
 _PIECES = ["{", "{}", r"\boxed", r"\boxed{", r"\boxed{2}", r"\boxed 2", r"\fbox{}", "\\\\", "\n"]
 _PIECES += ["A:\n", "<tool_response>", "</think>", "<answer>", "**", " "]
+_PIECES += ["answer ", "The answer is x. ", "#### a\n", "not \\boxed{2}", "<answer>2</answer> or "]
+_PIECES += ["[THINK]", "<|user|>", "<|channel|>analysis<|message|>", "\\boxed{\\boxed{2}}"]
 _PIECES += ["user ", "user\n", "user assistant\n"]
+# After an answer, where the rest is searched for second thoughts.
+_SEQUELS = [
+    " ",
+    "\n",
+    "$",
+    ". Wait, yes ",
+    ". Let me ",
+    " it is not ",
+    " or",
+    "\nAnswer: It is $9^{99}$ 3 4",
+]
+_HARD = _ANSWERS["logarithms"][0]
 
 WORST = {
+    **{f"{one!r} after a box": (r"\boxed{2}" + one * (LONG // len(one)), "1") for one in _SEQUELS},
+    "hard answers, listed": (" or ".join(rf"\boxed{{{n}+{_HARD}}}" for n in range(9)), "1"),
+    "hard answers, restated": (rf"\boxed{{{_HARD}}}" + f"\nAnswer: So ${_HARD}+0$" * 9, "1"),
     **{name: (rf"\boxed{{{answer}}}", one) for name, (answer, one) in _ANSWERS.items()},
     **{
         f"{piece!r} repeated": (r"\boxed{" + piece * (LONG // len(piece)), "1") for piece in _PIECES

@@ -10,8 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rlhf_kernels as rk
-from rlhf_kernels._grading.chat.conversations import last_turn
+from rlhf_kernels._grading.chat.conversations import last_turn, read_prompt
+from rlhf_kernels._grading.chat.replies import own_text
 from rlhf_kernels._grading.extract.formats import TAGS
+from rlhf_kernels._grading.grader import prompts_for
+from rlhf_kernels._grading.references import targets
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
 from rlhf_kernels._rollouts.json_file import try_loads
 from rlhf_kernels._rollouts.texts import Rebuilt, Structured, text
@@ -41,19 +44,21 @@ class FileGrader:
         A missing ground truth is a bad reference. So is an object, unless this is the reward.
         """
         is_reward, texts, answers = grade_is_reward(chunk), [], []
+        prompts = list(map(read_prompt, chunk.get("prompt")))
         for row, cell in enumerate(chunk.columns["response"]):
             if isinstance(cell, Structured) and is_reward:
                 _refuse(chunk, row, "response", "text or a list of messages")
             plain = "" if cell is None or isinstance(cell, Structured) else cell
             turn = cell.last if isinstance(cell, Rebuilt) else last_turn(plain)
-            texts.append(turn.from_the_start(self._think_prefilled))
+            texts.append(own_text(turn.from_the_start(self._think_prefilled or prompts[row][1])))
         for row, cell in enumerate(chunk.get("ground_truth")):
             answers.append(cell and _reference(cell))
             if cell and answers[-1] is None and is_reward:
                 _refuse(chunk, row, "ground_truth", "text, a number or a list of those")
         self.grades_are_rewards |= is_reward
         self.uses_tags = self.uses_tags or any(tag in x for x in texts for tag in TAGS[self.format])
-        return texts, rk.grade(texts, answers, **self._options)
+        problems = prompts_for(self._options, [problem for problem, _ in prompts])
+        return texts, rk.grade(texts, answers, prompts=problems, **self._options)
 
     def columns(self, chunk: Chunk, grades: Grades | None) -> dict[str, NDArray[Any]]:
         """What `grades_hold` needs, with NaN where unknown. `logged` is the file's own verdict."""
@@ -113,7 +118,9 @@ def _reference(cell: str) -> str | list[str | None] | None:
     """A ground truth as `grade` takes it: text, or a list of alternatives. None for an object."""
     if not isinstance(cell, Structured):
         return cell
-    options = try_loads(cell.encode())
+    options: Any = targets(try_loads(cell.encode()))
+    if isinstance(options, str):
+        return options
     is_flat = isinstance(options, list) and not any(isinstance(x, (list, dict)) for x in options)
     return list(map(text, options)) if is_flat else None
 

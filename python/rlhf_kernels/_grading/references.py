@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from decimal import Decimal
 from numbers import Rational, Real
 
 import numpy as np
 
 from rlhf_kernels._grading.compare.numerals import same_number
-from rlhf_kernels._grading.extract.finding import boxes
+from rlhf_kernels._grading.extract.boxes import boxes
 
 
 def alternatives(reference: object, name: str, index: int | None = None) -> tuple[str, ...]:
     """Trimmed, and without the missing ones."""
+    reference = reference if type(reference) is str else targets(reference)
     if not isinstance(reference, (list, tuple, np.ndarray)):
         text = reference_text(reference, name, index)
         return (text,) if text else ()
     options = np.atleast_1d(reference) if isinstance(reference, np.ndarray) else reference
     return tuple(filter(None, [reference_text(option, name, index) for option in options]))
+
+
+def targets(reference: object) -> object:
+    """Search-R1's data keeps the alternatives in a dict."""
+    return reference.get("target", reference) if isinstance(reference, Mapping) else reference
 
 
 def reference_text(reference: object, name: str, index: int | None = None) -> str:

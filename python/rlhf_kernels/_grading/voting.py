@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import cmath
 import hashlib
 from collections import Counter
+from collections.abc import Hashable
 from typing import Any
 
-from rlhf_kernels._grading.compare.answers import Answer, constant
-from rlhf_kernels._grading.parse.tree import EXACT, Node
+from rlhf_kernels._grading.compare.answers import Answer, value_at
+from rlhf_kernels._grading.compare.fingerprints import fingerprints
+from rlhf_kernels._grading.parse.tree import EXACT, Node, Quantity, variables
 
 _ACCEPTED, _REJECTED = "accepted: ", "rejected: "
 _MAX_LENGTH = 200
 _MAX_BITS = 300
+# How many classes with one fingerprint an answer is compared with.
+_MAX_ALIKE = 8
 
 
 def winner(indices_of: dict[str, list[int]]) -> int:
@@ -20,25 +23,25 @@ def winner(indices_of: dict[str, list[int]]) -> int:
 
     Each spelling joins the first class whose first answer it equals.
     """
-    classes: dict[int, tuple[Answer, complex | None]] = {}
+    if len(indices_of) < 2:
+        return next((indices[0] for indices in indices_of.values()), -1)
+    classes: dict[Hashable, dict[int, Answer]] = {}
     votes: Counter[int] = Counter()
     for text, indices in indices_of.items():
-        answer, first = Answer(text), indices[0]
-        value = answer.estimate()
-        for index, (other, other_value) in classes.items():
-            if (
-                value is not None
-                and other_value is not None
-                and not cmath.isclose(value, other_value)
-            ):
-                continue
-            # m + n = 6 answers 6, though not the other way round.
-            if answer.equals(other) or ("=" in other.text and other.equals(answer)):
-                first = index
-                break
-        classes.setdefault(first, (answer, value))
+        answer = Answer(text)
+        buckets = [classes.setdefault(key, {}) for key in fingerprints(answer)]
+        alike = sorted({first: one for bucket in buckets for first, one in bucket.items()}.items())
+        first = next((index for index, other in alike if _is_same(answer, other)), indices[0])
+        for bucket in buckets if first == indices[0] else ():
+            if len(bucket) < _MAX_ALIKE:
+                bucket[first] = answer
         votes[first] += len(indices)
-    return max(votes, key=votes.__getitem__, default=-1)
+    return max(votes, key=votes.__getitem__)
+
+
+def _is_same(answer: Answer, earlier: Answer) -> bool:
+    """m + n = 6 answers 6, though not the other way round."""
+    return bool(answer.equals(earlier) or ("=" in earlier.text and earlier.equals(answer)))
 
 
 def ballot(extracted: str | None, references: tuple[str, ...], is_correct: bool) -> str:
@@ -67,7 +70,9 @@ def _spelled(answer: Answer) -> str:
 
 
 def _rational(tree: Node) -> str | None:
-    value: Any = constant(tree)
+    if not isinstance(tree, Quantity) or tree.mark or variables(tree.expression):
+        return None
+    value: Any = value_at(tree.expression, {})
     if type(value) in EXACT and (value.numerator * value.denominator).bit_length() <= _MAX_BITS:
         return str(value)
     return None

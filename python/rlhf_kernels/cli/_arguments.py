@@ -86,19 +86,19 @@ def _add_grading_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--think-prefilled",
         action="store_true",
-        help="the prompt ended with <think>, so each response starts inside it",
+        help="each response starts inside its thinking, though its prompt does not show it",
     )
     parser.add_argument(
         "--match",
         choices=MATCHES,
-        default="value",
-        help="compare answers by value (default), or as plain numbers and exact text",
+        default="solved",
+        help="ask for the value worked out (default), the value in any form, or the exact text",
     )
     parser.add_argument(
         "--extract",
         choices=EXTRACTS,
-        default="tags",
-        help="find the answer in <answer> or a box (default), or also on a line like '#### 18'",
+        default="line",
+        help="take the last statement of an answer (default), or only <answer> or a box",
     )
     parser.add_argument(
         "--format",

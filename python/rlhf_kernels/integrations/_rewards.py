@@ -8,8 +8,8 @@ from typing import Any
 
 import rlhf_kernels as rk
 from rlhf_kernels._call.options import number
-from rlhf_kernels._grading.chat.conversations import last_turn
-from rlhf_kernels._grading.chat.decoded import opens_thinking, own_text
+from rlhf_kernels._grading.chat.conversations import last_turn, read_prompt
+from rlhf_kernels._grading.grader import prompts_for
 from rlhf_kernels._grading.references import alternatives
 from rlhf_kernels._grading.voting import ballot
 
@@ -27,9 +27,10 @@ def refuse_misspelt(keyword: str, options: tuple[str, ...]) -> None:
 def score(
     response: object,
     reference: object,
+    prompt: object,
     *,
     format_weight: float = 0.0,
-    think_prefilled: bool = False,
+    think_prefilled: bool | None = None,
     with_pred: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
@@ -39,29 +40,18 @@ def score(
     reference gives `acc` 0 and `bad_reference` 1.
     """
     format_weight = number("format_weight", format_weight)
-    grades = rk.grade([last_turn(response).from_the_start(think_prefilled)], [reference], **options)
+    problem, opens = read_prompt(prompt)
+    text = last_turn(response).from_the_start(opens if think_prefilled is None else think_prefilled)
+    grades = rk.grade([text], [reference], prompts=prompts_for(options, [problem]), **options)
     correct, well_formed = float(grades.status[0] == "correct"), float(grades.well_formed[0])
     result: dict[str, Any] = {
         "score": correct + format_weight * well_formed,
         "acc": correct,
         "format": well_formed,
+        "no_answer": float(grades.status[0] == "no_answer"),
         "bad_reference": float(grades.status[0] == "bad_reference"),
     }
     if with_pred:
         references = alternatives(reference, "reference")
         result["pred"] = ballot(grades.extracted[0], references, bool(correct))
     return result
-
-
-def score_generated(
-    response: str,
-    reference: object,
-    prompt: object,
-    *,
-    think_prefilled: bool | None = None,
-    **options: Any,
-) -> dict[str, float]:
-    """`score`, for a trainer that shows the prompt and leaves the special tokens in."""
-    if think_prefilled is None:
-        think_prefilled = opens_thinking(prompt)
-    return score(own_text(response), reference, think_prefilled=think_prefilled, **options)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 import rlhf_kernels as rk
 from rlhf_kernels._grading.references import alternatives
 from rlhf_kernels.groups import _as_float64
-from rlhf_kernels.integrations._rewards import OPTIONS, refuse_misspelt, score_generated
+from rlhf_kernels.integrations._rewards import OPTIONS, refuse_misspelt, score
 
 __all__ = ["post_process_rewards", "reward"]
 
@@ -30,13 +30,14 @@ async def reward(args: Any, sample: Any, **kwargs: Any) -> Any:
     Args:
         args: slime's arguments. The options are the mapping `args.rlhf_kernels`, which the YAML
             file of `--custom-config-path` sets: `format_weight`, and those of `grade`. Unless
-            `think_prefilled` is set, it is true for a prompt that ends with `<think>`.
+            `think_prefilled` is set, it is true for a prompt that opens the thinking.
         sample: One sample; or a list of them, for a list of rewards.
         kwargs: Options, which override the file's, and whatever else slime passes. A misspelt
             option raises TypeError.
 
     Returns:
-        That score or, with `--reward-key`, a dict of `score`, `acc`, `format` and `bad_reference`.
+        That score or, with `--reward-key`, a dict of `score`, `acc`, `format`, `no_answer` and
+        `bad_reference`.
 
     Examples:
         >>> import asyncio
@@ -125,7 +126,7 @@ def _score(sample: Any, index: int, options: Mapping[str, Any]) -> dict[str, flo
             f"a sample's response must be a string, got {type(response).__name__} at sample {index}"
         )
     alternatives(sample.label, "labels", index)  # so that an error names the sample
-    return score_generated(response, sample.label, getattr(sample, "prompt", None), **options)
+    return score(response, sample.label, getattr(sample, "prompt", None), **options)
 
 
 def _rollout(sample: Any, row: int) -> tuple[str, int | str]:

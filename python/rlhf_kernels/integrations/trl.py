@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import rlhf_kernels as rk
-from rlhf_kernels._grading.chat.conversations import last_turn, was_taken_apart
+from rlhf_kernels._grading.chat.conversations import last_turn, read_prompt, was_taken_apart
 from rlhf_kernels._grading.chat.decoded import Decoder
-from rlhf_kernels._grading.grader import Equivalent, Extract, Format, Match
+from rlhf_kernels._grading.grader import Equivalent, Extract, Format, Match, prompts_for
 from rlhf_kernels.integrations._rewards import refuse_misspelt
 
 __all__ = ["accuracy_reward", "format_reward"]
@@ -25,8 +25,8 @@ def accuracy_reward(
     answer_column: str = "solution",
     think_prefilled: bool = False,
     equivalent: Equivalent | None = None,
-    match: Match = "value",
-    extract: Extract = "tags",
+    match: Match = "solved",
+    extract: Extract = "line",
     rtol: float = 0.0,
     tokenizer: Any = None,
     **columns: Any,
@@ -36,14 +36,17 @@ def accuracy_reward(
     Args:
         completions: Strings, or conversations, of which the last assistant message is graded.
         answer_column: The dataset column that holds the reference answers.
-        think_prefilled: The prompt ended with `<think>`, so each response starts inside it.
-        equivalent: Your own judge of the answers that would otherwise be wrong, as in `grade`.
-        match: Compare by "value", or "exact" spelling, as in `grade`.
-        extract: Where the answer is: "tags", "line" or a callable, as in `grade`.
+        think_prefilled: Each response starts inside its thinking. So does one whose prompt, in the
+            tokenizer's chat template, ends with `<think>` or another family's mark.
+        equivalent: Your own judge of the answers that have another value, as in `grade`.
+        match: What is right: "solved", "value" or "exact", as in `grade`.
+        extract: Where the answer is: "line", "tags" or a callable, as in `grade`.
         rtol: How far a number may be from its reference, as a share of the reference.
-        tokenizer: The policy's tokenizer or processor. With it, `completion_ids` are graded.
-            Without it, a message that TRL has parsed is taken to have thought before its content.
-        columns: The dataset's columns, and whatever else the trainer passes.
+        tokenizer: The policy's tokenizer or processor, by default the calling trainer's. With one,
+            `completion_ids` are graded. Without, a message that TRL has parsed is taken to have
+            thought before its content.
+        columns: The dataset's columns, and whatever else the trainer passes. Its `prompts` go to
+            `grade`, and its `log_metric` is given `no_answer`, the share of completions with none.
 
     Examples:
         >>> accuracy_reward(["<answer>6</answer>"] * 3, solution=["6", "7", None])
@@ -66,8 +69,14 @@ def accuracy_reward(
             f"answer_column must name a dataset column, got {answer_column!r}; "
             f"the trainer passed {', '.join(columns) or 'none'}"
         )
-    texts, _ = _texts(completions, think_prefilled, tokenizer, columns)
-    grades = rk.grade(texts, columns[answer_column], **options)
+    texts, _, problems = _texts(
+        completions, think_prefilled, _tokenizer(tokenizer, columns), columns
+    )
+    grades = rk.grade(
+        texts, columns[answer_column], prompts=prompts_for(options, problems), **options
+    )
+    if texts and (log_metric := columns.get("log_metric")):
+        log_metric("no_answer", grades.status.count("no_answer") / len(texts))
     return [
         None if status == "bad_reference" else correct
         for correct, status in zip(grades.correct.tolist(), grades.status, strict=True)
@@ -85,14 +94,14 @@ def format_reward(
     """Return 1 for each well-formed completion, else 0.
 
     With `tools=` or a response template, TRL parses each completion into a message that has lost
-    the order of its blocks. Such a message raises ValueError, unless `tokenizer` is given.
+    the order of its blocks. Without a tokenizer, such a message raises ValueError.
 
     Args:
         completions: Strings, or conversations, of which the last assistant message is judged.
-        think_prefilled: The prompt ended with `<think>`, so each response starts inside it.
+        think_prefilled: As in `accuracy_reward`.
         format: "think_answer" is one `<think>` block, then one `<answer>` block and nothing else.
             With "think", any non-blank text may follow the think block.
-        tokenizer: The policy's tokenizer or processor. With it, `completion_ids` are judged.
+        tokenizer: As in `accuracy_reward`.
         columns: The dataset's columns, and whatever else the trainer passes.
 
     Examples:
@@ -101,13 +110,14 @@ def format_reward(
     """
     options = {"think_prefilled": think_prefilled, "format": format, "tokenizer": tokenizer}
     _check_keywords(options, columns)
-    texts, in_order = _texts(completions, think_prefilled, tokenizer, columns)
+    tokenizer = _tokenizer(tokenizer, columns)
+    texts, in_order, _ = _texts(completions, think_prefilled, tokenizer, columns)
     if tokenizer is None and not all(in_order):
         raise ValueError(
             f"TRL has parsed completion {in_order.index(False)}, which loses the order of its "
             "blocks: use functools.partial(format_reward, tokenizer=tokenizer)"
         )
-    grades = rk.grade(texts, [None] * len(texts), format=format)
+    grades = rk.grade(texts, [None] * len(texts), format=format, extract="tags")
     rewards: list[float] = (grades.well_formed * in_order).tolist()
     return rewards
 
@@ -122,17 +132,50 @@ def _check_keywords(options: Mapping[str, Any], columns: Mapping[str, Any]) -> N
             refuse_misspelt(name, tuple(options))
 
 
+def _trainer(columns: Mapping[str, Any]) -> Any:
+    """TRL passes neither its tokenizer nor the prompts as rendered, but it does pass a method."""
+    return getattr(columns.get("log_metric"), "__self__", None)
+
+
+def _tokenizer(given: Any, columns: Mapping[str, Any]) -> Any:
+    return getattr(_trainer(columns), "processing_class", None) if given is None else given
+
+
+def _prompts(count: int, tokenizer: Any, columns: Mapping[str, Any]) -> list[tuple[str, bool]]:
+    """Each prompt's text, and whether it or its chat template opens the thinking."""
+    prompts = columns.get("prompts")
+    if prompts is None:
+        return [("", False)] * count
+    if len(prompts) != count:
+        raise ValueError(
+            f"prompts must have one entry per completion ({count}), got {len(prompts)}"
+        )
+    settings = getattr(_trainer(columns), "chat_template_kwargs", {})
+    read, rendered = [], {}
+    for prompt in prompts:
+        problem, opens = read_prompt(prompt)
+        if isinstance(prompt, list) and getattr(tokenizer, "chat_template", None):
+            if problem not in rendered:
+                rendered[problem] = tokenizer.apply_chat_template(
+                    prompt, add_generation_prompt=True, tokenize=False, **settings
+                )
+            opens = read_prompt(rendered[problem])[1]
+        read.append((problem, opens))
+    return read
+
+
 def _texts(
     completions: Sequence[_Completion],
     think_prefilled: bool,
     tokenizer: Any,
     columns: Mapping[str, Any],
-) -> tuple[list[str], list[bool]]:
-    """Each completion's last turn, and whether its blocks are in the order they were written."""
+) -> tuple[list[str], list[bool], list[str]]:
+    """Each completion's last turn, whether its blocks are in their own order, and its prompt."""
     if isinstance(completions, str):
         raise TypeError("completions must be a list, one entry per completion, got str")
     decoder = None if tokenizer is None else Decoder(tokenizer)
     ids = _completion_ids(columns, len(completions)) if decoder else []
+    prompts = _prompts(len(completions), tokenizer, columns)
     texts, in_order = [], []
     for index, completion in enumerate(completions):
         try:
@@ -140,9 +183,9 @@ def _texts(
             generated = decoder.last_turn(completion, ids[index]) if decoder else None
         except TypeError as error:
             raise TypeError(f"{error} at completion {index}") from None
-        texts.append((generated or turn).from_the_start(think_prefilled))
+        texts.append((generated or turn).from_the_start(think_prefilled or prompts[index][1]))
         in_order.append(generated is not None or not was_taken_apart(completion))
-    return texts, in_order
+    return texts, in_order, [problem for problem, _ in prompts]
 
 
 def _completion_ids(columns: Mapping[str, Any], count: int) -> list[Sequence[int]]:

@@ -39,6 +39,7 @@ def test_the_result_is_what_an_experience_is_built_from():
         "scores": [1],
         "acc": [1],
         "format": [1],
+        "no_answer": [0],
         "bad_reference": [0],
         "prompt_not_found": [0],
     }

@@ -1,10 +1,69 @@
-"""`compute_score(with_pred=True)`, and verl's majority vote on it."""
+"""`compute_score` beside verl's own scorer, in its reward manager, and in its majority vote."""
+
+import asyncio
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
+from verl import DataProto
+from verl.experimental.reward_loop.reward_manager.naive import NaiveRewardManager
 from verl.trainer.ppo.metric_utils import process_validation_metrics
+from verl.utils.reward_score import default_compute_score
 
 from rlhf_kernels.integrations.verl import compute_score
+from tests.support.stock_recipes import DAPO, GSM8K, MATH
+
+SEARCH = [
+    (f"<think>a</think><answer> {name} </answer>", {"target": np.array(["Paris"])}, name == "paris")
+    for name in ("paris", "Rome")
+]
+RECIPES = {
+    "openai/gsm8k": GSM8K,
+    "math_dapo": DAPO,
+    "DigitalLearningGmbH/MATH-lighteval": MATH,
+    "hiyouga/geometry3k": [(f"<think>a</think>{one}", *rest) for one, *rest in MATH],
+    "searchR1_nq": SEARCH,
+}
+
+
+@pytest.mark.parametrize(
+    ("source", "response", "reference", "is_right"),
+    [(source, *case) for source, cases in RECIPES.items() for case in cases],
+)
+def test_stock_recipes(source, response, reference, is_right):
+    theirs = default_compute_score(source, response, reference)
+    assert ((theirs["score"] if source == "math_dapo" else theirs) > 0.5) == is_right
+    assert compute_score(source, response, reference)["score"] == is_right
+
+
+ECHO = [{"role": "user", "content": "Factor $x^2-9$."}]
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"extra_info": {"index": 0, "question": 7, "prompt": [1]}}, 1),
+        ({"extra_info": {"question": ECHO[0]["content"]}}, 0),
+        ({"extra_info": {}, "tool_extra_fields": {"raw_prompt": np.array(ECHO)}}, 0),
+    ],
+)
+def test_the_reward_manager_passes_the_prompt_that_it_has(columns, expected):
+    columns |= {"data_source": "math", "reward_model": {"ground_truth": "(x-3)(x+3)"}}
+    tokens = dict.fromkeys(["responses", "attention_mask"], torch.ones(1, 1, dtype=torch.long))
+    data = DataProto.from_dict(tokens, {name: [cell] for name, cell in columns.items()})
+    tokenizer = SimpleNamespace(decode=lambda *_, **__: r"\boxed{x^2-9}")
+
+    async def run():
+        return await NaiveRewardManager(None, tokenizer, compute_score).run_single(data)
+
+    assert asyncio.run(run())["reward_score"] == expected
+
+
+def test_validation_logs_the_share_without_an_answer():
+    column = [compute_score("math", one, 6)["no_answer"] for one in ("6", "#### 6", "#### 7", "")]
+    metrics = process_validation_metrics(["math"] * 4, ["prompt"] * 4, {"no_answer": column})
+    assert metrics["math"]["no_answer"]["mean@4"] == 0.5
 
 
 def results(answers, reference, **options):
@@ -24,7 +83,7 @@ def test_verl_votes_on_the_value():
         columns = {key: [one[key] for one in scores] for key in ("acc", "pred") if key in scores[0]}
         return process_validation_metrics(["math"] * 4, ["prompt"] * 4, columns)["math"]["acc"]
 
-    scores = results(["0.5", r"\frac12", "2^{-1}", ""], "1/2")
+    scores = results(["0.5", r"\frac12", "2/4", ""], "1/2")
     by_value = accuracy(scores)
     assert by_value["mean@4"] == 0.75
     # Three or four of four draws are right, or two are and one of them comes first.
@@ -67,8 +126,8 @@ def test_right_answers_are_spelled_as_the_reference_they_equal():
 
 def test_a_right_and_a_wrong_answer_never_share_a_spelling():
     assert preds(["6", "2*3"], 6, match="exact") == ["6", "rejected: 6"]
-    lenient = preds(["0.5", "1/2", "accepted: 1/2"], 6, equivalent=lambda a, _: a == "0.5")
-    assert lenient == ["accepted: 1/2", "1/2", "rejected: accepted: 1/2"]
+    lenient = preds(["x!!", "x! !", "accepted: x!!"], 6, equivalent=lambda a, _: a == "x!!")
+    assert lenient == ["accepted: x!!", "x! !", "rejected: accepted: x!!"]
 
 
 def test_long_and_unprintable_answers_stay_short_and_apart():

@@ -5,12 +5,14 @@ The commands and every trainer's reward function go through `last_turn`.
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from rlhf_kernels._grading.extract.finding import without_tool_output
+import numpy as np
+
+from rlhf_kernels._grading.chat import families
+from rlhf_kernels._grading.chat.replies import without_tool_output
 from rlhf_kernels._grading.extract.formats import END_THINK, THINK
 
 _OTHERS = ("user", "tool", "ipython")
@@ -20,7 +22,7 @@ def _header(roles: Sequence[str], not_after: str) -> str:
     """A rollout that was decoded whole keeps each turn's role, with or without special tokens."""
     # The role comes first in the pattern, which lets the search skip ahead to it.
     names = "|".join(f"{role}(?<!{not_after}{role})" for role in roles)
-    return rf"(?:{names})(?:<\|end_header_id\|>)?\r?\n"
+    return rf"(?:{names})\r?\n"
 
 
 _LAST_ASSISTANT = re.compile("(?s:.*)" + _header(["assistant"], r"[ \t]"))
@@ -28,7 +30,6 @@ _LAST_ASSISTANT = re.compile("(?s:.*)" + _header(["assistant"], r"[ \t]"))
 # to tell it from /home/user.
 _ANY_OTHER = re.compile(_header(_OTHERS, r"[ \t]"))
 _NEXT_OTHER = re.compile(_header(_OTHERS, r"[^\n>}]"))
-_BETWEEN_TURNS = ("<|im_end|>\n<|im_start|>", "<|eot_id|><|start_header_id|>")
 
 
 class Turn(NamedTuple):
@@ -50,6 +51,29 @@ def last_turn(completion: object) -> Turn:
         )
     replies = [message for message in completion if is_reply(message)]
     return said(replies[-1], _text_parts(replies[-1].get("content"))) if replies else Turn("")
+
+
+def is_prompt(value: Any) -> bool:
+    """Whether it is some text, or a list or an array of some messages."""
+    if isinstance(value, str):
+        return bool(value)
+    is_list = isinstance(value, Sequence | np.ndarray) and len(value) > 0
+    return is_list and all(isinstance(message, Mapping) for message in value)
+
+
+def read_prompt(prompt: Any) -> tuple[str, bool]:
+    """Its text, and whether it ends in a mark that opens the thinking, which is left out."""
+    if prompt is None or isinstance(prompt, str):
+        text, is_assistants = prompt or "", True
+    elif is_prompt(prompt):
+        text = "\n".join(_text_parts(message.get("content")) for message in prompt)
+        is_assistants = is_reply(prompt[-1])
+    else:
+        raise TypeError(
+            f"prompts must hold strings, lists of messages or None, got {type(prompt).__name__}"
+        )
+    problem = families.before_thinking(text)
+    return problem, is_assistants and problem != text
 
 
 def is_reply(message: Mapping[str, Any]) -> bool:
@@ -81,6 +105,7 @@ def was_taken_apart(completion: str | Sequence[Mapping[str, Any]]) -> bool:
 
 
 def _text_parts(content: object) -> str:
+    content = content.tolist() if isinstance(content, np.ndarray) else content  # from Parquet
     if isinstance(content, list) and all(isinstance(part, Mapping | str) for part in content):
         pieces = [part if isinstance(part, str) else part.get("text") or "" for part in content]
     else:
@@ -95,12 +120,12 @@ def _text_parts(content: object) -> str:
 
 
 def _last_in_transcript(transcript: str) -> Turn:
-    if not any(role in transcript for role in _OTHERS):
-        return Turn(transcript)
+    text = families.as_chatml(transcript) if families.has_marks(transcript) else transcript
+    if not any(role in text for role in _OTHERS):
+        return Turn(text)
     # First, so that a tool's output cannot pose as a turn.
-    text = without_tool_output(transcript)
+    text = without_tool_output(text)
     header = _LAST_ASSISTANT.match(text)
     start = header.end() if header and _ANY_OTHER.search(text, 0, header.end()) else 0
-    if following := _NEXT_OTHER.search(text, start):
-        text = functools.reduce(str.removesuffix, _BETWEEN_TURNS, text[: following.start()])
-    return Turn(text[start:], is_whole=start > 0)
+    following = _NEXT_OTHER.search(text, start)
+    return Turn(text[start : following.start() if following else None], is_whole=start > 0)

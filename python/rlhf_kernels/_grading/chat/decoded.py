@@ -1,4 +1,4 @@
-"""The assistant's last turn as it was generated: from its token ids, or with its special tokens."""
+"""The assistant's last turn as it was generated: from its token ids."""
 
 from __future__ import annotations
 
@@ -7,45 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rlhf_kernels._grading.chat.conversations import Turn, is_reply, last_turn, thinking_of
+from rlhf_kernels._grading.chat.families import HEADERS, with_think_tags
+from rlhf_kernels._grading.chat.replies import own_text
 from rlhf_kernels._grading.extract.formats import END_THINK, THINK
 
-# gpt-oss thinks in a message of its own, and a tool's message ends in the same way.
-_ANALYSIS, _NEXT_MESSAGE = "<|channel|>analysis<|message|>", "<|end|><|start|>assistant"
-# The start of gpt-oss's reply, and the marks around Gemma 4's thinking.
-_MARKS = {"<|channel|>final<|message|>": "", "<|channel>thought\n": THINK, "<channel|>": END_THINK}
-# Two, as a base model may close its turn and then the text.
-_STOP = re.compile(
-    r"(?:(?:<[|｜][\w▁]{1,40}[|｜]>|</s>|<eos>|<end_of_turn>|<turn\|>|</assistant>)\s*){1,2}\Z"
-)
-_MAX_STOP = 128
 # These are the policy's own text, also where a tokenizer counts them as special.
 _TAG = re.compile(r"</?(?:think|answer|tool_call|tool_response)>")
-# For a tokenizer that does not say how the assistant's turn starts, as before transformers 5.13.
-_HEADERS = [
-    "<|im_start|>assistant\n",  # ChatML
-    "<|start_header_id|>assistant<|end_header_id|>\n\n",  # Llama 3
-    "<|start|>assistant",  # gpt-oss
-    "<|assistant|>",  # GLM
-]
-
-
-def with_think_tags(text: str) -> str:
-    """Without this, dropping the special tokens would pass the thinking off as the answer."""
-    first, *thoughts = text.split(_ANALYSIS)
-    text = THINK.join([first, *(part.replace(_NEXT_MESSAGE, END_THINK, 1) for part in thoughts)])
-    for mark, tag in _MARKS.items():
-        text = text.replace(mark, tag)
-    return text
-
-
-def own_text(response: str) -> str:
-    """The response without the token that stopped it, for callers that have no tokenizer."""
-    stop = _STOP.search(response, max(0, len(response) - _MAX_STOP))
-    return with_think_tags(response[: stop.start()] if stop else response)
-
-
-def opens_thinking(prompt: object) -> bool:
-    return isinstance(prompt, str) and prompt.rstrip().endswith(THINK)
 
 
 class Decoder:
@@ -73,7 +40,8 @@ class Decoder:
         text = with_think_tags(self._decode(ids))
         # A custom rollout function's turns all arrive as one text or one message.
         if isinstance(completion, str) or (len(completion) == 1 and self._eos in ids[:-1]):
-            return last_turn(self._plain(text, ids))
+            turn = last_turn(text)
+            return Turn(self._plain(own_text(turn.text), ids), turn.is_whole)
         replies = list(map(is_reply, completion))
         if not replies or not replies[-1]:
             return None
@@ -110,5 +78,6 @@ class Decoder:
 def _header(template: Mapping[str, Any]) -> re.Pattern[str]:
     if pattern := template.get("start_anchor_pattern"):
         return re.compile(pattern)
-    literals = template.get("start_anchor") or _HEADERS
+    # Before transformers 5.13, a tokenizer does not say how the assistant's turn starts.
+    literals = template.get("start_anchor") or HEADERS
     return re.compile("|".join(map(re.escape, [literals] if type(literals) is str else literals)))

@@ -5,19 +5,18 @@ from __future__ import annotations
 import re
 from fractions import Fraction
 
-from rlhf_kernels._grading.compare.arithmetic import Arithmetic, Value
+from rlhf_kernels._grading.compare.arithmetic import BUDGET, Arithmetic, Point, Value
 from rlhf_kernels._grading.compare.numerals import same_bare_number, same_number
 from rlhf_kernels._grading.compare.rules import Comparison
 from rlhf_kernels._grading.parse.structure import read
 from rlhf_kernels._grading.parse.tokens import TEXT, Tokens, folded, tokenize
 from rlhf_kernels._grading.parse.tree import (
+    Expression,
     Named,
     Node,
     Ordered,
-    Quantity,
     Unordered,
     Unreadable,
-    variables,
 )
 
 _BRACED = re.compile(r"\{ (\w) \}")
@@ -34,7 +33,14 @@ class Answer:
         self._spelled: Tokens | None = None
         self._trees: list[Node] | None = None
 
-    def equals(self, reference: Answer, rtol: Fraction | int = 0) -> bool | None:
+    def equals(
+        self,
+        reference: Answer,
+        rtol: Fraction | int = 0,
+        *,
+        solved: bool = False,
+        budget: int = BUDGET,
+    ) -> bool | None:
         """None if either could not be read or worked out, and they are not spelled alike."""
         first, second = self.text, reference.text
         if first == second:
@@ -46,15 +52,13 @@ class Answer:
         if ours and theirs:
             # A second reading is tried only against a first: 100,200 is not 200,100.
             pairs = [(tree, theirs[0]) for tree in ours] + [(ours[0], tree) for tree in theirs[1:]]
-            comparison = Comparison(rtol)
+            comparison = Comparison(rtol, solved, budget)
             try:
                 return any(comparison.same(*pair) for pair in pairs)
             except Unreadable:
                 pass
-        spelling = self._spelling()
-        return (
-            (spelling and spelling == reference._spelling()) or same_number(first, second) or None
-        )
+        spelling = self.spelling()
+        return (spelling and spelling == reference.spelling()) or same_number(first, second) or None
 
     def trees(self) -> list[Node]:
         if self._trees is None:
@@ -77,16 +81,6 @@ class Answer:
                 return len(value.entries)
         return 1
 
-    def estimate(self) -> complex | None:
-        """Its rough value, if it is no more than a number."""
-        trees = self.trees()
-        if len(trees) != 1 or (value := constant(trees[0])) is None:
-            return None
-        try:
-            return complex(value)
-        except OverflowError:
-            return None
-
     def respelled(self) -> str:
         """Its tokens without needless spaces and braces, if they read the same; else its text."""
         if (trees := self.trees()) and self._spelled:
@@ -97,7 +91,7 @@ class Answer:
                     return text
         return self.text
 
-    def _spelling(self) -> list[str]:
+    def spelling(self) -> list[str]:
         """The tokens, with words in lower case, and no braces around a single character."""
         tokens = (
             [folded(token.lstrip(TEXT)) for token in self._spelled.tokens] if self._spelled else []
@@ -105,12 +99,10 @@ class Answer:
         return _BRACED.sub(r"\1", " ".join(tokens)).split()
 
 
-def constant(tree: Node) -> Value | None:
-    """Its value, if it has no mark and no variable, and can be worked out."""
-    if not isinstance(tree, Quantity) or tree.mark or variables(tree.expression):
-        return None
+def value_at(expression: Expression, point: Point) -> Value | None:
+    """None if it has no value there, or one that cannot be worked out."""
     arithmetic = Arithmetic()
     try:
-        return arithmetic.decide(lambda: arithmetic.value(tree.expression, {}))
+        return arithmetic.decide(lambda: arithmetic.value(expression, point))
     except Unreadable:
         return None

@@ -25,6 +25,8 @@ Result = TypeVar("Result")
 
 # A unit of work is about a microsecond on a slow core.
 BUDGET = 20_000
+# For a question on the side, of which one response may raise several.
+BRIEF = 1_500
 # Bits of precision, and the work of a function such as ln, with nothing yet in mpmath's caches.
 _PRECISIONS = {256: 150, 768: 700, 2048: 3000, 4096: 7000}
 _SPARE_BITS = 160
@@ -45,8 +47,8 @@ class _Imprecise(Exception):
 class Arithmetic:
     """The work of one comparison. Past its budget, every method raises `Unreadable`."""
 
-    def __init__(self) -> None:
-        self._work = 0
+    def __init__(self, budget: int = BUDGET) -> None:
+        self._budget = self._work_left = budget
         self._precision = min(_PRECISIONS)
         self._weight = 0
         self._ordinary_bits = _ORDINARY_BITS
@@ -57,8 +59,8 @@ class Arithmetic:
         self.signs: defaultdict[Expression, set[bool]] = defaultdict(set)
 
     def spend(self, work: int) -> None:
-        self._work += work
-        if self._work > BUDGET:
+        self._work_left -= work
+        if self._work_left < 0:
             raise Unreadable
 
     def decide(self, question: Callable[[], Result], *, roughly: bool = False) -> Result:
@@ -247,7 +249,7 @@ class Arithmetic:
     def _spend_on_bits(self, bits: int) -> None:
         """Before a long integer is made."""
         work = bits * bits // 3_000_000
-        if work > BUDGET // 2:
+        if work > self._budget // 2:
             raise Undefined
         self.spend(work)
 

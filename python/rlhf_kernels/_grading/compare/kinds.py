@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
+from fractions import Fraction
 
 from rlhf_kernels._grading.compare import regions
+from rlhf_kernels._grading.parse.tokens import TRIGONOMETRY, folded
 from rlhf_kernels._grading.parse.tree import (
     CHOICES,
+    EXACT,
+    Expression,
     Named,
     Node,
     Ordered,
@@ -16,12 +21,17 @@ from rlhf_kernels._grading.parse.tree import (
     Relation,
     Unordered,
     Words,
+    operator,
+    parts,
     quantity,
     quotient,
+    radians,
     variables,
 )
 
 _VECTORS = ("row", "column", "<>")
+_SYMBOL = re.compile(r"[^=(),|]+")
+_TRUTHS = {"yes": "true", "no": "false"}
 _FAMILIES = ("abcd", "pqr", "xyz")
 
 
@@ -107,10 +117,15 @@ def bounds_a_variable(*nodes: Node) -> bool:
     return any(isinstance(node, Relation) or regions.says_region(node) for node in nodes)
 
 
+def gives_its_variable(relation: Relation) -> bool:
+    """Whether one variable stands alone, and all else is constant: x = 3, or 1 < x < 2."""
+    varying = [side.expression for side in relation.sides if variables(side.expression)]
+    return len(varying) == 1 and type(varying[0]) is str
+
+
 def is_solved(relation: Relation) -> bool:
     """Whether it is an inequality that bounds one variable by constants."""
-    varying = [side.expression for side in relation.sides if variables(side.expression)]
-    return regions.says_region(relation) and len(varying) == 1 and type(varying[0]) is str
+    return regions.says_region(relation) and gives_its_variable(relation)
 
 
 def is_letter(node: Node) -> bool:
@@ -131,6 +146,54 @@ def brackets_agree(a: Ordered, b: Ordered) -> bool:
     return len(a.entries) > 2 or kinds != {"()", "[]"}
 
 
+def word(letters: str) -> str:
+    """In one spelling: Yes is true."""
+    return _TRUTHS.get(lower := folded(letters), lower)
+
+
+def as_number(value: Quantity) -> Expression:
+    """Of a value with no mark, or in degrees or percent."""
+    if value.mark == "°":
+        return radians(value.expression)
+    return quotient(value.expression, 100) if value.mark else value.expression
+
+
 def over_last(ratio: Ratio) -> list[Quantity]:
     *others, last = (part.expression for part in ratio.parts)
-    return [Quantity(quotient(part, last)) for part in others]
+    return [Quantity(_divided(part, last)) for part in others]
+
+
+def _divided(top: Expression, bottom: Expression) -> Expression:
+    if isinstance(top, EXACT) and isinstance(bottom, EXACT) and bottom:
+        return Fraction(top) / bottom
+    return quotient(top, bottom)
+
+
+def same_name(a: str, b: str) -> bool:
+    """E is also E_1 or E_total, and v_T is v_term. But E_1 is not E_2, nor x_1 x_12."""
+    (stem, _, short), (other, _, long) = (name.partition("_") for name in sorted((a, b), key=len))
+    is_short_for = not short or (long.isalpha() and long.lower().startswith(short.lower()))
+    return a == b or (stem == other and is_short_for and _SYMBOL.fullmatch(stem + long) is not None)
+
+
+def names_a_quantity(left: Expression, *, in_answer: bool) -> bool:
+    """Whether the left of an equation is what was asked for, and not a curve or a step.
+
+    In a reference, plain letters are a condition: 6 does not answer m + n = 6.
+    """
+    names, numerals = variables(left), any(type(part) in EXACT for part in parts(left))
+    if not in_answer:
+        is_quotient = any(operator(part) == "1/" for part in parts(left))
+        has_subscripts = any("_" in name for name in names)
+        return (
+            len(names) > 1
+            and not numerals
+            and names != {"x", "y"}
+            and (is_quotient or has_subscripts)
+        )
+    if operator(left) in ("floor", "ceil"):
+        return True
+    if numerals and not names.isdisjoint("xy"):
+        return False
+    is_call = any(name.endswith("()") for name in names)
+    return len(names) > 1 or is_call or (operator(left) in TRIGONOMETRY and not numerals)

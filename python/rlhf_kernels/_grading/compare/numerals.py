@@ -27,7 +27,7 @@ _DECIMAL = re.compile(
     re.ASCII,
 )
 _PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
-_LOOKS_BARE = re.compile(r"-?(?:\\[dt]?frac)?[-0-9.,/{}]{1,100}")
+_LOOKS_BARE = re.compile(r"[-0-9.,{}]{1,100}|-?(?:\\[dt]?frac[-0-9,{}]{1,100}|[-0-9,/]{1,100})")
 _FRAC = re.compile(r"([+-]?) ?\\frac ?(\{[^{}]*\}|\d) ?(\{[^{}]*\}|\d)")
 
 
@@ -49,7 +49,7 @@ def same_number(first: str, second: str) -> bool | None:
 
 
 def same_bare_number(first: str, second: str) -> bool | None:
-    """`same_number`, but quick to give up on text that is more than a numeral or a fraction."""
+    """`same_number`, but quick to give up on text that is more than a decimal or a fraction."""
     is_bare = _LOOKS_BARE.fullmatch(first) and _LOOKS_BARE.fullmatch(second)
     return same_number(first, second) if is_bare else None
 

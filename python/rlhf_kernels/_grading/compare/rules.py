@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 
-from rlhf_kernels._grading.compare import kinds, regions, sampling
-from rlhf_kernels._grading.compare.arithmetic import Arithmetic, Undefined
-from rlhf_kernels._grading.parse.tokens import TRIGONOMETRY, folded
+from rlhf_kernels._grading.compare import kinds, regions, sampling, working
+from rlhf_kernels._grading.compare.arithmetic import BUDGET, Arithmetic, Undefined
 from rlhf_kernels._grading.parse.tree import (
     CHOICES,
     EXACT,
     INFINITY,
     MINUS_INFINITY,
+    PI,
     Expression,
     Named,
     Node,
@@ -24,13 +24,13 @@ from rlhf_kernels._grading.parse.tree import (
     Quantity,
     Ratio,
     Relation,
+    Stated,
     Unordered,
     Words,
+    is_number,
     negated,
     parts,
     quantity,
-    quotient,
-    radians,
     renamed,
     variables,
 )
@@ -41,23 +41,30 @@ _APPROXIMATELY = Fraction(1, 20)
 
 
 class Comparison:
-    """One answer against one reference. Raises `Unreadable` where the arithmetic gives out."""
+    """One answer against one reference. Raises `Unreadable` where the arithmetic gives out.
 
-    def __init__(self, rtol: Fraction | int) -> None:
-        self._rtol = rtol
-        self._arithmetic = Arithmetic()
+    With `solved`, each value of the answer must also be worked out as far as the reference's.
+    """
+
+    def __init__(self, rtol: Fraction | int, solved: bool = False, budget: int = BUDGET) -> None:
+        self._rtol, self._solved = rtol, solved
+        self._arithmetic = Arithmetic(budget)
 
     def same(self, answer: Node, reference: Node) -> bool:
         if type(answer) is Quantity and type(reference) is Quantity:
-            return self._same_quantity(answer, reference, self._rtol)
+            return self._answers(answer, reference)
         self._arithmetic.spend(15)
         if answer == reference:
             return True
+        if isinstance(answer, Stated) or isinstance(reference, Stated):
+            return self._same_stated(answer, reference)
         if isinstance(answer, Qualified) or isinstance(reference, Qualified):
             return self._same_qualified(answer, reference)
         if isinstance(answer, Option) or isinstance(reference, Option):
             return self._same_option(answer, reference)
         answer, reference = self._concluded(answer), self._concluded(reference)
+        if isinstance(answer, Named) and (ending := self._ending(answer.value)):
+            answer = Named(answer.name, answer.parameters, ending, None)
         if type(answer) is type(reference) and self._same_of_a_kind(answer, reference):
             return True
         if regions.says_region(answer) or regions.says_region(reference):
@@ -65,9 +72,20 @@ class Comparison:
         if type(answer) is type(reference):
             return False
         if isinstance(answer, Relation) and (value := quantity(reference)):
-            stated = self._stated(answer)
-            return stated is not None and self._same_quantity(stated, value, self._rtol)
+            stated = self._given(answer, in_answer=True)
+            return stated is not None and self._answers(stated, value)
+        if isinstance(reference, Relation) and (value := quantity(answer)):
+            stated = self._given(reference, in_answer=False)
+            return stated is not None and self._answers(value, stated)
         return self._same_across_kinds(answer, reference)
+
+    def _answers(self, a: Quantity, b: Quantity) -> bool:
+        # An angle in radians is no numeral, though it is finished.
+        like = PI if b.mark == "°" and PI in parts(a.expression) else b.expression
+        return self._same_quantity(a, b, self._rtol) and self._is_done([a.expression], [like])
+
+    def _is_done(self, ours: list[Expression], theirs: list[Expression]) -> bool:
+        return not self._solved or working.is_worked_out(ours, theirs, self._arithmetic.spend)
 
     def _same_quantity(self, a: Quantity, b: Quantity, rtol: Fraction | int) -> bool:
         self._arithmetic.spend(3)
@@ -78,7 +96,7 @@ class Comparison:
         mark, unmarked = a.mark or b.mark, (b if a.mark else a).expression
         # A rational is never an angle in radians, except by rounding.
         if mark == "%" or (mark == "°" and (rtol or type(unmarked) not in EXACT)):
-            return self._same_value(_as_number(a), _as_number(b), rtol)
+            return self._same_value(kinds.as_number(a), kinds.as_number(b), rtol)
         return False
 
     def _same_value(self, a: Expression, b: Expression, rtol: Fraction | int) -> bool:
@@ -90,7 +108,7 @@ class Comparison:
             self._arithmetic.spend(3 * len(a))
             if Counter(a) == Counter(b):
                 return True
-        return b not in _INFINITIES and sampling.same_function(self._arithmetic, a, b, rtol)
+        return b not in _INFINITIES and sampling.same_value(self._arithmetic, a, b, rtol)
 
     def _concluded(self, node: Node) -> Node:
         """The value of a true chain such as 6/2 = 3 or √2 ≈ 1.41, of {6}, or of "1/2 or 0.5"."""
@@ -114,25 +132,42 @@ class Comparison:
             if not self._same_quantity(left, right, 0 if index < exact else _APPROXIMATELY):
                 return node
         marks = [side.mark for side in node.sides if side.mark]
-        value = node.sides[exact]
+        sides = node.sides[exact::-1]
+        value = next((side for side in sides if is_number(side.expression)), sides[0])
         return (
             value
             if value.mark or not marks or "%" in marks or "°" in marks
             else Quantity(value.expression, marks[-1])
         )
 
-    def _stated(self, answer: Relation) -> Quantity | None:
+    def _ending(self, node: Node) -> Quantity | None:
+        """The constant that a formula comes to: the 6 of ab/2 = 12/2 = 6."""
+        if not isinstance(node, Relation) or not {"=", "≈"}.issuperset(node.signs):
+            return None
+        start = len(list(itertools.takewhile(lambda x: variables(x.expression), node.sides)))
+        if not 0 < start < len(node.sides):
+            return None
+        value = self._concluded(Relation(node.sides[start:], node.signs[start:]))
+        return value if isinstance(value, Quantity) else None
+
+    def _given(self, equation: Relation, *, in_answer: bool) -> Quantity | None:
         """The 6 of m + n = 6, of tan x = 6 or of 6 = x. But 2x = 6 is a step on the way to one."""
-        if answer.signs == ("=",) and type(answer.sides[1].expression) is str:
-            return None if variables(answer.sides[0].expression) else answer.sides[0]
-        rest = self._concluded(Relation(answer.sides[1:], answer.signs[1:]))
-        if answer.signs[0] != "=" or not isinstance(rest, Quantity) or variables(rest.expression):
-            return None
-        left = answer.sides[0].expression
-        if any(type(part) in EXACT for part in parts(left)) or rest.expression == 0:
-            return None
-        is_ratio = type(left) is tuple and left[0] in TRIGONOMETRY
-        return rest if is_ratio or len(variables(left)) > 1 else None
+        left, right = equation.sides[0], equation.sides[-1]
+        names = variables(left.expression)
+        if equation.signs == ("=",) and type(right.expression) is str and not names:
+            return left if in_answer else None
+        is_formula = equation.signs == ("=",) and names.isdisjoint(variables(right.expression))
+        value = right if is_formula else self._ending(equation)
+        is_named = kinds.names_a_quantity(left.expression, in_answer=in_answer)
+        return value if is_named and value and value.expression != 0 else None
+
+    def _same_stated(self, a: Node, b: Node) -> bool:
+        """In a reference, what is said to be 0 is an equation, as for a curve."""
+        if isinstance(a, Stated) and isinstance(b, Stated):
+            return a.subject == b.subject and self.same(a.value, b.value)
+        if isinstance(b, Stated):
+            return b.value != Quantity(0) and self.same(a, b.value)
+        return isinstance(a, Stated) and self.same(a.value, b)
 
     def _same_qualified(self, a: Node, b: Node) -> bool:
         """Like a mark, a domain on one side only is dropped; but it changes an inequality."""
@@ -147,20 +182,20 @@ class Comparison:
         return len(domains) == 1 and self.same(first, second)
 
     def _same_option(self, a: Node, b: Node) -> bool:
-        """An answer's letter alone is not enough: its text may be that of another option."""
+        """By the letter if the other is a letter, and else by what the letter stands for."""
         if isinstance(a, Option) and isinstance(b, Option):
             return a.letter == b.letter and self.same(a.value, b.value)
         if isinstance(b, Option):
             return self.same(a, b.letter if kinds.is_letter(a) else b.value)
-        return isinstance(a, Option) and not kinds.is_letter(b) and self.same(a.value, b)
+        return isinstance(a, Option) and self.same(a.letter if kinds.is_letter(b) else a.value, b)
 
     def _same_of_a_kind(self, a: Node, b: Node) -> bool:
         if isinstance(a, Quantity) and isinstance(b, Quantity):
-            return self._same_quantity(a, b, self._rtol)
+            return self._answers(a, b)
         if isinstance(a, Words) and isinstance(b, Words):
             if a.letters.upper() in CHOICES and (a.is_choice or b.is_choice):
                 return a.letters.lower() == b.letters.lower()
-            return folded(a.letters) == folded(b.letters)
+            return kinds.word(a.letters) == kinds.word(b.letters)
         if isinstance(a, Ordered) and isinstance(b, Ordered):
             return kinds.brackets_agree(a, b) and self._by_usual_place(a, b)
         if isinstance(a, Unordered) and isinstance(b, Unordered):
@@ -230,7 +265,7 @@ class Comparison:
             return not (kinds.is_implicit(a) or kinds.is_implicit(b)) and self.same(
                 a.value, b.value
             )
-        if a.name != b.name:
+        if not kinds.same_name(a.name, b.name):
             return bool(a.equation and b.equation and self._same_relation(a.equation, b.equation))
         if a.parameters == b.parameters:
             return self.same(a.value, b.value)
@@ -249,10 +284,12 @@ class Comparison:
         marks = [{side.mark for side in one.sides} - {""} for one in (a, b)]
         if a.signs != b.signs or (all(marks) and marks[0] != marks[1]) or "≈" in a.signs:
             return False
+        if self._solved and kinds.gives_its_variable(b) and not kinds.gives_its_variable(a):
+            return False
         return all(
             sampling.proportional(self._arithmetic, first, second, positive=sign in "<≤")
             for sign, first, second in zip(a.signs, _differences(a), _differences(b), strict=True)
-        )
+        ) and self._is_done(_values(a.sides), _values(b.sides))
 
     def _same_ratio(self, a: Ratio, b: Ratio) -> bool:
         if self._by_place(a.parts, b.parts):
@@ -272,13 +309,13 @@ class Comparison:
         ours, theirs = first.intervals(), second.intervals()
         if ours and theirs and self._in_any_order(ours, theirs):
             return True
-        return regions.same_numbers(self._arithmetic, first, second)
+        return regions.same_numbers(self._arithmetic, first, second) and self._is_done(
+            _values(first.ends), _values(second.ends)
+        )
 
 
-def _as_number(value: Quantity) -> Expression:
-    if value.mark == "°":
-        return radians(value.expression)
-    return quotient(value.expression, 100) if value.mark else value.expression
+def _values(sides: Sequence[Quantity]) -> list[Expression]:
+    return [side.expression for side in sides if side.expression not in _INFINITIES]
 
 
 def _differences(relation: Relation) -> list[Expression]:

@@ -9,7 +9,7 @@ from fractions import Fraction
 from functools import partial
 
 from rlhf_kernels._grading.compare.arithmetic import Arithmetic, Point, Undefined, Value
-from rlhf_kernels._grading.parse.tree import Expression, Unreadable, parts
+from rlhf_kernels._grading.parse.tree import Expression, Unreadable, factors, is_rational, parts
 
 MAX_VARIABLES = 16
 _MIN_AGREEMENTS = 2
@@ -49,14 +49,38 @@ def _tables() -> tuple[list[list[Fraction]], list[list[Fraction]], list[list[int
 _NEAR, _WIDE, _WHOLE = _tables()
 
 
-def same_function(
+def same_value(
+    arithmetic: Arithmetic, first: Expression, second: Expression, rtol: Fraction | int
+) -> bool:
+    try:
+        return _same_function(arithmetic, first, second, rtol)
+    except Undefined:
+        return _same_function(arithmetic, *_without_scale(first, second), rtol)
+
+
+def _without_scale(a: Expression, b: Expression) -> tuple[Expression, Expression]:
+    """Both over the second's rational factor: 2^999 √8 meets 2^1000 √2 at an ordinary size."""
+    scale: list[Expression] = []
+    rests: tuple[list[Expression], list[Expression]] = [], []
+    for expression, rest, sign in zip((a, b), rests, (1, -1), strict=True):
+        for factor, side in factors(expression):
+            if is_rational(factor):
+                scale.append(factor if side == sign else ("1/", factor))
+            else:
+                rest.append(factor if side == 1 else ("1/", factor))
+    if not (scale and all(rests)):
+        raise Undefined
+    return ("*", *scale, *rests[0]), ("*", *rests[1])
+
+
+def _same_function(
     arithmetic: Arithmetic, first: Expression, second: Expression, rtol: Fraction | int
 ) -> bool:
     pair = _Pair(arithmetic, first, second)
     # Two roots of one radicand are the same, and need no search for a change of branch.
     if pair.names and (inner := _only_difference(first, second)):
         with contextlib.suppress(Undefined):
-            if same_function(arithmetic, *inner, 0):
+            if _same_function(arithmetic, *inner, 0):
                 return True
 
     def agree(point: Point) -> bool:

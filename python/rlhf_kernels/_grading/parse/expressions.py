@@ -18,6 +18,7 @@ from rlhf_kernels._grading.parse.tree import (
     Expression,
     Quantity,
     Unreadable,
+    is_number,
     negated,
     quotient,
     radians,
@@ -50,6 +51,10 @@ def is_numeral(token: str) -> bool:
     return token[-1:] in _DIGITS and token[0] != "\\"
 
 
+def _scaled(value: Expression, factor: int) -> Expression:
+    return ("*", value, factor) if isinstance(value, tuple | str) else value * factor
+
+
 class ExpressionParser(Cursor):
     """With `literal`, letters outside \\text are variables even where they could be a unit."""
 
@@ -78,7 +83,7 @@ class ExpressionParser(Cursor):
             self.at, factor, mark = found
             if len(terms) > 1 and (factor > 1 or mark == "%"):
                 raise Unreadable  # 1 + 50% is not 51
-            expression = expression if factor == 1 else ("*", expression, factor)
+            expression = expression if factor == 1 else _scaled(expression, factor)
         if mark.startswith("base") and isinstance(expression, tuple):
             raise Unreadable  # the digits were read in base ten
         return Quantity(expression, mark)
@@ -104,16 +109,20 @@ class ExpressionParser(Cursor):
         is_plain = token[0] != TEXT and not (self._mark == "°" and token in "CF")
         if is_plain:
             *before, last = self.tokens[self._start : self.at]
-            follows_numeral = is_numeral(last) and before in ([], ["-"])
+            follows_numeral = (is_numeral(last) and before in ([], ["-"])) or (
+                "^" in before and is_number(factors[0] if len(factors) == 1 else ("*", *factors))
+            )
             if self.literal or not marks.is_plain_unit(
                 token, self.at in self.spaced, follows_numeral
             ):
                 return False
             if any(map(variables, factors)):
                 return False
-        if not self._mark_here(factors == [1]):
+        # The N of 5\text{ N} is also the N of 5 N, which is a variable.
+        is_letter = len(token) == 2 and not is_plain and following in STOPS
+        if (is_letter and self.literal) or not self._mark_here(factors == [1]):
             return False
-        self.is_ambiguous |= is_plain
+        self.is_ambiguous |= is_plain or is_letter
         return True
 
     def _set_mark(self, mark: str) -> None:
@@ -278,10 +287,10 @@ class ExpressionParser(Cursor):
         return first.isdigit() or (first == "{" and second.isdigit() and third == "}")
 
     def _mixed(self, whole: int, top: Expression, bottom: Expression) -> Expression:
-        is_proper = type(top) is int and type(bottom) is int and top < bottom
-        if not is_proper or (self.tokens[self.at] in ("^", "!") and not self._at_degrees()):
+        is_raised = self.tokens[self.at] in ("^", "!") and not self._at_degrees()
+        if is_raised or not (type(top) is int and type(bottom) is int and top < bottom):
             raise Unreadable  # it may be a product
-        return ("+", whole, quotient(top, bottom))
+        return whole + Fraction(top, bottom)
 
     def _at_degrees(self) -> bool:
         return "".join(self.tokens[self.at : self.at + 3]).startswith(("°", "^°", "^{°"))

@@ -25,6 +25,7 @@ _SPELLINGS = """
     dollar USD; cent ¢; euro €; sterling £; yuan 元;
     rupee; newton N; joule J; watt W;
     volt V; ampere amp A; ohm \\Omega; hertz Hz; pascal Pa; atm; mole mol; calorie cal; kcal;
+    tesla T; coulomb; farad; gauss; erg; dyne; bar; torr; angstrom Å; molar M; byte; bit;
     eV; am AM; pm PM; th st nd rd
 """
 _UNITS = {
@@ -53,26 +54,38 @@ _PER = ("/", "per", "a", "an", "every", "each")
 _TRAILERS = frozenset("old left remaining long wide tall high deep away total altogether".split())
 _PLURALS = frozenset("people children men women fish sheep teeth mice dice geese deer".split())
 
-# Words that compute, count, compare, negate or hedge. Their plurals are included.
+# Words that negate or hedge.
+DENIALS = frozenset(
+    """
+    not no never none nor neither either or but except unless instead wrong incorrect false invalid
+    impossible fail error mistake maybe perhaps possibly probably guess seem otherwise else cannot
+    if
+    """.split()
+)
+NUMBER_WORDS = """
+    zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
+    sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety
+    """.split()
+# Those, and words that compute, count or compare. Their plurals are included.
 NOT_NOUNS = frozenset(
     """
-    zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
-    sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety half
-    halves third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth hundredth thousandth
-    millionth lakh crore quadrillion plus minus over root factorial twice double doubled triple
-    tripled negative negated inverse reciprocal repeating recurring modulo mod divided divides equal
-    exceeds more less fewer greater least most above below under than about around not never none
-    nor neither either but except unless instead wrong incorrect false invalid impossible fail error
-    mistake maybe perhaps possibly probably guess seem otherwise else onward upward mille
-    is was are were has does the
-    this thus yes for with then when where because since cannot
+    half halves third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth hundredth
+    thousandth millionth lakh crore quadrillion mln bln plus minus over root factorial twice double
+    doubled triple tripled negative negated inverse reciprocal repeating recurring modulo mod
+    divided divides equal exceeds more less fewer greater least most above below under than about
+    around onward upward mille is was are were has does the this thus yes for with then when where
+    because since
     """.split()
-).union(_SCALES, _POWERS_AFTER)
+).union(_SCALES, _POWERS_AFTER, NUMBER_WORDS, DENIALS - {"no", "if"})
+# WPM, TVs, kWh or rpm. Two capitals may be a segment or a product.
+_ABBREVIATION = re.compile("[A-Z]{2,}s|[A-Z]{3,}|[a-z]+[A-Z][A-Za-z]*|[b-df-hj-np-tv-xz]{3,}")
 
 
 def is_plain_unit(token: str, is_spaced: bool, follows_numeral: bool) -> bool:
     """Whether letters outside \\text can start a mark."""
-    if token in _PLAIN_LETTERS or token in _ALSO_PRODUCTS:
+    is_acronym = len(token) > 2 and token[:-1].isupper() and token not in _UNITS
+    is_acronym &= token[-1] == "s" or list(token) != sorted(token)  # ABC is a product
+    if token in _PLAIN_LETTERS or token in _ALSO_PRODUCTS or is_acronym:
         return follows_numeral and (is_spaced or token in ("ft", "pm"))
     if token in ORDINALS:
         return follows_numeral and not is_spaced
@@ -123,6 +136,9 @@ def read_mark(tokens: Sequence[str], before: str, is_one: bool) -> tuple[int, st
             is_counted = True
         elif lower in _TRAILERS and last:
             continue
+        elif _is_abbreviation(word):
+            powers[last := word.removesuffix("s")] += sign
+            lacks_noun = False
         elif _is_noun(lower):
             is_plural = lower in _PLURALS or (lower[-1] == "s" and lower[-2] not in "su")
             lacks_noun = not (is_plural or (is_counted and not re.search("[^e]ed$", lower)))
@@ -134,6 +150,11 @@ def read_mark(tokens: Sequence[str], before: str, is_one: bool) -> tuple[int, st
     if "celsius" in powers or "fahrenheit" in powers:
         powers.pop("°", None)
     return factor, " ".join(unit if n == 1 else f"{unit}^{n}" for unit, n in sorted(powers.items()))
+
+
+def _is_abbreviation(word: str) -> bool:
+    """A long word in capitals is only shouted."""
+    return len(word) < 5 and bool(_ABBREVIATION.fullmatch(word)) and word.lower() not in NOT_NOUNS
 
 
 def _is_noun(word: str) -> bool:

@@ -1,11 +1,13 @@
-"""What stands around an answer's value: the name that it is given to, and its variable's domain."""
+"""What stands around an answer's value: its name, the working before it, its variable's domain."""
 
 from __future__ import annotations
 
+import itertools
 import re
 
-from rlhf_kernels._grading.parse.expressions import DECORATIONS, LETTERS
-from rlhf_kernels._grading.parse.marks import NOT_NOUNS
+from rlhf_kernels._grading.parse.cursor import CLOSERS, JOINTS, OPENERS, RELATIONS
+from rlhf_kernels._grading.parse.expressions import DECORATIONS, LETTERS, is_numeral
+from rlhf_kernels._grading.parse.marks import DENIALS, NOT_NOUNS
 from rlhf_kernels._grading.parse.tokens import TEXT
 
 MAX_TOKENS = 20
@@ -18,7 +20,8 @@ def _either(tokens: frozenset[str]) -> str:
 # These match tokens that are each followed by a space.
 _WORD = rf"(?:{TEXT}?[A-Za-z]+|{_either(LETTERS)}) "
 _SYMBOL = (
-    rf"(?:(?:m )?{_either(DECORATIONS)} (?:\{{ {_WORD}\}} |{_WORD})|(?:{TEXT}\w+ ){{1,3}}|{_WORD})"
+    rf"(?:(?:m )?{_either(DECORATIONS)} (?:\{{ {_WORD}\}} |{_WORD})|(?:{TEXT}\w+ ){{1,3}}"
+    rf"|(?:\\[Dd]elta )?{_WORD})"
     r"(?:_ (?:\{ [^{}]*\} |\S+ ))?(?:' )*"
 )
 _MEMBER = rf"{_SYMBOL}(?:\( {_WORD}\) )?"
@@ -40,6 +43,10 @@ _DOMAINS = {"Z": "integer", "N": "natural", "R": "real", "real number": "real", 
 _QUALIFIERS = frozenset(["for", TEXT + "for", "where", TEXT + "where", r"\forall", "∈"])
 
 
+_REASONS = ("since", "because", "when", "for", "the", "at", "as", "by")
+_INFERENCES = frozenset(["⇒", "→", "so", "thus", "hence", "therefore", "giving", "gives"])
+
+
 def read_name(tokens: list[str]) -> tuple[str, tuple[str, ...]] | None:
     """The name and its parameters, if the tokens are like x_1, f(x), |AB|, Area or (x, y)."""
     found = _NAME.fullmatch(" ".join(tokens) + " ")
@@ -48,6 +55,43 @@ def read_name(tokens: list[str]) -> tuple[str, tuple[str, ...]] | None:
     name = re.sub(f"[ {{}}{TEXT}]", "", found["name"] or found[0])
     parameters = tuple(filter(None, (found["parameters"] or "").replace(" ", "").split(",")))
     return None if _NOT_NAMES.fullmatch(name) else (name, parameters)
+
+
+def value_start(tokens: list[str]) -> int:
+    """Where the value starts, after the last step of some working or what it is said of; else 0."""
+    words = [token.lstrip(TEXT).lower() for token in tokens]
+    depths = itertools.accumulate((token in OPENERS) - (token in CLOSERS) for token in tokens)
+    outer = [index for index, depth in enumerate(depths) if not depth]
+    if steps := [index for index in outer if words[index] in _INFERENCES]:
+        before, after = words[: steps[-1]], words[steps[-1] :]
+        # p ⇒ q is a formula of logic, and x → 0 a limit.
+        is_working = not RELATIONS.isdisjoint(before) or any(map(is_numeral, before))
+        is_limit = after[0] == "→" and "=" not in after
+        return steps[-1] + 1 if is_working and not is_limit else 0
+    end = next((index for index in outer if words[index] in ("=", "≈", ":", "is")), 0)
+    subject = {words[index] for index in outer if index < end}
+    is_prose = all(map(str.isalpha, subject))
+    is_unsolved = not subject.isdisjoint("xy") and any(map(is_numeral, subject))
+    is_first_of_list = "=" in words[end + 1 :] and any(words[index] in JOINTS for index in outer)
+    if is_unsolved or is_first_of_list or not subject.isdisjoint([*DENIALS, *JOINTS, *RELATIONS]):
+        return 0
+    is_named = any(word[-1:].isalpha() for word in words[:end])
+    return end + 1 if is_named and (is_prose or words[end] in "=≈") else 0
+
+
+def without_remark(tokens: list[str]) -> tuple[list[str], str]:
+    """Takes off words in brackets at the end, such as "(since n is odd)", that change no value."""
+    if tokens[-1] != ")":
+        return tokens, ""
+    depths = itertools.accumulate((token == ")") - (token == "(") for token in reversed(tokens))
+    start = len(tokens) - 1 - next((at for at, depth in enumerate(depths) if not depth), 0)
+    remark = [token.lstrip(TEXT).lower() for token in tokens[start + 1 : -1]]
+    first = remark[0] if remark else ""
+    is_word = len(first) > 3 and first.isalpha() and NOT_NOUNS.isdisjoint([first, first[:-1]])
+    is_remark = (
+        (is_word or first in _REASONS) and DENIALS.isdisjoint(remark) and r"\or" not in remark
+    )
+    return (tokens[:start], " ".join(remark)) if start and is_remark else (tokens, "")
 
 
 def without_domain(tokens: list[str]) -> tuple[list[str], str]:

@@ -22,7 +22,7 @@ _THOUSANDS = re.compile(
     r"(?<![\w.^])(?<![0-9],)[1-9][0-9]{0,2}"
     r"(?:(?:(?:, ?\\! ?|\{,\} ?|\\, ?|,)[0-9]{3})+|(?:(?:\\ | )[0-9]{3})+(?!/))(?!,?[0-9])"
 )
-_REPEATING = re.compile(
+REPEATING = re.compile(
     r"(?<![0-9.])([0-9]*\.[0-9]*) ?"
     r"(\\(?:overline|bar) ?(?:\{[0-9]+\}|[0-9](?![0-9]))|\\dot ?(?:\{[0-9]\}|[0-9])"
     r"(?:[0-9]*\\dot ?(?:\{[0-9]\}|[0-9]))?)"
@@ -41,6 +41,10 @@ _REWRITES = [
         (r"\hspace", r"\\hspace\{[^{}]*\}", " "),
         ("color", r"\\textcolor\{\w+\}|\\color\{\w+\}(?=\{)", r"\\mathbf"),
         ("color", r"\\color\{\w+\}", ""),
+        # As a factor of its own, so that 84 ÷ 7 is arithmetic where 84/7 is a fraction.
+        *((sign, r"\\div(?![a-z])|÷", "*1/") for sign in (r"\div", "÷")),
+        ("10^", r"(?<=[0-9]) ?[xX] ?(?=10\^)", "*"),
+        (r"\AA", r"\\AA\b", "Å"),
         (r"\not", r"\\not ?=", "≠"),
         (" cent", r"\bper cent\b", "percent"),
         ("\\\\[", r"\\\\\[[0-9.]+[a-z]{2}\]", r"\\\\"),
@@ -52,6 +56,7 @@ _SYSTEM = re.compile(
     r"\\end\{\w+\}(?:\s?\\right\.)?",
     re.DOTALL,
 )
+_ALIGNED = re.compile(r"\\begin\{(align(?:ed|\*)?|gathered)\}(.*?)\\end\{\1\}", re.DOTALL)
 _CROSS_PRODUCT = re.compile(r"(?:\\times|×)(?= ?\(?\\(?:vec|overrightarrow|mathbf ?\{?[A-Za-z]))")
 _DEGREES = str.maketrans("º˚", "°°")
 _LETTERS = {
@@ -74,7 +79,7 @@ def rewritten(text: str, literal: bool) -> tuple[str, bool]:
         if sign in text:
             text = pattern.sub(plainer, text)
     if r"\begin" in text:
-        text = _SYSTEM.sub(_listed, text)
+        text = _ALIGNED.sub(_run_on, _SYSTEM.sub(_listed, text))
     if r"\vec" in text or r"\mathbf" in text or "arrow" in text:
         text = _CROSS_PRODUCT.sub(r"\\cross ", text)  # which is not read, as it does not commute
     if "**" in text:
@@ -96,7 +101,7 @@ def rewritten(text: str, literal: bool) -> tuple[str, bool]:
     if _MAYBE_THOUSANDS.search(text):
         text = _THOUSANDS.sub(joined, text)
     if "." in text and "\\" in text:
-        text = _REPEATING.sub(_repeating, text)
+        text = REPEATING.sub(_repeating, text)
     return text, is_ambiguous
 
 
@@ -105,6 +110,14 @@ def _listed(system: re.Match[str]) -> str:
     rows = [row.strip(" \n,") for row in system[1].replace("&=", "=").split(r"\\") if row.strip()]
     is_system = all(row.count("=") == 1 and "&" not in row and "," not in row for row in rows)
     return ", ".join(rows) if is_system else system[0]
+
+
+def _run_on(aligned: re.Match[str]) -> str:
+    """Its rows on one line. One that starts with = or ⇒ goes on from the row before it."""
+    rows = filter(None, (row.strip(" \n,.") for row in aligned[2].replace("&", " ").split(r"\\")))
+    return re.sub(r"\0(?==|\\approx|\\Rightarrow|\\implies)", " ", "\0".join(rows)).replace(
+        "\0", ", "
+    )
 
 
 def _plain(found: re.Match[str]) -> str:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
+from fractions import Fraction
 
-from rlhf_kernels._grading.parse import names
+from rlhf_kernels._grading.parse import names, options
 from rlhf_kernels._grading.parse.cursor import (
     COMMAS,
     END,
@@ -16,9 +18,8 @@ from rlhf_kernels._grading.parse.cursor import (
     STOPS,
 )
 from rlhf_kernels._grading.parse.expressions import LETTERS, ExpressionParser
-from rlhf_kernels._grading.parse.tokens import MAX_TOKENS, TEXT, Tokens
+from rlhf_kernels._grading.parse.tokens import MAX_TOKENS, TEXT, Tokens, folded
 from rlhf_kernels._grading.parse.tree import (
-    CHOICES,
     INFINITY,
     MINUS_INFINITY,
     Named,
@@ -30,10 +31,13 @@ from rlhf_kernels._grading.parse.tree import (
     Ratio,
     Relation,
     SetOperation,
+    Stated,
     Unordered,
     Unreadable,
     Words,
+    negated,
     quantity,
+    quotient,
 )
 
 _MAX_DOUBLE_SIGNS = 3
@@ -41,17 +45,46 @@ _REALS = Ordered((Quantity(MINUS_INFINITY), Quantity(INFINITY)), "()")
 _MATRICES = ("pmatrix", "bmatrix", "matrix", "smallmatrix", "array")
 _REVERSED = {">": "<", "≥": "≤"}
 _BRACKETS = {"(": ")]", "[": ")]", r"\langle": [r"\rangle"]}
-_CONTINUATIONS = (STOPS - {END}) | frozenset("+*/^")
 _DASHED = re.compile("[0-9]+(?:-[0-9]+)+")
 _NAMING = frozenset("=≈∈")
 
 
 def read(spelled: Tokens, literal: bool = False) -> tuple[Node, bool]:
     """The answer's tree, and whether `literal` could give another. Raises `Unreadable`."""
-    tokens, domain = names.without_domain(spelled.tokens)
-    parser = _Parser(tokens, spelled.spaced, literal)
+    tokens = spelled.tokens
+    letter, start = options.leading_choice(tokens, spelled.spaced)
+    if letter and start == len(tokens):
+        return Words(letter, Quantity(letter), True), False
+    if letter:
+        try:
+            value, is_ambiguous = _read_from(start, spelled, literal)
+        except Unreadable:
+            value, is_ambiguous = Words(_joined(tokens[start:]), None, False), False
+        return Option(Words(letter.upper(), None, True), value), is_ambiguous
+    with contextlib.suppress(Unreadable):
+        return _read_from(0, spelled, literal)
+    tokens, remark = names.without_remark(tokens)
+    if remark:
+        value, is_ambiguous = _read_from(0, spelled._replace(tokens=tokens), literal)
+        return Qualified(value, remark), is_ambiguous
+    if not (start := names.value_start(tokens)):
+        raise Unreadable
+    value, is_ambiguous = _read_from(start, spelled, literal)
+    if isinstance(value, Words) and len(value.letters) > 1:
+        raise Unreadable  # a title, or a sentence
+    return Stated(_joined(tokens[:start]), value), is_ambiguous
+
+
+def _read_from(start: int, spelled: Tokens, literal: bool) -> tuple[Node, bool]:
+    tokens, domain = names.without_domain(spelled.tokens[start:])
+    spaced = {index - start for index in spelled.spaced} if start else spelled.spaced
+    parser = _Parser(tokens, spaced, literal)
     node = parser.answer()
     return Qualified(node, domain) if domain else node, spelled.is_ambiguous or parser.is_ambiguous
+
+
+def _joined(tokens: list[str]) -> str:
+    return " ".join(folded(token.lstrip(TEXT)) for token in tokens)
 
 
 class _Parser(ExpressionParser):
@@ -64,31 +97,12 @@ class _Parser(ExpressionParser):
         tokens = self.tokens
         if tokens[1] == "-" and tokens[0].isdigit() and _DASHED.fullmatch("".join(tokens)):
             raise Unreadable  # a range, a date or an order: 1-3-2 is not 1-2-3
-        letter = self._option_letter()
-        if letter and tokens[self.at] == END:
-            return Words(letter, Quantity(letter), True)
+        self.take("⇒")
         self.take("≈")
         node = self._list()
         if tokens[self.at] != END:
             raise Unreadable
-        if not letter:
-            return node
-        if isinstance(node, Words) and len(node.letters) == 1 and node.letters.isupper():
-            raise Unreadable  # (A) (B) is two choices
-        return Option(Words(letter, None, True), node)
-
-    def _option_letter(self) -> str | None:
-        """Takes the (C), C) or C. at the start, unless it is part of a list or an expression."""
-        start = int(self.tokens[0] == "(")
-        letter, end, following, next_letter = (
-            t.lstrip(TEXT) for t in self.tokens[start : start + 4]
-        )
-        if letter not in CHOICES or end not in ((")",) if start else (")", ".")):
-            return None
-        if following in _CONTINUATIONS or (following == "(" and next_letter in CHOICES):
-            return None
-        self.at = start + 2
-        return letter
+        return node
 
     def _list(self) -> Node:
         entries, joint = self._entries()
@@ -381,4 +395,8 @@ def _scaled(node: Node, factor: Quantity) -> Node:
     (entry,) = _quantities([node])
     if type(factor.expression) is tuple and factor.expression[0] == "+":
         raise Unreadable  # 1 + 2M is not 3M
-    return Quantity(("*", factor.expression, entry.expression), entry.mark or factor.mark)
+    scale, value, mark = factor.expression, entry.expression, entry.mark or factor.mark
+    # A sign or a common denominator in front is no arithmetic that is left to do.
+    if type(scale) is Fraction and abs(scale.numerator) == 1:
+        return Quantity(quotient(value, scale.numerator * scale.denominator), mark)
+    return Quantity(negated(value) if scale == -1 else ("*", scale, value), mark)

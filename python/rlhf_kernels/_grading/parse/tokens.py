@@ -25,7 +25,7 @@ FUNCTIONS = (
 _SYNONYMS = {
     "-": "\N{MINUS SIGN} \N{EN DASH} \N{HYPHEN}",
     "*": r"\cdot \times \ast × · ⋅ ∙ • ∗",
-    "/": r"\div ÷ ⁄ ∕",
+    "/": "⁄ ∕",
     "^": "**",
     "=": r"== \equiv",
     "<": r"\lt",
@@ -34,6 +34,8 @@ _SYNONYMS = {
     "≥": r"\ge \geq \geqslant \geqq >= ⩾ ≧",
     "≠": r"\ne \neq !=",
     "≈": r"\approx",
+    "⇒": r"\Rightarrow \Longrightarrow \implies \Leftrightarrow \iff \therefore ⟹ ⇔ ∴ =>",
+    "→": r"\to \rightarrow \longrightarrow",
     "±": r"\pm +/-",
     "∓": r"\mp",
     "∈": r"\in",
@@ -78,7 +80,7 @@ _SYNONYMS = {
 _BLANK, _SIZE, _STYLE, _PROSE = "blank", "size", "style", "prose"
 _LAYOUT = {
     _BLANK: r"$ ~ \( \) \[ \] \, \; \: \! \quad \qquad \thinspace \displaystyle \textstyle \rm \bf "
-    r"\large \Large \therefore",
+    r"\large \Large",
     _SIZE: r"\left \right \middle \big \Big \bigg \Bigg \bigl \bigr \Bigl \Bigr \biggl \biggr",
     _STYLE: r"\mathbf \boldsymbol \bm \mathit \boxed \fbox \underline",
     _PROSE: r"\text \textbf \textit \textrm \textsf \textnormal \mbox \mathrm \emph "
@@ -99,11 +101,11 @@ _CALLS = ("sec", "min", "max")
 _PIECE = re.compile(
     r"(\s*)((?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3}(?![0-9]))?"
     r"|(?:sin|cos|tan|ln)(?=[xA-C]\b)|[A-Za-zÀ-ÖØ-öø-ɏЀ-ӿ]+"
-    r"|\\[A-Za-z]+|\\.|[<>=]=|(?<=\s)!=|\*\*|\+/?-|\S)",
+    r"|\\[A-Za-z]+|\\.|[<>=]=|=>|(?<=\s)!=|\*\*|\+/?-|\S)",
     re.DOTALL,
 )
 _LEAD_IN = re.compile(
-    r"(?:so|thus|therefore|hence)\b,?|(?:(?:the|my)\s+)?(?:(?:final|correct)\s+)?"
+    r"(?:so|thus|therefore|hence|approximately|about)\b,?|(?:(?:the|my)\s+)?(?:(?:final|correct)\s+)?"
     r"(?:(?:answer|result|solution|option|choice)s?(?:\s+(?:is|are)\b\s?:?|\s?:)"
     r"|(?:option|choice)\s)",
     re.IGNORECASE,

@@ -17,7 +17,7 @@ MAX_DIGITS = 600
 
 PI, E, IMAGINARY_UNIT, INFINITY = ("pi",), ("e",), ("i",), ("infinity",)
 MINUS_INFINITY = ("-", INFINITY)
-CHOICES = frozenset("ABCDEFGH")
+CHOICES = frozenset("ABCDEFGHIJ")
 
 
 class Unreadable(Exception):
@@ -51,7 +51,7 @@ class Option:
 
 @dataclass(slots=True, unsafe_hash=True)
 class Qualified:
-    """An answer, and the numbers that its variable runs over: kπ, k ∈ Z."""
+    """An answer, and the numbers that its variable runs over, or a remark: kπ, k ∈ Z."""
 
     value: Node
     domain: str
@@ -110,6 +110,14 @@ class Named:
     equation: Relation | None
 
 
+@dataclass(slots=True, unsafe_hash=True)
+class Stated:
+    """A value after words, notation or working that is not read: E[k] = 100, 2n = 6 ⇒ n = 3."""
+
+    subject: str
+    value: Node
+
+
 Node: TypeAlias = (
     Quantity
     | Words
@@ -121,6 +129,7 @@ Node: TypeAlias = (
     | SetOperation
     | Relation
     | Named
+    | Stated
 )
 
 
@@ -131,6 +140,17 @@ def quantity(node: Node) -> Quantity | None:
     return node if isinstance(node, Quantity) else None
 
 
+def nodes(tree: Node) -> Iterator[Node]:
+    """The tree, and the nodes that hold its values, from the left."""
+    yield tree
+    match tree:
+        case Option(_, only) | Qualified(only) | Stated(_, only) | Named(_, _, only):
+            yield from nodes(only)
+        case Ordered(many) | Unordered(many) | SetOperation(many) | Relation(many) | Ratio(many):
+            for node in many:
+                yield from nodes(node)
+
+
 def parts(expression: Expression) -> Iterator[Expression]:
     """The expression, and all that it is made of."""
     stack = [expression]
@@ -138,6 +158,46 @@ def parts(expression: Expression) -> Iterator[Expression]:
         yield (part := stack.pop())
         if type(part) is tuple:
             stack += part[1:]
+
+
+def operator(expression: Expression) -> str:
+    """Empty for a rational or a variable."""
+    return str(expression[0]) if type(expression) is tuple else ""
+
+
+def factors(expression: Expression, side: int = 1) -> Iterator[tuple[Any, int]]:
+    """What it multiplies by, with 1, and divides by, with -1. A minus is the factor -1."""
+    match expression:
+        case ("*", *operands):
+            for operand in operands:
+                yield from factors(operand, side)
+        case ("1/", operand):
+            yield from factors(operand, -side)
+        case ("-", operand):
+            yield -1, side
+            yield from factors(operand, side)
+        case _:
+            yield expression, side
+
+
+def is_number(expression: Expression) -> bool:
+    """Whether it was written as a numeral: an integer, decimal or fraction, or 3 * 10^8."""
+    match expression:
+        case ("^", 10, int()) | ("-", ("^", 10, int())):
+            return True
+        case ("*", mantissa, ("^", 10, int())):
+            return type(mantissa) in EXACT
+    return type(expression) in EXACT
+
+
+def is_rational(expression: Expression) -> bool:
+    """Whether it is made of numerals by the four operations, whole powers and counting."""
+    match expression:
+        case ("^", base, exponent):
+            return type(exponent) is int and is_rational(base)
+        case ("+" | "-" | "*" | "1/" | "!" | "binomial", *operands):
+            return all(map(is_rational, operands))
+    return type(expression) in EXACT
 
 
 def variables(expression: Expression) -> set[str]:

@@ -15,11 +15,11 @@ from typing import Any
 from rlhf_kernels._call.columns import one_per_response
 from rlhf_kernels._grading.grader import Equivalent, Extract, Format, Match
 from rlhf_kernels._grading.references import alternatives
-from rlhf_kernels.integrations._rewards import score_generated
+from rlhf_kernels.integrations._rewards import score
 
 __all__ = ["reward_func"]
 
-_LOGS = ("acc", "format", "bad_reference", "prompt_not_found")
+_LOGS = ("acc", "format", "no_answer", "bad_reference", "prompt_not_found")
 _VISIBLE = re.compile(r"\S")
 # Fewer characters of the prompt's end could turn up by chance in what a processor inserts.
 _MIN_ENDING = 16
@@ -33,8 +33,8 @@ def reward_func(
     format_weight: float = 0.0,
     think_prefilled: bool | None = None,
     equivalent: Equivalent | None = None,
-    match: Match = "value",
-    extract: Extract = "tags",
+    match: Match = "solved",
+    extract: Extract = "line",
     format: Format = "think_answer",
     rtol: float = 0.0,
 ) -> dict[str, Any]:
@@ -45,18 +45,19 @@ def reward_func(
         prompts: Each query's prompt alone.
         labels: The references. An unusable one gives `acc` 0 and `bad_reference` 1.
         format_weight: What a well-formed response earns besides its accuracy.
-        think_prefilled: Each response starts inside `<think>`. By default, true for a prompt that
-            ends with that tag.
-        equivalent: Your own judge of the answers that would otherwise be wrong, as in `grade`.
-        match: Compare by "value", or "exact" spelling, as in `grade`.
-        extract: Where the answer is: "tags", "line" or a callable, as in `grade`.
+        think_prefilled: Each response starts inside its thinking. By default, true for a prompt
+            that ends with `<think>` or another family's mark.
+        equivalent: Your own judge of the answers that have another value, as in `grade`.
+        match: What is right: "solved", "value" or "exact", as in `grade`.
+        extract: Where the answer is: "line", "tags" or a callable, as in `grade`.
         format: What is well formed: "think_answer" or "think", as in `grade`.
         rtol: How far a number may be from its reference, as a share of the reference.
 
     Returns:
         Tensors with one entry a query: `rewards`, which is `acc` + format_weight * `format`;
         `scores`, which is `acc`, for dynamic filtering; and in `extra_logs`, `acc`, `format`,
-        `bad_reference` and `prompt_not_found`. A query whose prompt is not found earns nothing.
+        `no_answer`, `bad_reference` and `prompt_not_found`. A query whose prompt is not found earns
+        nothing.
 
     Examples:
         >>> prompt = "Reply like <answer>6</answer>. 2x = 12? "
@@ -77,7 +78,7 @@ def reward_func(
     for index, (query, prompt, label) in enumerate(zip(texts, starts, references, strict=True)):
         alternatives(label, "labels", index)  # so that an error names the query
         response = _response(query, prompt)
-        result = score_generated(
+        result = score(
             response or "",
             label,
             prompt,

@@ -1,4 +1,4 @@
-"""Finds the final answer in a response.
+"""Finds a text's boxes, and the last tagged answer: the rule of `extract="tags"`.
 
 Every function passes over the text a fixed number of times, and no pattern here can backtrack
 further than a line.
@@ -7,13 +7,12 @@ further than a line.
 import re
 from collections.abc import Iterator
 
-from rlhf_kernels._grading.extract.formats import ANSWER, END_ANSWER, END_THINK, THINK
+from rlhf_kernels._grading.extract.formats import ANSWER, END_ANSWER
 
-# How far back from the end a box is looked for, in braces, and an answer line, in characters.
+# How far back from the end a box is looked for.
 MAX_BRACES = 10_000
-MAX_LINE_SEARCH = 32_768
+_MAX_AROUND = 1000
 
-_TOOL, _END_TOOL = "<tool_response>", "</tool_response>"
 _BOX, _FRAME = r"\boxed", r"\fbox"
 _OPENING = re.compile(r" {0,8}\{")
 _FLAT = re.compile(r" {0,8}\{([^{}\\]{0,200})\}")
@@ -31,54 +30,38 @@ _CORRECTION = re.compile(
     r"\b(?:no|not|wait|wrong|incorrect|mistake|actually|instead|rather|but|sorry|oops)\b|n't",
     re.IGNORECASE,
 )
-_LAST_ANSWER_LINE = re.compile(
-    r"(?s:.*)^[ \t]{0,8}(?:(?:#{1,4} )?(?:\*\*|__)?"
-    r"(?:(?:A|(?:final )?answer)(?:\*\*|__)?:|the (?:final )?answer is\b(?:\*\*|__)?:?)"
-    r"(?:(?:\*\*|__)(?=\s))?|####(?!#))",
-    re.IGNORECASE | re.MULTILINE,
-)
-_NEXT_LINE = re.compile(r"\s{0,100}(?:\\\[(?s:.{1,1000}?)\\\]|\$\$(?s:.{1,1000}?)\$\$|.*)")
+_BOX_OR_BRACE = re.compile(r"\\(?:boxed|fbox) {0,8}\{|" + _BRACE_OR_ESCAPE.pattern)
 
 
 # A box's content, and where the box starts and ends.
 _Box = tuple[str, int, int]
 
 
-def without_tool_output(response: str) -> str:
-    """The policy's own text. A block that is never closed runs to the end."""
-    if _TOOL not in response:
-        return response
-    first, *blocks = response.split(_TOOL)
-    # A tool can be made to print the closing tag, so only the last one of a block counts.
-    after = [block.rpartition(_END_TOOL)[2] if _END_TOOL in block else "" for block in blocks]
-    return "\n".join([first, *after])
-
-
-def conclusion(response: str) -> str | None:
-    """What follows the thinking, or None if that never ends."""
-    text = response.rpartition(END_THINK)[2]
-    return None if THINK in text else text
-
-
 def tagged_answer(text: str) -> str | None:
     """The last <answer> block, or the last box in it; with no such block, the last box."""
     block = _last_answer_block(text)
-    for content, _, _ in _boxes_from_last(text if block is None else block):
-        return content or None
+    text = text if block is None else block
+    for box in boxes_from_last(text):
+        return outermost(text, box)[0] or None
     return (block or "").strip() or None
 
 
-def line_answer(text: str) -> str | None:
-    """What follows the last `####`, `Answer:` or the like at the start of a line."""
-    label = _LAST_ANSWER_LINE.match(text, max(0, len(text) - MAX_LINE_SEARCH))
-    rest = label and _NEXT_LINE.match(text, label.end())
-    if not rest:
-        return None
-    answer = rest[0].strip()
-    bare = answer.rstrip(".")
-    if bare.endswith("**") and "**" not in bare[2:-2]:
-        answer = bare[:-2].removeprefix("**")  # the bold may have begun before the label
-    return answer.strip() or None
+def outermost(text: str, box: _Box) -> _Box:
+    """The box, or the one around it if that holds more: \\boxed{-\\boxed{5}} is not 5."""
+    content, start, end = box
+    if "}" not in text[end : end + _MAX_AROUND]:
+        return box
+    openings: list[re.Match[str]] = []
+    for mark in _BOX_OR_BRACE.finditer(text, max(0, start - _MAX_AROUND), end + _MAX_AROUND):
+        if mark[0] == "}" and openings:
+            opening = openings.pop()
+            if len(opening[0]) > 1 and opening.start() < start and mark.end() > end:
+                inside = text[opening.end() : mark.start()].strip()
+                content = content if inside == text[start:end] else inside
+                start, end = opening.start(), mark.end()
+        elif mark[0][-1] == "{" and mark[0] != r"\{":
+            openings.append(mark)
+    return content, start, end
 
 
 def closing_boxes(text: str) -> list[str]:
@@ -90,7 +73,7 @@ def closing_boxes(text: str) -> list[str]:
     text = text if block is None else block
     run: list[str] = []
     following = 0
-    for content, start, end in _boxes_from_last(text):
+    for content, start, end in boxes_from_last(text):
         if run and (following - end > _MAX_GAP or _CORRECTION.search(text, end, following)):
             break
         name = _NAME_BEFORE.search(text, max(0, start - 20), start)
@@ -101,7 +84,7 @@ def closing_boxes(text: str) -> list[str]:
 
 def boxes(text: str) -> list[str]:
     """The contents of the text's boxes, in order, each once."""
-    return list(dict.fromkeys(reversed([content for content, _, _ in _boxes_from_last(text)])))
+    return list(dict.fromkeys(reversed([content for content, _, _ in boxes_from_last(text)])))
 
 
 def _last_answer_block(text: str) -> str | None:
@@ -109,7 +92,7 @@ def _last_answer_block(text: str) -> str | None:
     return rest.partition(END_ANSWER)[0] if opened else None
 
 
-def _boxes_from_last(text: str) -> Iterator[_Box]:
+def boxes_from_last(text: str) -> Iterator[_Box]:
     """Each closed box that holds no other, trimmed. Past the limit, a blank one."""
     limit = searched = len(text)
     box, steps = text.rfind(_BOX), 0
