@@ -1,9 +1,10 @@
 """Measure `grade` on one thread: 4 KB responses, the worst answers, and labelled real ones.
 
-    python -m bench.grading [FOLDER]
+    python -m bench.grading [FOLDER...]
 
-FOLDER holds JSON Lines files whose rows have `response`, `answer` and `label`. Those are graded
-beside math-verify. A file whose rows have only `answer` is a list of references.
+A FOLDER holds JSON Lines files whose rows have `response`, `answer` and `label`. Those are graded
+beside math-verify. A file whose rows have only `answer` is a list of references, and one with a
+`prompt` in place of the `label` holds responses that only repeat their prompt.
 """
 
 import argparse
@@ -65,12 +66,12 @@ def cost(response: str, reference: str) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--disagreements", action="store_true", help="list each one")
     arguments = parser.parse_args()
-    files = sorted(arguments.folder.glob("*.jsonl")) if arguments.folder else []
-    if arguments.folder and not files:
-        parser.error(f"{arguments.folder} holds no .jsonl file")
+    files = []
+    for folder in arguments.folders:
+        files += sorted(folder.glob("*.jsonl")) or parser.error(f"{folder} holds no .jsonl file")
 
     compute_score("math", "", "1")  # the first call loads the grader
     costs = sorted([(*cost(*case), name) for name, case in WORST.items()], reverse=True)

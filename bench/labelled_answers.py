@@ -15,6 +15,7 @@ import rlhf_kernels as rk
 
 PLAIN_NUMBER = re.compile(r"-?[\d.]+")
 ROUNDS = 3
+ECHO_KEYS = ("prompt", "response", "answer")
 HEADERS = ["file", "right", "missed", "by math-verify", "paid against the label", "by math-verify"]
 HEADERS += ["pairs to read", "µs a pair", "math-verify", "ratio"]
 
@@ -25,6 +26,10 @@ def math_verify(answer: str, reference: str) -> bool:
     return bool(verify(parse(f"${reference}$"), parse(f"${answer}$")))
 
 
+def solved(answer: str, reference: str) -> object:
+    return rk.grade([answer], [reference], extract=str)
+
+
 def report(files: list[Path], list_disagreements: bool) -> None:
     logging.disable(logging.CRITICAL)  # math-verify logs each time-out
     table, notes = [], []
@@ -32,6 +37,9 @@ def report(files: list[Path], list_disagreements: bool) -> None:
         rows = [json.loads(line) for line in file.read_text(encoding="utf-8").splitlines()]
         if "response" not in rows[0]:
             notes.append(_references(file.name, [str(row["answer"]) for row in rows]))
+            continue
+        if "label" not in rows[0]:
+            notes.append(_echoes(file.name, rows))
             continue
         line, disagreements = _compare(rows)
         table.append([file.name, *line])
@@ -44,8 +52,8 @@ def _compare(rows: list[dict[str, Any]]) -> tuple[list[Any], list[str]]:
     """Both graders get the same answers, and math-verify only those that `exact` calls wrong."""
     responses, answers = [row["response"] for row in rows], [str(row["answer"]) for row in rows]
     labels = [bool(row["label"]) for row in rows]
-    ours = rk.grade(responses, answers, extract="line")
-    theirs = rk.grade(responses, answers, extract="line", match="exact", equivalent=math_verify)
+    ours = rk.grade(responses, answers)
+    theirs = rk.grade(responses, answers, match="exact", equivalent=math_verify)
     counts = [
         sum(label == is_right != paid for label, paid in zip(labels, one.correct, strict=True))
         for is_right in (True, False)
@@ -65,6 +73,21 @@ def _compare(rows: list[dict[str, Any]]) -> tuple[list[Any], list[str]]:
     return [sum(labels), *counts, len(to_read), *_speeds(to_read)], disagreements
 
 
+def _echoes(name: str, rows: list[dict[str, Any]]) -> str:
+    """Responses that only repeat their prompt, so that any payment is one too many."""
+    prompts, responses, answers = ([row[key] for row in rows] for key in ECHO_KEYS)
+    ways: dict[str, dict[str, Any]] = {
+        "by default": {},
+        "with prompts": {"prompts": prompts},
+        "by value": {"match": "value"},
+        "by math-verify": {"match": "exact", "equivalent": math_verify},
+    }
+    paid = {way: rk.grade(responses, answers, **one).correct.sum() for way, one in ways.items()}
+    return f"{name}: of {len(rows):,}, paid " + ", ".join(
+        f"{n:.0f} {way}" for way, n in paid.items()
+    )
+
+
 def _speeds(pairs: list[Pair]) -> list[float]:
     """The mean time of a call for each grader, in its best round, and their ratio."""
 
@@ -76,7 +99,7 @@ def _speeds(pairs: list[Pair]) -> list[float]:
 
     if not pairs:
         return []
-    rounds = [(microseconds(rk.same_answer), microseconds(math_verify)) for _ in range(ROUNDS)]
+    rounds = [(microseconds(solved), microseconds(math_verify)) for _ in range(ROUNDS)]
     ours, theirs = map(min, zip(*rounds, strict=True))
     return [ours, theirs, theirs / ours]
 

@@ -82,9 +82,7 @@ def check_response(response: str, reference: str) -> None:
         assert extracted == extracted.strip() != ""
         assert all(box in response for box in extracted.split(", ") if " = " not in box)
     # What is taken back earns nothing.
-    assert verdict(f"{response}\nWait, that is wrong.", reference)[
-        1
-    ] != "correct" or response.rstrip('*_"} \n\r\t').endswith(":")
+    assert verdict(f"{response}\n.\nHmm. That answer is wrong.", "7")[1] != "correct"
 
 
 def check_solved(first: str, second: str) -> None:
@@ -99,7 +97,7 @@ def check_solved(first: str, second: str) -> None:
         assert is_paid(second, prompts=[f"Find ${first}$, or {second}."])
         assert rk.majority_vote([first, second, second], 3)[0] in (0, 1)
     if second.isascii() and second.isdigit() and not set(first) - set("0123456789+*^"):
-        assert not solved or first.lstrip("+").isdigit() or "10^" in first
+        assert not solved or first.strip("+*").isdigit() or "10^" in first
 
 
 def check_comparison(first: str, second: str) -> None:

@@ -36,6 +36,7 @@ TOOLS = {
     ),
     "Mistral": ("</s>[TOOL_RESULTS]", "[/TOOL_RESULTS]"),
     "Gemma 4": ("<|tool_response>", "<tool_response|>"),
+    "Search-R1": ("<information>", "</information>"),
     "Seed": ("<seed:eos><seed:bos>tool\n", "<seed:eos><seed:bos>assistant\n"),
     "Kimi": (
         "<|im_end|><|im_system|>tool<|im_middle|>",
@@ -99,7 +100,7 @@ def test_thinking_is_not_graded(verdict, family):
     assert rk.grade([formed], [8]).well_formed.tolist() == [1]
 
 
-@pytest.mark.parametrize("family", [name for name in THINKING if "gpt-oss" not in name])
+@pytest.mark.parametrize("family", [name for name in THINKING if "without" not in name])
 def test_the_prompt_may_open_the_thinking(verdict, family):
     opening, closing, stop = THINKING[family]
     assert verdict(f"So {BOX}", f"Go.{opening}\n") == "no_answer"

@@ -55,9 +55,29 @@ def test_equivalent_is_not_asked_about_the_right_value():
     [
         *(
             ("Factor $x^2-9$", answer, "(x-3)(x+3)")
-            for answer in ("x^2 - 9", "-9 + x²", "-(9 - x^{2})", r"\frac{x^2-9}{1}", "y = x^2-9")
+            for answer in (
+                "x^2 - 9",
+                "-9 + x²",
+                "-(9 - x^{2})",
+                r"\frac{x^2-9}{1}",
+                "y = x^2-9",
+                r"\text{Factored: } x^2-9",
+                r"1 \implies x^2-9",
+                "x^2-9 or x^2-9",
+            )
         ),
         ("Factor x^2 - 9 over the integers.", "x^2-9", "(x-3)(x+3)"),
+        *(
+            (prompt, "x^2-9", "(x-3)(x+3)")
+            for prompt in (
+                "<|im_start|>user\nFactor x^2-9.<|im_end|>",
+                "[INST]Factor `x^2-9`[/INST]",
+                "Factor x² − 9 (over the reals).",
+                "分解因式：x^2-9。",
+            )
+        ),
+        (r"What is $84 \div 7$?", r"\frac{84}{7}", "12"),
+        (r"Write $\frac72$ as a mixed number.", "7/2", r"3\frac12"),
         ("Factor ab + ac.", "ab+ac", "a(b+c)"),
         (r"Let \[p(x) = x^2-9.\] Factor it.", "x^2-9", "(x-3)(x+3)"),
         (r"Expand \((x+1)^2\)", "(1+x)^2", "x^2+2x+1"),
@@ -91,6 +111,7 @@ def test_a_formula_of_the_prompt_is_wrong(prompt, answer, reference):
         ("Is the root $x=2$ or $x=5$?", "x=5", "5"),
         (r"Pick one: $(A)\ 3$ $(B)\ 12$", r"(B)\ 12", "B"),
         (r"Pick one: $\text{B}$ or $\text{C}$", r"\text{B}", "b"),
+        ("Add 5 and 0.", "5", r"\textbf{(B) } 5"),
         ("Is $x+1$ part of the line?", "2y = x+1", "x-2y+1=0"),
         ("", "x^2-9", "(x-3)(x+3)"),
     ],

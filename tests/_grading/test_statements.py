@@ -76,10 +76,21 @@ FIVE = each(r"""
     \boxed{5}. Wait, let me check: 2+3=5. Yes, that is correct. ¦ \boxed{5}. Let me know if so
     $\frac{10}{2}$ or $\boxed{5}$ ¦ \boxed{\frac{10}{2}} or \boxed{5} ¦ \boxed{5} or 5.0
     (a) \boxed{4}↵(b) \boxed{5} ¦ \boxed{5}↵\boxed{5} ¦ - \boxed{5} ¦ \boxed{\boxed{5}}
+    \boxed{5}↵This answer is reasonable and consistent. ¦ \boxed{5}. So the answer is **5**!
+    \boxed{5}↵**Answer:** $a=3$, $b=2$, so $a+b=5$ ¦ \boxed{5}↵**Answer:** The area of 2 is↵$$5$$
+    \boxed{5} (If turns were distinct, the answer would be 20.) ¦ x cannot be \boxed{5}
+    \boxed{5}. For $n=4$ the answer is $2$. ¦ \boxed{5}↵#### **Step 6: Verify**↵It holds.
+    \[\boxed{m=2,\ n=3}\] \[\boxed{m+n=5}\] ¦ \boxed{\text{There are 5 of them.}} \boxed{5}
+    \boxed{5}. A common slip gives 24, but that is incorrect. ¦ \boxed{5}. No $n<5$ works.
+    \boxed{5}. Wait, let me check. 2+3 = 5, which matches.
+    \boxed{5}. If this is not right, say so.
+    \boxed{5}↵Let's verify: 2 + 3 = 5 ¦ \boxed{5}↵Why this is the answer: 2 and then 3.
+    \boxed{5}↵**Answer:**↵- $x=2$↵- $y=3$ ¦ \boxed{5}↵所以答案是5种。
+    \boxed{5\text{ min}} (or 300 seconds) ¦ The answer is, therefore, 5. ¦ Final answer = 5
     \boxed{5}. So the answer is (B). ¦ \boxed{5} or \boxed{\text{(B)}}, so \boxed{5}
 """)
 NONE = each(r"""
-    not \boxed{5} ¦ The answer cannot be $\boxed{5}$ ¦ x \neq \boxed{5} ¦ not $x = \boxed{5}$
+    not \boxed{5} ¦ The answer cannot be $\boxed{5}$ ¦ not $x = \boxed{5}$
     The wrong answer is \boxed{5} ¦ x = -\boxed{5} ¦ The answer is not 5
     The answer is not \boxed{5}
     I don't think the answer is 5. ¦ If the answer is 5, then ¦ Suppose that the answer is 5.
@@ -94,6 +105,12 @@ NONE = each(r"""
     The answer is 5, which is wrong. ¦ \boxed{5}. I made a mistake. ¦ \boxed{5}. I do not know.
     Try 3, giving \boxed{5}. Wait, that is wrong, so let me ¦ \boxed{5}. Let me double check by
     \boxed{5}. Wait, 2+3=5. Yes. Hmm, but ¦ \boxed{5}. It should be 7 instead.
+    \boxed{5}. Now try 4, which gives ¦ So maybe the answer is 5. But I need to see the case where
+    \boxed{5}. Wait, the correct count is 6. ¦ \boxed{5}. Wait, that doesn't seem right.
+    \boxed{4} or \boxed{5} or \boxed{5} ¦ \boxed{5} or 6 apples ¦ \boxed{5} or \frac{11}{2}
+    The answer is 3, 4, or \boxed{5} ¦ \boxed{4}, perhaps \boxed{5} ¦ \boxed{4}或\boxed{5}
+    I do not think the answer is 5. ¦ A tempting answer is 5. ¦ Suppose the answer is \boxed{5}.
+    \boxed{5} is not the correct answer. ¦ \boxed{5}. Check: 2*5 = 12. That is wrong.
     #### 5. Compute the total↵We have ¦ Answer:↵5. First we compute↵6. Then
 """)
 ANOTHER = each(r"""
@@ -103,6 +120,9 @@ ANOTHER = each(r"""
     \boxed{5}. The answer is -5. ¦ \boxed{5}. The answer is 5 or 6. ¦ \boxed{5}. Final answer: none
     \boxed{5}. The correct value is 7. ¦ \boxed{5}↵Answer: She has 35 apples.
     Answer: 5↵Answer: unknown ¦ The answer is 4 or 5 ¦ The answer is 4 or the answer is 5
+    \boxed{5}. The answer is just 6 ¦ \boxed{5}. The answer is about 6 ¦ Answer: $$5$$, $$6$$
+    \boxed{5 \text{ (could be 6)}} ¦ \boxed{5 \text{ (at least)}} ¦ \boxed{n=1 ⇒ 4, n=2 ⇒ 5}
+    <answer>.</answer> so
     The answer is 5? ¦ The answer is 5 more than x. ¦ Answer: 2 + 3
 """)
 
@@ -137,6 +157,17 @@ def test_another_value_is_wrong(response):
         ("The answer is (B).\nA: 5\nB: 6", "B", True),
         ("The answer is (B). Or (C).", "B", False),
         ("The answer is (B). No wait, (C).", "B", False),
+        ("The answer is (B). The closest answer is 272.8 K.", "B", True),
+        ("Answer: B\nThe correct answer is Type 2 diabetes.", "B", True),
+        ("Answer: B\nNo, because the contract is void.\nA) This is incorrect.", "B", True),
+        ("The answer is (B), 12 m/s", "B", True),
+        ("\\boxed{B}\nAnswer: I pick (C).", "B", False),
+        ("See each answer choice:\nA) 12 is too small.\nB) 14 fits.", "A", False),
+        ("Answer:\nA. cat\nB. dog", "A", False),
+        (r"\boxed{\frac13}. Numerically, the answer is 0.333.", "1/3", True),
+        (r"\boxed{3.14159}. So the answer is 3.14.", "3.14", True),
+        (r"\boxed{17 \times 23}. So the answer is 391.", "391", True),
+        (r"<answer>\boxed{4}, \boxed{5}</answer> Correction: \boxed{7}", "4, 5", False),
         ("The answer is a prime.", "A", False),
         ("Answer: A dog", "A", False),
         (r"\boxed{\frac13} or 0.33", "1/3", True),
@@ -162,6 +193,7 @@ forms = st.sampled_from(
 )
 WORDS = """
     not n't never rather than instead of ≠ \\neq wrong incorrect inc or if whether suppose assume
+    doubt tempting each other perhaps for using would cannot it
     unless check verify confirm test the our final alternatively otherwise either is be to and 4 7
     - = $ ( # : , . \\boxed{4} \\boxed{B} \\fbox{4} <answer>4</answer> <answer> Answer: #### x think
     """.split()

@@ -255,11 +255,13 @@ UNFINISHED = _pairs(
     \frac{\pi}{2}+\frac{\pi}{3} ~ \frac{5\pi}{6} ¦ \arcsin(1) ~ \pi/2 ¦ e^{i\pi/2} ~ i
     \frac{\sqrt6}{\sqrt2} ~ \sqrt3 ¦ \frac{1}{1+i} ~ \frac{1-i}{2} ¦ \sqrt{3^2+2^2} ~ \sqrt{13}
     2^{2025}-2^{2024} ~ 2^{2024} ¦ 2 \cdot 2^{2023} ~ 2^{2024} ¦ \lfloor\pi\rfloor\pi ~ 3\pi
+    (1+\sqrt2)(3-\sqrt2) ~ 1+2\sqrt2 ¦ i(2+i) ~ -1+2i
     \frac23\cdot\frac{3\pi}{4} ~ \frac{\pi}{2} ¦ \sqrt{10201}\pi ~ 101\pi
     """,
     expressions=r"""
     2y+3y ~ 5y ¦ x \cdot x ~ x^2 ¦ 2(x+3)+x ~ 3x+6 ¦ \frac{x^2-1}{x-1} ~ x+1 ¦ 2\cdot3x ~ 6x
     \frac{x^5}{x^2} ~ x^3 ¦ (x+1)^2-(x-1)^2 ~ 4x ¦ (x^2)^3 ~ x^6 ¦ (3x)(4y) ~ 12xy ¦ x^{2+3} ~ x^5
+    x+0 ~ x ¦ x^2+0x-9 ~ x^2-9
     \frac{x}{2}+\frac{x}{3} ~ \frac{5x}{6} ¦ \frac1x+\frac2x ~ \frac3x ¦ x(x+1) - x ~ x^2
     """,
     equations=r"""
@@ -287,11 +289,15 @@ FINISHED = _pairs(
     \frac{10!}{3!7!} ~ \binom{10}{3} ¦ 2^{2024}-2^{1012} ~ 2^{1012}(2^{1012}-1) ¦ 2^{3/2} ~ 2\sqrt2
     \frac12+\frac{\sqrt5}{2} ~ \frac{1+\sqrt5}{2} ¦ \sqrt{2+\sqrt3} ~ \frac{\sqrt6+\sqrt2}{2}
     \frac{\sqrt3+1}{2\sqrt2} ~ \frac{\sqrt6+\sqrt2}{4} ¦ \arctan\frac34 ~ \arcsin\frac35
+    \frac{\sqrt3+1}{\sqrt3-1} ~ 2+\sqrt3 ¦ \frac{\sqrt3}{4}(\sqrt3+1) ~ \frac{3+\sqrt3}{4}
+    \frac{\sqrt3}{2}=\cos30^\circ ~ \frac{\sqrt3}{2} ¦ 2^{10}\text{ or }1024 ~ 1024
+    V=\frac43\pi(3)(3)(3)=36\pi ~ 36\pi ¦ 2(9.8)(10)=196 ~ 196 ¦ e\sqrt e ~ e^{3/2}
     4(\pi-2) ~ 4\pi-8 ¦ \frac43\pi ~ \frac{4\pi}{3} ¦ \frac{\sqrt3}{\sqrt2} ~ \frac{\sqrt6}{2}
     """,
     expressions=r"""
     (x+1)^2 ~ x^2+2x+1 ¦ x^2-9 ~ (x-3)(x+3) ¦ (n-1)^2+1 ~ n^2-2n+2 ¦ \binom{n}{2} ~ n(n-1)/2
     \frac{1}{4\pi\epsilon_0}\frac{q^2}{4a^2} ~ \frac{q^2}{16\pi\epsilon_0a^2} ¦ x\sqrt x ~ x^{3/2}
+    \frac{(2n)!}{n!\,n!} ~ \binom{2n}{n} ¦ mg(1+\frac ag) ~ m(g+a)
     2\cdot3^{n-1} ~ \frac23\cdot3^n ¦ 3 \times 10^8 t ~ 300000000t ¦ \frac{\sin x}{\cos x} ~ \tan x
     """,
     structure=r"""

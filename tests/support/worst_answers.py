@@ -63,7 +63,16 @@ _ANSWERS = {
 _PIECES = ["{", "{}", r"\boxed", r"\boxed{", r"\boxed{2}", r"\boxed 2", r"\fbox{}", "\\\\", "\n"]
 _PIECES += ["A:\n", "<tool_response>", "</think>", "<answer>", "**", " "]
 _PIECES += ["answer ", "The answer is x. ", "#### a\n", "not \\boxed{2}", "<answer>2</answer> or "]
-_PIECES += ["[THINK]", "<|user|>", "<|channel|>analysis<|message|>", "\\boxed{\\boxed{2}}"]
+_PIECES += [
+    "<|",
+    "<|a",
+    "<aaaa>",
+    "<|aaa|>",
+    "[THINK]",
+    "<|user|>",
+    "<|channel|>analysis<|message|>",
+    "\\boxed{\\boxed{2}}",
+]
 _PIECES += ["user ", "user\n", "user assistant\n"]
 # After an answer, where the rest is searched for second thoughts.
 _SEQUELS = [
@@ -80,6 +89,7 @@ _HARD = _ANSWERS["logarithms"][0]
 
 WORST = {
     **{f"{one!r} after a box": (r"\boxed{2}" + one * (LONG // len(one)), "1") for one in _SEQUELS},
+    "one letter after a mark": ("<|user|><|assistant|><|" + "e" * LONG, "1"),
     "hard answers, listed": (" or ".join(rf"\boxed{{{n}+{_HARD}}}" for n in range(9)), "1"),
     "hard answers, restated": (rf"\boxed{{{_HARD}}}" + f"\nAnswer: So ${_HARD}+0$" * 9, "1"),
     **{name: (rf"\boxed{{{answer}}}", one) for name, (answer, one) in _ANSWERS.items()},

@@ -24,6 +24,7 @@ Equivalent = Callable[[str, str], bool]
 MATCHES = ("solved", "value", "exact")
 EXTRACTS = ("line", "tags")
 
+_CHOICE = re.compile(r"(?:\([A-J]\)|[A-J])\.?")
 _NUMERAL = re.compile(r"[-0-9./]+|\\frac[{}0-9]+")
 
 
@@ -111,7 +112,9 @@ class Grader:
             return True
         if self._match == "exact":
             return bool(same_number(answer, reference))
-        # `equals` does this too, but a plain number should not pay for an Answer and a cache entry.
+        # `equals` does these too, but a letter or a number should not pay for being parsed.
+        if _CHOICE.fullmatch(reference) and _CHOICE.fullmatch(answer):
+            return answer.strip("().") == reference.strip("().")
         verdict = None if self._rtol else same_bare_number(answer, reference)
         if verdict is None and (verdict := self._verdicts.get((answer, reference))) is None:
             solved = self._match == "solved"

@@ -38,7 +38,13 @@ class Turn(NamedTuple):
     is_whole: bool = False
 
     def from_the_start(self, think_prefilled: bool) -> str:
-        return THINK + self.text if think_prefilled and not self.is_whole else self.text
+        if self.is_whole or not think_prefilled:
+            return self.text
+        return (
+            families.ChatML(THINK + self.text)
+            if type(self.text) is families.ChatML
+            else THINK + self.text
+        )
 
 
 def last_turn(completion: object) -> Turn:
@@ -122,10 +128,12 @@ def _text_parts(content: object) -> str:
 def _last_in_transcript(transcript: str) -> Turn:
     text = families.as_chatml(transcript) if families.has_marks(transcript) else transcript
     if not any(role in text for role in _OTHERS):
-        return Turn(text)
+        return Turn(families.ChatML(text))
     # First, so that a tool's output cannot pose as a turn.
     text = without_tool_output(text)
     header = _LAST_ASSISTANT.match(text)
     start = header.end() if header and _ANY_OTHER.search(text, 0, header.end()) else 0
     following = _NEXT_OTHER.search(text, start)
-    return Turn(text[start : following.start() if following else None], is_whole=start > 0)
+    return Turn(
+        families.ChatML(text[start : following.start() if following else None]), is_whole=start > 0
+    )

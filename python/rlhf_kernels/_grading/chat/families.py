@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from rlhf_kernels._grading.extract.formats import END_THINK, THINK
@@ -96,6 +97,8 @@ _FAMILIES = {
     "Phi-4": _Family(
         assistant="<|im_start|>assistant<|im_sep|>", others=("<|im_start|>user<|im_sep|>",)
     ),
+    "ReTool's recipe": _Family(tool_output=("<interpreter>", "</interpreter>")),
+    "Search-R1's recipe": _Family(tool_output=("<information>", "</information>")),
     "Seed": _Family(
         thinking=("<seed:think>", "</seed:think>"),
         assistant="<seed:bos>assistant\n",
@@ -108,19 +111,29 @@ HEADERS = [ASSISTANT, *dict.fromkeys(one.assistant for one in _FAMILIES if one.a
 STOPS = ["<eos>", *(one.stop for one in _FAMILIES if one.stop)]
 _THINKING = [one.thinking for one in _FAMILIES if one.thinking]
 _OPENINGS = (THINK, *(opening.strip() for opening, _ in _THINKING))
-_SILENT = [mark for one in _FAMILIES for mark in one.silent]
-_TOOLS = {
-    mark: ours
-    for one in _FAMILIES
-    for mark, ours in zip(one.tool_output or (), (TOOL, END_TOOL), strict=False)
+# Where the thinking is a message of its own, its end is also the next message's header.
+_THINKING_MESSAGES = [pair for pair in _THINKING if pair[1].endswith(tuple(HEADERS))]
+
+
+def _paired(pairs: Iterable[tuple[str, str] | None], ours: tuple[str, str]) -> dict[str, str]:
+    return {mark: one for pair in pairs if pair for mark, one in zip(pair, ours, strict=True)}
+
+
+_THINK_TAGS = {mark: "" for one in _FAMILIES for mark in one.silent}
+_THINK_TAGS |= _paired([x for x in _THINKING if x not in _THINKING_MESSAGES], (THINK, END_THINK))
+_TOOLS_AND_TURNS = _paired([one.tool_output for one in _FAMILIES], (TOOL, END_TOOL))
+_TOOLS_AND_TURNS |= dict.fromkeys(HEADERS[1:], ASSISTANT)
+_TOOLS_AND_TURNS |= {mark: OTHER for one in _FAMILIES for mark in one.others}
+_TOKEN = re.compile(r"<[|｜/\w▁:]{4,32}>")
+_TOKENS = {
+    mark: set(_TOKEN.findall(mark))
+    for mark in [*_THINK_TAGS, *_TOOLS_AND_TURNS, *itertools.chain(*_THINKING_MESSAGES)]
 }
-_TURNS = dict.fromkeys(HEADERS[1:], ASSISTANT)
-_TURNS |= {mark: OTHER for one in _FAMILIES for mark in one.others}
 
 # What shows that a text has marks. A pattern for each first character is the fastest to search for.
 _SIGNS = {"<|", "<｜"} | {
     mark
-    for mark in [TOOL, *STOPS, *_TOOLS, *_TURNS, *itertools.chain(*_THINKING)]
+    for mark in [TOOL, *STOPS, *_TOOLS_AND_TURNS, *itertools.chain(*_THINKING)]
     if mark[1] not in "|｜"
 }
 _PATTERNS = [
@@ -132,6 +145,12 @@ _PATTERNS = [
 _STARTS_BARE = re.compile(
     r"(?:analysis|commentary)(?![ ,.:;])|(?:analysis|commentary)? to=(?:functions|python|browser)"
 )
+
+
+class ChatML(str):
+    """A text that `as_chatml` need not rewrite again."""
+
+    __slots__ = ()
 
 
 def has_marks(text: str) -> bool:
@@ -151,23 +170,39 @@ def before_thinking(prompt: str) -> str:
 
 
 def with_think_tags(text: str) -> str:
-    if "<|message|>" not in text and _STARTS_BARE.match(text):
+    return _with_think_tags(text, _marks_in(text))
+
+
+def as_chatml(text: str) -> str:
+    if type(text) is ChatML:
+        return text
+    marks = _marks_in(text)
+    return _replaced(_with_think_tags(text, marks), _TOOLS_AND_TURNS, marks)
+
+
+def _marks_in(text: str) -> set[str]:
+    """Those that it may hold. One pass for their tokens costs less than a search for each."""
+    tokens = set(_TOKEN.findall(text))
+    return {mark for mark, needed in _TOKENS.items() if needed <= tokens}
+
+
+def _with_think_tags(text: str, marks: set[str]) -> str:
+    if _STARTS_BARE.match(text) and "<|message|>" not in text:
         text = THINK + text.removeprefix("analysis").replace("assistantfinal", END_THINK)
         text = text.replace("assistantanalysis", THINK).replace("assistantcommentary", THINK)
-    for mark in _SILENT:
-        text = text.replace(mark, "")
-    for opening, closing in _THINKING:
-        if not closing.endswith(tuple(HEADERS)):
-            text = text.replace(opening, THINK).replace(closing, END_THINK)
-        elif opening in text:
-            # The thinking is a message of its own, and a tool's message ends in the same way.
+    text = _replaced(text, _THINK_TAGS, marks)
+    for opening, closing in _THINKING_MESSAGES:
+        if opening in marks or closing in marks:
+            # A tool's message ends in the same way. With no header, the prompt opened this one.
             first, *thoughts = text.split(opening)
+            if "<|" not in first.partition(closing)[0]:
+                first = first.replace(closing, END_THINK, 1)
             text = THINK.join([first, *(one.replace(closing, END_THINK, 1) for one in thoughts)])
     return text
 
 
-def as_chatml(text: str) -> str:
-    text = with_think_tags(text)
-    for mark, ours in (_TOOLS | _TURNS).items():
-        text = text.replace(mark, ours)
+def _replaced(text: str, replacements: dict[str, str], marks: set[str]) -> str:
+    for mark, ours in replacements.items():
+        if mark in marks:
+            text = text.replace(mark, ours)
     return text

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from fractions import Fraction
+from decimal import Decimal
 
 from rlhf_kernels._grading.compare.answers import Answer
 from rlhf_kernels._grading.compare.arithmetic import BRIEF
@@ -14,8 +14,12 @@ from rlhf_kernels._grading.parse.tokens import FUNCTIONS
 from rlhf_kernels._grading.parse.tree import (
     EXACT,
     Named,
+    Node,
     Option,
+    Qualified,
+    Relation,
     Stated,
+    Unordered,
     Words,
     nodes,
     operator,
@@ -23,7 +27,7 @@ from rlhf_kernels._grading.parse.tree import (
     quantity,
 )
 
-_MAX_COMPARED = 4
+_MAX_FORMULAS, _MAX_COMPARED = 500, 4
 _MATHS = re.compile(
     r"\$\$?((?:\\.|[^$\\]){1,1000})\$|\\[([](.{1,1000}?)\\[])]"
     r"|\\begin\{(?:align|equation)\*?\}(.{1,1000}?)\\end\{(?:align|equation)",
@@ -31,11 +35,13 @@ _MATHS = re.compile(
 )
 # What ends a formula in plain text. Two or three letters beside an operator are a product.
 _PROSE = re.compile(
-    rf"[$?\n]|[.,:;](?!\S)|\\[][()]|(?<![\\\w{{])(?!(?:{'|'.join(FUNCTIONS)}|sqrt|pi)\b)"
-    r"(?:[^\W\d_]{4,}|(?<![-+*/^=(])(?<![-+*/^=] )[^\W\d_]{2,3}(?![-+*/^=)]| [-+*/^=] ))\b"
+    r"[$?\n`\"“”\u2e80-\u9fff，：？]|[.,:;](?![^\s\"<[])|\\[][()]|<\S{1,40}>|\[/?[A-Z]{4,}\]"
+    rf"|\(?(?<![\\A-Za-z{{])(?!(?:{'|'.join(FUNCTIONS)}|sqrt|pi)\b)"
+    r"(?:[A-Za-z]{4,}|(?<![-+*/^=(])(?<![-+*/^=] )[A-Za-z]{2,3}(?![-+*/^=)]| [-+*/^=] ))\b"
 )
 _UNWRITTEN = frozenset(["", "+", "-", "*", "1/", "^"])
-_NUMERAL = re.compile(r"\d*\.?\d+")
+_NUMERAL = re.compile(r"(?<![\d^_])(?<![\^_]\{)\d*\.?\d+")
+_MIXED = re.compile(r"\d\s*\\[dt]?frac|\d \d+/")
 _SEPARATORS = re.compile(r"(?<=\d)(?:,|\{,\}|, ?\\!|\\,) ?(?=\d{3})")
 
 
@@ -47,13 +53,16 @@ class Formulas:
         self._by_form: dict[Hashable, list[Answer]] | None = None
 
     def are_repeated(self, answer: Answer, reference: Answer) -> bool:
-        """Whether a right answer, or its last side, is one of them and not the reference."""
-        spelled = {_form(one) for one in _with_last_side(reference)}
-        suspects = {_form(one) for one in _with_last_side(answer)} - spelled - {None}
+        """Whether a right answer, or the value that it ends in, is one and not the reference."""
+        if any(isinstance(tree, Words) for tree in reference.trees()):
+            return False
+        suspects = _forms(answer) - _forms(reference)
         if suspects and self._by_form is None:
             self._by_form = {}
-            for formula in map(Answer, dict.fromkeys(_formulas(self._prompt))):
-                self._by_form.setdefault(_form(formula), []).append(formula)
+            formulas = list(dict.fromkeys(_formulas(self._prompt)))[-_MAX_FORMULAS:]
+            for formula in map(Answer, formulas):
+                for tree in formula.trees()[:1]:
+                    self._by_form.setdefault(_form(tree, formula.text), []).append(formula)
         return any(
             formula.equals(reference, budget=BRIEF) is not False
             for form in suspects
@@ -64,35 +73,41 @@ class Formulas:
 def _formulas(prompt: str) -> Iterator[str]:
     """Each formula, between delimiters or between words, and each of its sides."""
     for formula in [*map("".join, _MATHS.findall(prompt)), *_PROSE.split(prompt)]:
-        yield from filter(None, (side.strip(" &") for side in [formula, *formula.split("=")]))
+        # 84/7 only repeats 84 ÷ 7.
+        for text in dict.fromkeys([formula, formula.replace("÷", "/").replace(r"\div", "/")]):
+            yield from filter(None, (side.strip(" &") for side in [text, *text.split("=")]))
 
 
-def _with_last_side(answer: Answer) -> list[Answer]:
-    _, equals, side = answer.text.rpartition("=")
-    return [answer, Answer(side)] if equals else [answer]
+def _forms(answer: Answer) -> set[Hashable]:
+    """Of the whole, and of each ending of it down to its last value. Words are no formula."""
+    forms, node = set(), next(iter(answer.trees()), None)
+    while node and not isinstance(node, Words):
+        if not isinstance(node, Option):
+            forms.add(_form(node, answer.text))
+        match node:
+            case Named(value=value) | Stated(value=value) | Qualified(value) | Option(value=value):
+                node = value
+            case Relation((*_, last), ("=", *_)) | Unordered((*_, last), "or"):
+                node = last
+            case _:
+                break
+    return forms
 
 
-def _form(answer: Answer) -> Hashable:
+def _form(tree: Node, text: str) -> Hashable:
     """The numerals, letters and functions that it is written with, in any order and notation.
 
     Among formulas of one value this tells x^2 - 9 from (x - 3)(x + 3), but not from -(9 - x²)/1.
-    It is None for what is no formula: words, a choice, or text that is not read.
     """
-    trees = answer.trees()
-    if not trees or isinstance(trees[0], Option | Words):
-        return None
     symbols: Counter[Hashable] = Counter()
     values = []
-    for node in nodes(trees[0]):
+    for node in nodes(tree):
         if isinstance(node, Stated) or (isinstance(node, Named) and len(node.name) > 1):
             symbols[node.subject if isinstance(node, Stated) else node.name] += 1
         elif value := quantity(node):
             values.append(value.expression)
     if len(values) == 1 and type(values[0]) in EXACT:
-        # The tree has 6/8, 0.75 and 3/4 as one number.
-        written = _SEPARATORS.sub("", answer.text.rpartition("=")[2])
-        first = _NUMERAL.search(re.sub(r"frac ?(\d)", r"\1 ", written))
-        symbols[first and Fraction(first[0]), bool(REPEATING.search(written))] += 1
+        symbols[_notation(text.rpartition("=")[2])] += 1
         return frozenset(symbols.items())
     for part in (part for value in values for part in parts(value)):
         if isinstance(part, EXACT):
@@ -100,3 +115,10 @@ def _form(answer: Answer) -> Hashable:
         elif type(part) is str or operator(part) not in _UNWRITTEN:
             symbols[operator(part) or part] += 1
     return frozenset(symbols.items())
+
+
+def _notation(text: str) -> Hashable:
+    """What tells 6/8, 3/4 and 0.75 apart, which are one number in a tree: the last numeral."""
+    numerals = _NUMERAL.findall(re.sub(r"frac ?(\d)", r"frac\1 ", _SEPARATORS.sub("", text)))
+    last = Decimal(numerals[-1]) if numerals else None
+    return last, bool(REPEATING.search(text)), bool(_MIXED.search(text))

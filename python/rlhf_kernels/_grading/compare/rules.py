@@ -27,7 +27,6 @@ from rlhf_kernels._grading.parse.tree import (
     Stated,
     Unordered,
     Words,
-    is_number,
     negated,
     parts,
     quantity,
@@ -124,7 +123,8 @@ class Comparison:
         if isinstance(node, Unordered) and node.joint == "or" and len(node.entries) == 2:
             first, second = node.entries
             if isinstance(first, Quantity) and isinstance(second, Quantity):
-                return first if self._same_quantity(first, second, 0) else node
+                is_one = self._same_quantity(first, second, 0)
+                return self._most_finished([first, second]) if is_one else node
         if not isinstance(node, Relation) or not {"=", "≈"}.issuperset(node.signs):
             return node
         exact = len(list(itertools.takewhile("=".__eq__, node.signs)))
@@ -132,12 +132,19 @@ class Comparison:
             if not self._same_quantity(left, right, 0 if index < exact else _APPROXIMATELY):
                 return node
         marks = [side.mark for side in node.sides if side.mark]
-        sides = node.sides[exact::-1]
-        value = next((side for side in sides if is_number(side.expression)), sides[0])
+        value = self._most_finished(node.sides[exact::-1])
         return (
             value
             if value.mark or not marks or "%" in marks or "°" in marks
             else Quantity(value.expression, marks[-1])
+        )
+
+    def _most_finished(self, forms: Sequence[Quantity]) -> Quantity:
+        """Of one value's forms, the first with the least work left in it."""
+        if len(forms) == 1:
+            return forms[0]
+        return min(
+            forms, key=lambda one: len(working.work_left([one.expression], self._arithmetic.spend))
         )
 
     def _ending(self, node: Node) -> Quantity | None:

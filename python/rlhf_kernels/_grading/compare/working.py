@@ -6,7 +6,6 @@ does. So 2√3 and √12 answer each other, as do a product and its expansion.
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
@@ -46,18 +45,18 @@ def is_worked_out(ours: list[Expression], theirs: list[Expression], spend: _Spen
         return True
     if all(is_number(one) and operator(one) != "^" for one in theirs):
         return False
-    if left := _work_left(ours, spend):
+    if left := work_left(ours, spend):
         left -= {_FUNCTIONS.get(operator(part)) for one in theirs for part in parts(one)}
-    if left and not left <= _work_left(theirs, spend):
+    if left and not left <= work_left(theirs, spend):
         return False
     # (x + 1)^2 - x^2 and (x^2 - 1)/(x - 1) have terms or factors that cancel.
     degree = max(_degree(one, divides=False) for one in theirs)
     return not degree < max(_degree(one, divides=True) for one in ours) < math.inf
 
 
-def _work_left(expressions: list[Expression], spend: _Spend) -> set[str | None]:
+def work_left(expressions: list[Expression], spend: _Spend) -> set[str | None]:
     kinds: set[str | None] = set()
-    stack = expressions.copy()
+    stack = [one for one in expressions if not is_number(one) or operator(one) == "^"]
     while stack:
         if not isinstance(part := stack.pop(), tuple) or len(part) == 1:
             continue
@@ -66,7 +65,7 @@ def _work_left(expressions: list[Expression], spend: _Spend) -> set[str | None]:
         is_constant = not any(type(one) is str for one in size)
         if part[0] == "+":
             terms = list(_terms(part, [], spend))
-            kinds.add("sum" if len(set(terms)) < len(terms) else None)
+            kinds.add("sum" if len(set(terms)) < len(terms) or 0 in part else None)
         elif part[0] == "*":
             kinds.add("product" if _multiplies(part, is_constant) else None)
         elif part[0] == "^":
@@ -154,44 +153,40 @@ def _is_a_power(whole: int, index: int) -> bool:
 def _multiplies(product: tuple[Any, ...], is_constant: bool) -> bool:
     """Whether two of its factors can be made one."""
     every = [(one, side) for one, side in factors(product) if one not in (1, -1)]
-    bases = [base for base, power in (_raised(one) for one, _ in every) if type(power) is int]
-    # 1/(4πε) times q/(4a) keeps its numerals apart on purpose.
+    raised = [(*_raised(one), side) for one, side in every]
+    bases = [base for base, power, _ in raised if type(power) is int]
+    if 0 in bases:
+        return True
     if not is_constant:
+        # 1/(4πε) times q/(4a) keeps its numerals apart on purpose.
         undivided = [one for one in product[1:] if all(side > 0 for _, side in factors(one))]
-        numerals = [
-            one for one, _ in factors(("*", *undivided)) if type(one) in EXACT and abs(one) != 1
-        ]
-        symbols = [base for base in bases if type(base) not in EXACT]
-        return len(numerals) > 1 or len(set(symbols)) < len(symbols)
+        numerals = [one for one, _ in factors(("*", *undivided)) if type(one) in EXACT]
+        letters = [base for base in bases if type(base) is str]
+        return len({*letters}) < len(letters) or sum(abs(one) != 1 for one in numerals) > 1
     # Numerals, or roots of one index, on one side of the bar.
     places = Counter(
         (side, power.denominator)
-        for one, side in every
-        for base, power in [_raised(one)]
-        if type(one) in EXACT or (type(base) in EXACT and type(power) is Fraction)
+        for base, power, side in raised
+        if type(base) in EXACT and (power == 1 or type(power) is Fraction)
     )
-    powers = [_raised(one)[0] for one, _ in every if type(one) not in EXACT]
-    return (
-        max(places.values(), default=0) > 1
-        or len(set(powers)) < len(powers)
-        or len(set(bases)) < len(bases)
-        or any(side < 0 and IMAGINARY_UNIT in parts(one) for one, side in every)
-        or any(
-            a & b
-            for a, b in itertools.combinations(filter(None, (_surds(one) for one, _ in every)), 2)
-        )
+    # Two roots with a prime in common, or two brackets. (√3 + 1)/(√3 - 1) is as finished as 1/√2.
+    shared = Counter(
+        (surd, side if operator(one) == "+" else 0) for one, side in every for surd in _surds(one)
     )
+    imaginary = [side for one, side in every if IMAGINARY_UNIT in parts(one)]
+    is_repeated = max([*places.values(), *shared.values()], default=0) > 1
+    return is_repeated or len({*bases}) < len(bases) or imaginary not in ([], [1])
 
 
 def _surds(factor: Expression) -> set[Hashable]:
-    """The i and the roots of primes that it, or each of its terms, is a multiple of."""
+    """The roots of primes that it, or each of its terms, is a multiple of."""
     terms = factor[1:] if isinstance(factor, tuple) and factor[0] == "+" else [factor]
     likes = (like for term in terms for like in _like(list(factors(term))))
-    return {like for like in likes if type(like[0]) is int or like[0] == IMAGINARY_UNIT}
+    return {like for like in likes if type(like[0]) is int}
 
 
 def _degree(expression: Expression, *, divides: bool) -> float:
-    """As written; infinite if it is no polynomial. With `divides`, a divisor's degree is added."""
+    """As written; infinite if it is no polynomial. With `divides`, a sum below a bar counts too."""
     if not variables(expression):
         return 0
     match expression:
@@ -199,7 +194,7 @@ def _degree(expression: Expression, *, divides: bool) -> float:
             return max(_degree(term, divides=divides) for term in terms)
         case ("*", *operands):
             return sum(_degree(operand, divides=divides) for operand in operands)
-        case ("1/", divisor) if divides:
+        case ("1/", divisor) if divides and operator(divisor) == "+":
             return _degree(divisor, divides=divides)
         case ("^", base, int(power)) if power > 0 and power.bit_length() < 100:
             return power * _degree(base, divides=divides)

@@ -69,8 +69,8 @@ def closing_boxes(text: str) -> list[str]:
 
     Each keeps the "x =" before it, which may show that they come in another order.
     """
-    block = _last_answer_block(text)
-    text = text if block is None else block
+    if text.rfind(END_ANSWER) > text.rfind(_BOX):
+        text = _last_answer_block(text) or text
     run: list[str] = []
     following = 0
     for content, start, end in boxes_from_last(text):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -9,65 +10,78 @@ from rlhf_kernels._grading.extract.statements import MAX_SEARCH, Statement, tagg
 
 # How far from a statement a word, and the end and the start of another statement, may be.
 _NEAR, MAX_GAP, MAX_BACK = 60, 100, 1100
+_MAX_LISTED = 3
 
 # Delimiters, spacing and styles, which may stand between any two words.
 _LAYOUT = r"(?:[\s${}*~]|\\[][(),;! ]|\\q?quad|\\text(?:bf)?\{|</?answer>)"
-_NUMERAL = r"-?[0-9]+(?:[./][0-9]+)?(?:\\?%)?"
+_SKIP = _LAYOUT + "{0,12}"
 
-_DENIAL = re.compile(
-    r"(?:(?:not|n't|never|rather than|instead of|≠|\\neq?|(?:wrong|incorrect) answer(?: is|:)?)"
-    rf"(?: be| equal| to| the answer)*{_LAYOUT}{{0,12}}(?:[a-z] ?= ?)?"
-    r"|(?:^|[=$(]|= |is )-)\Z",
-    re.IGNORECASE,
-)
-_WRONG = (
-    r"(?:(?:'s|is|was|must be|seems|looks)(?: \w+ly)? (?:wrong|incorrect|a mistake)"
-    r"|(?:(?:'s|is|was) not|isn't|can't be|cannot be) (?:right|correct|the answer))\b"
-)
-_REFUTED_AT_ONCE = re.compile(
-    rf"{_LAYOUT}{{0,12}}(?:\?|{_WRONG}"
-    rf"|[.,;!]?{_LAYOUT}{{0,12}}(?:(?:but )?no(?:pe)?\b(?![ -]\w)|(?:but|or)\W*\Z))",
-    re.IGNORECASE,
-)
-_REFUTED = re.compile(
-    rf"\b(?:that|this|it|which|(?:my|the|that|this) (?:final )?answer) ?{_WRONG}", re.IGNORECASE
-)
-_DENIED_LATER = re.compile(
-    rf"(?:\b(?:answer|it|that|this)(?: is not|'s not| isn't| cannot be| can't be){_LAYOUT}{{0,12}}"
-    rf"(?:\\boxed\{{)?|not{_LAYOUT}{{0,12}}\\boxed\{{)",
-    re.IGNORECASE,
-)
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """In it, ~ is any layout, _ a space and ' either apostrophe."""
+    pattern = pattern.replace("~", _SKIP).replace("_", r"\ ").replace("'", "['\u2019]")
+    return re.compile(pattern, re.IGNORECASE | re.VERBOSE)
+
+
+# "x cannot be 5" is left out: it answers the question what x cannot be.
+_DENIAL = _compiled(r"""
+    (?: (?:not|n't|never|rather_than|instead_of|(?:wrong|incorrect)_answer(?:_is|:)?)
+      | (?:answer|it)_(?:cannot|can't|could_not)_be
+      | (?:(?:n't|not)_(?:think|believe)|doubt|suppose|assume)(?:_that)?_(?:the_answer|it)_is
+    ) ~ (?:[a-z]_?=_?)? \Z
+    | (?:^|[=$(]|=_|is_)-\Z
+""")
+
+_WRONG = r"""_?(?:
+    (?:'s|is|was|must_be|seems|looks)(?:_\w+ly)?_(?:wrong|incorrect|a_mistake)
+    | (?:(?:'s|is|was)_not|isn't|can't_be|cannot_be|(?:does_not|doesn't)_(?:seem|look))
+      _(?:the_)?(?:right|correct|answer)
+)\b"""
+_REFUTED_AT_ONCE = _compiled(rf"~(?:\?|{_WRONG}|is_impossible|[.,;]?~(?:but|or)\W{{0,9}}\Z)")
+_NO = _compiled(r"~[.,;!]?~(?:but_)?no(?:pe)?(?:[,.!](?!_because|_since)|_wait|\Z)")
+# After another number or option, "that" may mean the other one.
+_REFUTED = _compiled(rf"""
+    ^(?:(?!(?-i:\b[A-HJ]\b)|\bif\b)\D){{0,200}}?\b(?:that|this|it|which){_WRONG}
+    | \b(?:my|the|that|this)_(?:final_)?answer{_WRONG}
+""")
+_CHECK_FAILS = _compiled(rf"[.!\n]_?(?:but_|so_)?(?:that|this){_WRONG}")
+_DENIED_LATER = _compiled(r"""
+    \b(?:answer|it|that|this)(?:_is_not|'s_not|_isn't|_cannot_be|_can't_be)~(?:\\boxed\{)?
+    | not~\\boxed\{
+""")
 _GOES_ON = re.compile(r"\w|[./,]\d")
-_SECOND_THOUGHTS = re.compile(
-    r"(?:^|[.!?,;:\n—])[ *]{0,4}(?:but |oh,? |no,? )?"
-    r"(?:(?:wait|hold on|hm+|oops|actually|correction)(?:[,.!:…—]|\s{0,4}\Z| (?:let|that|this|no|I)\b)"
-    r"|scratch that|never mind|on second thought|maybe not|no idea)"
-    r"|\bI(?: do not know| don't know| was wrong| meant|(?: am|'m) not sure| take (?:it|that) back"
-    r"| made an? (?:mistake|error)(?! earlier| before| in my (?:previous|earlier)))"
-    r"|\bshould (?:be|have been) \S+ instead\b"
-    r"|\blet(?: me|'s| us) (?:re(?:do|think|consider|compute|calculate)|try again|start over)"
-    r"|\blet(?: me(?! know)|'s| us)\b[^.!?\n]{0,200}\Z",
-    re.IGNORECASE,
-)
-_REASSURED = re.compile(
-    r"\b(?:yes|(?<!not )(?:correct|right)|confirm\w*|checks out|verified|holds|consistent)\b"
-    r"[^?\n]{0,200}?[.!]|✓",
-    re.IGNORECASE,
-)
+_SECOND_THOUGHTS = _compiled(r"""
+    (?:^|[.!?,;:\n—])[_*]{0,4}(?:but_|oh,?_|no,?_)?
+    (?: (?:wait|hold_on|hm+|oops|correction)(?:[,.!:…—]|\s{0,4}\Z|_(?:let|that|this|no|I)\b)
+      | actually,?_(?:no|wait|that|it|I|let|the_(?:correct|right))\b
+      | scratch_that | never_mind | on_second_thought | maybe_not | no_idea )
+    | \bI(?:_do_not_know|_don't_know|_was_wrong|_meant|(?:_am|'m)_not_sure|_take_(?:it|that)_back
+      | _made_an?_(?:mistake|error)(?!_earlier|_before|_in_my_(?:previous|earlier)))
+    | \bshould_(?:be|have_been)_\S{1,20}_instead\b
+    | \blet(?:_me|'s|_us)_(?:re(?:do|think|consider|compute|calculate)|try_again|start_over)
+""")
+_REASSURED = _compiled(r"""
+    \b(?:yes|confirm(?:s|ed)|checks_out|matches|verified)\b | [✓✔✅]
+    | (?:\bis|'s|\bare|\bseems)_(?:indeed_)?(?:correct|right|consistent)\b
+""")
+# Where the marks of thinking cannot be seen, these show that it was cut off.
+_STILL_WORKING = _compiled(r"""
+    (?:^|[.!?,\n])_{0,4}
+    (?:let_me(?!_know)|let's|let_us|but|now|hm+|wait|maybe|alternatively|(?:I|we)_(?:need|should))\b
+""")
+_MID_SENTENCE = re.compile(r"[A-Za-z0-9,=+(\\^_{/-]\Z")
 
-_OR = r"(?:or|alternatively|otherwise)\b"
-_OR_BEFORE = re.compile(
-    rf"(?:^|either|is|be|:|####){_LAYOUT}{{0,12}}({_NUMERAL}){_LAYOUT}{{0,12}},? ?or"
-    rf"{_LAYOUT}{{1,12}}(?:(?:[Ff]inal )?[Aa])?\Z"  # a label starts at its second letter
-)
-_OR_AFTER = re.compile(
-    rf"{_LAYOUT}{{0,12}}[,.]?{_LAYOUT}{{0,12}}\(?{_OR}(?: maybe| perhaps| possibly| else)?,? ?"
-    rf"(?:\$([^$]{{1,100}})\$|\\\((.{{1,100}}?)\\\)"
-    rf"|{_LAYOUT}{{0,12}}({_NUMERAL}|\(?[A-J]\b\)?)(?! ?[-+*/^\\\w]))",
-    re.IGNORECASE,
-)
+_OR = r"(?:(?:or|alternatively|otherwise|perhaps|maybe)\b|或)"
+_NUMERAL = r"-?(?:\d+(?:,\d{3})*(?:[./]\d+)?(?:\\?%)?|\\[dt]?frac\{\d+\}\{\d+\})"
+# A label starts at its second letter.
+_OR_BEFORE = _compiled(rf"(?:^|either|is|be|:|\#|\d,_)~({_NUMERAL})~,?_?or~(?:(?:final_)?a)?\Z")
+_OR_AFTER = _compiled(rf"""
+    ~[,.]?~\(?{_OR}(?:_maybe|_perhaps|_possibly|_else)?,?_?
+    (?: \$([^$]{{1,100}})\$ | \\\((.{{1,100}}?)\\\)
+      | ~({_NUMERAL}|(?-i:\([A-J]\)|[A-J](?![_'])))(?!_?[-+*/^\\]|\w|[.,]\d|\.\.) )
+""")
 _LISTS = re.compile(rf"(?:{_LAYOUT}|[,;/]|(?<=\n)-|and\b)*")
-_OFFERS = re.compile(rf"\b{_OR}", re.IGNORECASE)
+_OFFERS = _compiled(rf"(?<![a-z]){_OR}")
 
 
 def is_denied(text: str, statement: Statement) -> bool:
@@ -76,17 +90,30 @@ def is_denied(text: str, statement: Statement) -> bool:
 
 
 def is_taken_back(text: str, statement: Statement, is_choice: bool) -> bool:
-    """By what follows it. After a choice, "that is wrong" soon comes to mean the other options."""
+    """By what follows it. After a choice come its own words, and verdicts on the others."""
     rest = text[statement.end : statement.end + MAX_SEARCH]
-    if _REFUTED_AT_ONCE.match(rest) or _REFUTED.search(rest[:_NEAR] if is_choice else rest):
+    answer = statement.text.removesuffix(".") or "."
+    if _REFUTED_AT_ONCE.match(rest) or _REFUTED.search(rest):
         return True
-    answer = statement.text.removesuffix(".")
+    if (no := _NO.match(rest)) and "no" not in answer.lower() and not (is_choice and "\n" in no[0]):
+        return True
+    ending = rest[-20:].rstrip()
+    is_cut_off = _MID_SENTENCE.search(ending) and not _confirms(ending, answer)
+    if is_cut_off and _STILL_WORKING.search(rest):
+        return True
     for denial in _DENIED_LATER.finditer(rest):
-        end = denial.end() + len(answer)
-        if rest.startswith(answer, denial.end()) and not _GOES_ON.match(rest, end):
+        end = denial.end()
+        if rest.startswith(answer, end) and not _GOES_ON.match(rest, end + len(answer)):
             return True
-    doubted = max((doubt.end() for doubt in _SECOND_THOUGHTS.finditer(rest)), default=None)
-    return doubted is not None and not _REASSURED.search(rest, doubted)
+    doubts = [*_SECOND_THOUGHTS.finditer(rest), *(() if is_choice else _CHECK_FAILS.finditer(rest))]
+    return bool(doubts) and not _confirms(rest[max(doubt.end() for doubt in doubts) :], answer)
+
+
+def _confirms(text: str, answer: str) -> bool:
+    """In words, or by a check that comes to the answer."""
+    before, found, after = text.rpartition(answer)
+    comes_to_it = found and before.rstrip(" $").endswith(("=", " is")) and not after.strip(" $.\n")
+    return bool(comes_to_it or _REASSURED.search(text))
 
 
 def offered_beside(text: str, statement: Statement) -> Iterator[str]:
@@ -97,9 +124,9 @@ def offered_beside(text: str, statement: Statement) -> Iterator[str]:
     if before := _OR_BEFORE.search(text, max(0, start - _NEAR), start):
         yield before[1]
     earlier = text[max(0, start - MAX_BACK) : start]
-    if (other := next(tagged_statements(earlier), None)) and len(
-        gap := earlier[other.end :]
-    ) <= MAX_GAP:
+    for other in itertools.islice(tagged_statements(earlier), _MAX_LISTED):
+        gap, earlier = earlier[other.end :], earlier[: other.start]
         is_listed = other.kind == statement.kind == "box" and _LISTS.fullmatch(gap)
-        if is_listed or (_OFFERS.search(gap) and len(gap.split()) <= 8):
-            yield other.text
+        if len(gap) > MAX_GAP or not (is_listed or (_OFFERS.search(gap) and len(gap.split()) < 9)):
+            return
+        yield other.text

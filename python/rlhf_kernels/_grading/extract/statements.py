@@ -17,32 +17,43 @@ _MAX_BOXES = 6
 # A label starts at one of these, which `str.rfind` finds many times faster than a pattern would.
 _ANCHORS = ("nswer", "NSWER", "orrect ", "####", "A:", "答案")
 _SUBJECT = r"""
-    (?:nswers?(?:\ (?:to|for)(?:\ [\w()]+){1,6}?|\ choice)?|orrect\ (?:option|choice|value|result))
-    [*_"}]{0,3}\ ?
+    (?: nswers?(?:\ (?:to|for)(?:\ [\w()]+){1,6}?|\ choice|\ here)?
+      | orrect\ (?:option|choice|value|result)
+    )[*_"}]{0,3}\ ?
 """
 _VERB = r"""
-    (?:is|are|(?:would|should|must|will)\ be)\b
-    (?:\ (?:(?:actual|real|simp|clear|exact|definite)ly|indeed|thus|therefore|still|equal\ to)\b)?
+    (?:is|are|(?:(?P<would>would)|should|must|will)\ be)\b
+    (?:,?\ (?:(?:actual|real|simp|clear|exact|definite|probab|(?:most\ )?like)ly
+        |indeed|thus|therefore|then|now|just|still|equal\ to)\b,?)?
 """
 _LABEL = re.compile(
     rf"""(?:{_SUBJECT}(?:(?P<verb>{_VERB})(?:[*_]{{0,2}}\ ?:)?|[:：]|(?P<heading>(?=\r?\n)))
-        |(?P<hashes>\#{{4}})(?!\#)|(?P<a>A:)|答案(?:[是为][:：]?|[:：])
+        |(?<=inal\ a)nswer\ ?=|(?P<hashes>\#{{4}})(?!\#)|(?P<a>A:)|答案(?:[是为][:：]?|[:：])
     )(?:(?:\*\*|__)(?=\s)|\ ?\}})?""",
     re.IGNORECASE | re.VERBOSE,
 )
 # What may stand on the line before "nswer" in a heading, and before "A:".
 _BEFORE_HEADING = re.compile(r"[\s#*_]*(?:final )?a", re.IGNORECASE)
 _BEFORE_A = re.compile(r"[ \t]*(?:\*\*)?")
-_OPTION_B = re.compile(r"\s*(?:\*\*)?B:")
-# Before a label whose answer is only supposed, is denied or checked, or is the second of two.
+_OPTION_B = re.compile(r"\s*(?:\*\*)?\(?B[:.)]")
+# Before a label whose answer is only supposed, is denied or checked, or is one of others.
 _UNASSERTED = re.compile(
-    r"(?:\b(?:if|whether|suppose|assum\w+|unless|wrong|incorrect|not(?: true| sure)? that)\b"
-    r"|n't (?:think|believe|say|mean)|\bor(?= the ))(?:(?! and | then )[^.,;:!?\n])*\Z"
-    r"|\b(?:check|verify|confirm|test)\w* (?:the|our|my|this) (?:final )?a\Z|\binc\Z",
+    r"(?:\b(?:if|whether|suppose|assume|unless|doubt|not(?: true| sure)? that|or(?= the ))\b"
+    r"|(?:n['\u2019]t|not) (?:think|believe|say|mean))(?:(?! and | then )[^.,;:!?\n])*\Z"
+    r"|\b(?:(?:check|verif|confirm|test)\w*(?: of)? (?:the|our|my|this)(?: final)?"
+    r"|wrong|incorrect|tempting|common|naive|other|each|second best) a\Z|\binc\Z",
     re.IGNORECASE,
 )
-_LINE = re.compile(r"(\s{0,100})(\\\[(?s:.{1,1000}?)\\\]|\$\$(?s:.{1,1000}?)\$\$|.{0,2000})")
-_NUMBERED = re.compile(r"(?:\*\*)?\d+(?:[.)]|\.\d) +[*A-Z]")
+# In the sentence of one that may be about another case than the problem's.
+_IN_PASSING = re.compile(
+    r"\b(?:if|using|for|in general)\b(?:[^.!?]|\.\d)*\Z|\([^)]*\Z", re.IGNORECASE
+)
+_LINE = re.compile(
+    r"(\s{0,100})((?:\\\[(?s:.{1,1000}?)\\\]|\$\$[^$]{1,1000}\$\$)(?![ ,]*(?:[$\\]|or ))|.{0,2000})"
+)
+WORD = re.compile(r"(?<![\\A-Za-z])[A-Za-z]{3,}|[\u4e00-\u9fff]")
+_STARTS_WITH_NUMERAL = re.compile(r"[-*$\\(]*\d")
+_NUMBERED = re.compile(r"(?:\*\*)?\d+(?:[.)]|\.\d) +[*A-Z]|[-*•] ")
 # The letter of C. 12 ends no sentence, and nor does the St. of a name.
 _INITIAL = re.compile(r"(?:\*\*)?(?!No)[A-Z][a-z]?\.")
 _CLAUSE_END = re.compile(
@@ -52,12 +63,15 @@ _CLAUSE_END = re.compile(
 _BRACE = re.compile(r"\\.|[{}]")
 
 
+# A remark is a label inside a sentence, "the answer is", and an aside is one made in passing.
+Kind = Literal["block", "box", "label", "remark", "aside"]
+
+
 class Statement(NamedTuple):
     text: str
     start: int
     end: int
-    # A "remark" is a label inside a sentence: "the answer is".
-    kind: Literal["block", "box", "label", "remark"]
+    kind: Kind
 
 
 def statements(text: str) -> Iterator[Statement]:
@@ -120,11 +134,16 @@ def _after(label: re.Match[str], end: int) -> Statement | None:
     value, is_on_next_line = line[2].rstrip(), "\n" in line[1]
     if label["hashes"]:
         # Markdown's headings have text under them.
-        is_heading = value[:2].isalpha() and bool(text[line.end() :].strip())
+        is_words = WORD.search(value) and not _STARTS_WITH_NUMERAL.match(value)
+        is_heading = is_words and bool(text[line.end() : line.end() + 100].strip())
         if is_heading or before.endswith("#") or _NUMBERED.match(value):
             return None
     elif (
-        (label["a"] and (not _BEFORE_A.fullmatch(before) or _OPTION_B.match(text, line.end())))
+        (label["a"] and not _BEFORE_A.fullmatch(before))
+        or (
+            (label["a"] or (value.lstrip("*(")[:1] == "A" and is_on_next_line))
+            and _OPTION_B.match(text, line.end())
+        )
         or (label["heading"] is not None and not _BEFORE_HEADING.fullmatch(before))
         or (is_on_next_line and _NUMBERED.match(value))
         or _UNASSERTED.search(before)
@@ -135,7 +154,11 @@ def _after(label: re.Match[str], end: int) -> Statement | None:
         value = value[: cut.start()]
     elif line.end() == end < len(text):
         return None
-    kind: Literal["label", "remark"] = "remark" if label["verb"] else "label"
+    kind: Kind = "label"
+    if before.endswith(("of the a", "is the a", "is the correct a")):
+        kind = "aside"
+    elif label["verb"]:
+        kind = "aside" if label["would"] or _IN_PASSING.search(before) else "remark"
     answer = _unwrapped(value)
     return Statement(answer, at, line.start(2) + len(value), kind) if answer else None
 

@@ -43,7 +43,7 @@ _DOMAINS = {"Z": "integer", "N": "natural", "R": "real", "real number": "real", 
 _QUALIFIERS = frozenset(["for", TEXT + "for", "where", TEXT + "where", r"\forall", "∈"])
 
 
-_REASONS = ("since", "because", "when", "for", "the", "at", "as", "by")
+_REASONS = ("since", "because", "when", "for", "as")
 _INFERENCES = frozenset(["⇒", "→", "so", "thus", "hence", "therefore", "giving", "gives"])
 
 
@@ -67,7 +67,8 @@ def value_start(tokens: list[str]) -> int:
         # p ⇒ q is a formula of logic, and x → 0 a limit.
         is_working = not RELATIONS.isdisjoint(before) or any(map(is_numeral, before))
         is_limit = after[0] == "→" and "=" not in after
-        return steps[-1] + 1 if is_working and not is_limit else 0
+        is_cases = len(steps) > 1 and "=" not in after and "," in words[steps[0] : steps[-1]]
+        return steps[-1] + 1 if is_working and not is_limit and not is_cases else 0
     end = next((index for index in outer if words[index] in ("=", "≈", ":", "is")), 0)
     subject = {words[index] for index in outer if index < end}
     is_prose = all(map(str.isalpha, subject))
@@ -75,8 +76,7 @@ def value_start(tokens: list[str]) -> int:
     is_first_of_list = "=" in words[end + 1 :] and any(words[index] in JOINTS for index in outer)
     if is_unsolved or is_first_of_list or not subject.isdisjoint([*DENIALS, *JOINTS, *RELATIONS]):
         return 0
-    is_named = any(word[-1:].isalpha() for word in words[:end])
-    return end + 1 if is_named and (is_prose or words[end] in "=≈") else 0
+    return end + 1 if end and (is_prose or words[end] in "=≈") else 0
 
 
 def without_remark(tokens: list[str]) -> tuple[list[str], str]:
@@ -87,10 +87,10 @@ def without_remark(tokens: list[str]) -> tuple[list[str], str]:
     start = len(tokens) - 1 - next((at for at, depth in enumerate(depths) if not depth), 0)
     remark = [token.lstrip(TEXT).lower() for token in tokens[start + 1 : -1]]
     first = remark[0] if remark else ""
-    is_word = len(first) > 3 and first.isalpha() and NOT_NOUNS.isdisjoint([first, first[:-1]])
-    is_remark = (
-        (is_word or first in _REASONS) and DENIALS.isdisjoint(remark) and r"\or" not in remark
+    is_plain = NOT_NOUNS.isdisjoint(word.removesuffix("s") for word in remark) and (
+        first in ("at", "by") or (len(first) > 3 and all(map(str.isalpha, remark)))
     )
+    is_remark = (is_plain or first in _REASONS) and {*DENIALS, r"\or"}.isdisjoint(remark)
     return (tokens[:start], " ".join(remark)) if start and is_remark else (tokens, "")
 
 

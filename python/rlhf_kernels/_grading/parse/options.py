@@ -8,7 +8,7 @@ from rlhf_kernels._grading.parse.tokens import TEXT
 from rlhf_kernels._grading.parse.tree import CHOICES
 
 # After these, the letter is part of a list or an expression, or is denied.
-_CONTINUATIONS = (STOPS - {":"}) | {*"+*/^?!", "but", "maybe", "perhaps", "isn"}
+_CONTINUATIONS = (STOPS - {":", ","}) | {*"+*/^?!", "but", "maybe", "perhaps", "isn"}
 _REFUTATIONS = frozenset(["not", "wrong", "incorrect"])
 
 
@@ -31,7 +31,9 @@ def leading_choice(tokens: list[str], spaced: set[int]) -> tuple[str, int]:
         is_marked = False
     else:
         # A:B is a ratio, A - B a difference and F(2) a function's value.
-        is_set_off = {":": True, "-": is_word, "(": is_word or is_numeral(first)}.get(end, False)
+        is_set_off = {":": True, "-": is_word, "—": True, "(": is_word or is_numeral(first)}.get(
+            end, False
+        )
         is_marked = end == "." or (is_set_off and start in spaced)
     return (letter, start) if is_marked and not _is_in_doubt(letter, text) else ("", 0)
 
@@ -44,12 +46,14 @@ def _is_in_doubt(letter: str, text: list[str]) -> bool:
     others = {one.lower() if letter.islower() else one for one in CHOICES} - {letter}
     if text[0] in _CONTINUATIONS or not _REFUTATIONS.isdisjoint(verdict):
         return True
+    if text[0] in ("Both", "Neither"):
+        return False
     depth = 0
     for before, token, after in zip(["", *text], text, [*text[1:], ""], strict=False):
         depth += (token == "(") - (token == ")")
         # The C of (vitamin C) is no option.
         is_marked = (after == ")" and (before == "(" or not depth)) or (
-            after == "." and not before.isalpha()
+            after in (".", ":") and not before.isalpha()
         )
         if token in others and (is_marked or before in (r"\or", "maybe", "perhaps")):
             return True

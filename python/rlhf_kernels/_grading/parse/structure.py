@@ -40,7 +40,7 @@ from rlhf_kernels._grading.parse.tree import (
     quotient,
 )
 
-_MAX_DOUBLE_SIGNS = 3
+_MAX_DOUBLE_SIGNS = _MAX_UNREAD_SIDES = 3
 _REALS = Ordered((Quantity(MINUS_INFINITY), Quantity(INFINITY)), "()")
 _MATRICES = ("pmatrix", "bmatrix", "matrix", "smallmatrix", "array")
 _REVERSED = {">": "<", "≥": "≤"}
@@ -67,12 +67,16 @@ def read(spelled: Tokens, literal: bool = False) -> tuple[Node, bool]:
     if remark:
         value, is_ambiguous = _read_from(0, spelled._replace(tokens=tokens), literal)
         return Qualified(value, remark), is_ambiguous
-    if not (start := names.value_start(tokens)):
-        raise Unreadable
-    value, is_ambiguous = _read_from(start, spelled, literal)
-    if isinstance(value, Words) and len(value.letters) > 1:
-        raise Unreadable  # a title, or a sentence
-    return Stated(_joined(tokens[:start]), value), is_ambiguous
+    start = 0
+    for _ in range(_MAX_UNREAD_SIDES):
+        if not (step := names.value_start(tokens[start:])):
+            break
+        start += step
+        with contextlib.suppress(Unreadable):
+            value, is_ambiguous = _read_from(start, spelled, literal)
+            if not (isinstance(value, Words) and len(value.letters) > 1):  # a title, or a sentence
+                return Stated(_joined(tokens[:start]), value), is_ambiguous
+    raise Unreadable
 
 
 def _read_from(start: int, spelled: Tokens, literal: bool) -> tuple[Node, bool]:
