@@ -122,6 +122,8 @@ ANOTHER = each(r"""
     Answer: 5↵Answer: unknown ¦ The answer is 4 or 5 ¦ The answer is 4 or the answer is 5
     \boxed{5}. The answer is just 6 ¦ \boxed{5}. The answer is about 6 ¦ Answer: $$5$$, $$6$$
     \boxed{5 \text{ (could be 6)}} ¦ \boxed{5 \text{ (at least)}} ¦ \boxed{n=1 ⇒ 4, n=2 ⇒ 5}
+    \boxed{5}. Using that, the answer is 10. ¦ \boxed{5}↵Answer: x = 5 + 1 = 6
+    \boxed{5}. If so we double it, so the answer is 10. ¦ The answer is 5. If not, the answer is 6.
     <answer>.</answer> so
     The answer is 5? ¦ The answer is 5 more than x. ¦ Answer: 2 + 3
 """)
@@ -173,6 +175,7 @@ def test_another_value_is_wrong(response):
         (r"\boxed{\frac13} or 0.33", "1/3", True),
         (r"\boxed{\sqrt2}. So the answer is approximately 1.41.", r"\sqrt2", True),
         ("\\boxed{\\frac12}\nAnswer: The chance is 1/2.", "0.5", True),
+        ("\\boxed{\\frac12}\nAnswer: The chance is 1/3.", "0.5", False),
         ("\\boxed{Paris}\nAnswer: London", "Paris", False),
         ("\\boxed{Paris}\nAnswer: It is in Paris.", "Paris", True),
         (r"\boxed{Paris}. The answer is right.", "Paris", True),

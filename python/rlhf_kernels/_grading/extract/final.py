@@ -100,10 +100,10 @@ def _is_settled(label: Statement, reference: str) -> bool:
 def _displaces(text: str, label: Statement, earlier: Statement, reference: str) -> bool:
     """Not if it is said in passing, restates the earlier one, or states no value."""
     said, before = label.text, earlier.text
-    if label.kind == "aside" and earlier.kind != "aside":
+    if label.kind == "aside" and earlier.kind not in ("aside", "remark"):
         return False
     # The names in a summary, as in "a = 3, b = 4, so ab = 12", are no answer by themselves.
-    if _is_value(said) and said.count("=") < 2:
+    if _is_value(said) and not (said.count("=") > 1 and "," in said):
         if _is_choice(before) == _is_choice(reference) != _is_choice(said) and _is_value(before):
             return False
         is_rounded = "." not in reference and _DECIMAL.search(said) and _agree(before, said)
@@ -117,10 +117,13 @@ def _displaces(text: str, label: Statement, earlier: Statement, reference: str) 
         return False  # "a multiple of 3", or "rounded to 2 places"
     # A summary in prose, which may run over several lines.
     pattern = _LETTER if _is_choice(before) else _NUMERAL
-    ours = pattern.fullmatch(before) or (_is_choice(before) and re.search("[A-J]", before))
+    ours = re.search("[A-J]", before) if _is_choice(before) else _NUMERAL.fullmatch(before)
+    if not ours:
+        is_stated = any(isinstance(tree, Stated) for tree in Answer(said).trees())
+        return is_stated and not _agree(said, before)
     summary = text[label.start : label.start + _MAX_SUMMARY]
     named = {found.replace(",", "") for found in pattern.findall(summary)}
-    return bool(ours and named and ours[0].replace(",", "") not in named)
+    return bool(named) and ours[0].replace(",", "") not in named
 
 
 def _is_choice(answer: str) -> bool:

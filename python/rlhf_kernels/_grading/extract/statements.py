@@ -46,7 +46,9 @@ _UNASSERTED = re.compile(
 )
 # In the sentence of one that may be about another case than the problem's.
 _IN_PASSING = re.compile(
-    r"\b(?:if|using|for|in general)\b(?:[^.!?]|\.\d)*\Z|\([^)]*\Z", re.IGNORECASE
+    r"\b(?:if\b|in general|for \W{0,3}\w ?=)(?:(?!\b(?:so|thus|therefore|hence)\b)[^.!?]|\.\d)*\Z"
+    r"|\([^)]*\Z",
+    re.IGNORECASE,
 )
 _LINE = re.compile(
     r"(\s{0,100})((?:\\\[(?s:.{1,1000}?)\\\]|\$\$[^$]{1,1000}\$\$)(?![ ,]*(?:[$\\]|or ))|.{0,2000})"
@@ -100,9 +102,8 @@ def tagged_statements(text: str) -> Iterator[Statement]:
 
 def _blocks(text: str, start: int, end: int) -> Iterator[Statement]:
     for _ in range(_MAX_ANCHORS):
-        if (
-            opening := text.rfind(ANSWER, start, max(start, text.rfind(END_ANSWER, start, end)))
-        ) < 0:
+        last_closing = text.rfind(END_ANSWER, start, end)
+        if last_closing < 0 or (opening := text.rfind(ANSWER, start, last_closing)) < 0:
             return
         closing = text.find(END_ANSWER, opening)
         if content := text[opening + len(ANSWER) : closing].strip():
