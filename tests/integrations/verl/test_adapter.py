@@ -259,6 +259,8 @@ def test_compute_score_is_loaded_and_called_as_verl_does():
         for row in read_examples("math.jsonl")
     ]
     totals = {key: sum(result[key] for result in results) for key in results[0]}
+    unclosed = sum("</think>" not in row["response"] for row in read_examples("math.jsonl"))
+    assert totals.pop("no_answer") == unclosed > 0
     assert totals == {"score": 34 + 94 / 4, "acc": 34, "format": 94, "bad_reference": 0}
 
 

@@ -24,17 +24,15 @@ def leading_choice(tokens: list[str], spaced: set[int]) -> tuple[str, int]:
     first = "".join(words[opened + 2 : opened + 3])
     is_word = len(first) > 2 and first.isalpha()
     if end == ")":
-        is_marked = (
-            letter.isupper() or not text or (len(first) > 1 and first.isalpha() and start in spaced)
-        )  # not (a)(b + c)
+        # (a)(b + c) is a product.
+        is_text = len(first) > 1 and first.isalpha() and start in spaced
+        is_marked = letter.isupper() or is_text or not text
     elif opened or letter.islower():
         is_marked = False
     else:
         # A:B is a ratio, A - B a difference and F(2) a function's value.
-        is_set_off = {":": True, "-": is_word, "—": True, "(": is_word or is_numeral(first)}.get(
-            end, False
-        )
-        is_marked = end == "." or (is_set_off and start in spaced)
+        sets_off = {":": True, "—": True, "-": is_word, "(": is_word or is_numeral(first)}
+        is_marked = end == "." or (sets_off.get(end, False) and start in spaced)
     return (letter, start) if is_marked and not _is_in_doubt(letter, text) else ("", 0)
 
 
