@@ -215,6 +215,7 @@ UNEQUAL = _pairs(
     \text{the wrong value is } 6 ~ 6 ¦ y^2 = 4x ~ 4x ¦ 2x+3y=6 ~ 6 ¦ E_1=5 ~ E_2=5
     x_1=5 ~ x_{12}=5
     \sum_k a_k = 5 ~ \prod_k a_k = 5 ¦ 5 \text{ (due north)} ~ 5 \text{ (due south)} ¦ 2 AB ~ 2
+    5 \text{ (plus tax)} ~ 5 ¦ 5 \text{ (minus x)} ~ 5 ¦ 5 \text{ (less fees)} ~ 5
     5 \text{ (perhaps 6)} ~ 5 ¦ 5 \text{ (when not 6)} ~ 5 ¦ 3 ABC ~ 3 ¦ 5 \text{ NOT} ~ 5
     5\text{ mWh} ~ 5\text{ MWh} ¦ Alien: Covenant ~ Covenant ¦ 2^{999}\sqrt8 ~ 2^{1000}\sqrt3
     """,

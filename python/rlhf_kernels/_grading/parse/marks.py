@@ -157,8 +157,11 @@ def _is_abbreviation(word: str) -> bool:
     return len(word) < 5 and bool(_ABBREVIATION.fullmatch(word)) and word.lower() not in NOT_NOUNS
 
 
+def changes_a_number(word: str) -> bool:
+    return not NOT_NOUNS.isdisjoint([word, word.removesuffix("s")])
+
+
 def _is_noun(word: str) -> bool:
-    singular = word.removesuffix("s")
     is_word = len(word) > 2 and word.isalpha() and word.islower() and set(word) & set("aeiouy")
-    is_fraction = singular.endswith(("teenth", "tieth"))
-    return bool(is_word) and not is_fraction and NOT_NOUNS.isdisjoint([word, singular])
+    is_fraction = word.removesuffix("s").endswith(("teenth", "tieth"))
+    return bool(is_word) and not is_fraction and not changes_a_number(word)

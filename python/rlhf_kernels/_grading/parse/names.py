@@ -7,7 +7,7 @@ import re
 
 from rlhf_kernels._grading.parse.cursor import CLOSERS, JOINTS, OPENERS, RELATIONS
 from rlhf_kernels._grading.parse.expressions import DECORATIONS, LETTERS, is_numeral
-from rlhf_kernels._grading.parse.marks import DENIALS, NOT_NOUNS
+from rlhf_kernels._grading.parse.marks import DENIALS, NOT_NOUNS, changes_a_number
 from rlhf_kernels._grading.parse.tokens import TEXT
 
 MAX_TOKENS = 20
@@ -87,7 +87,7 @@ def without_remark(tokens: list[str]) -> tuple[list[str], str]:
     start = len(tokens) - 1 - next((at for at, depth in enumerate(depths) if not depth), 0)
     remark = [token.lstrip(TEXT).lower() for token in tokens[start + 1 : -1]]
     first = remark[0] if remark else ""
-    is_plain = NOT_NOUNS.isdisjoint(word.removesuffix("s") for word in remark) and (
+    is_plain = not any(map(changes_a_number, remark)) and (
         first in ("at", "by") or (len(first) > 3 and all(map(str.isalpha, remark)))
     )
     is_remark = (is_plain or first in _REASONS) and {*DENIALS, r"\or"}.isdisjoint(remark)
