@@ -133,7 +133,9 @@ def grade(
             problem, opens = ("", False) if prompt is None else read_prompt(prompt)
         except TypeError as error:
             raise TypeError(f"{error} at response {index}") from None
-        response = formats.THINK + own_text(text) if think_prefilled or opens else own_text(text)
+        response = own_text(text)
+        if think_prefilled or opens:
+            response = formats.THINK + response
         options = alternatives(reference, "answers", index)
         answer, its_status = grader(response, options, problem, index)
         well_formed.append(formats.is_well_formed(response, format))

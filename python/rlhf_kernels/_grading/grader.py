@@ -65,7 +65,7 @@ class Grader:
     def __call__(
         self, response: str, references: tuple[str, ...], prompt: str, index: int
     ) -> tuple[str | None, Status]:
-        text = conclusion(response) or ""
+        text = conclusion(response)
         answer, is_boxed = self._find(text, references[0] if references else "", index)
         if not references:
             return answer, "bad_reference"

@@ -28,10 +28,10 @@ def without_tool_output(text: str) -> str:
     return _without_blocks(text, families.TOOL, families.END_TOOL)
 
 
-def conclusion(text: str) -> str | None:
-    """What follows the thinking, or None if that never ends."""
+def conclusion(text: str) -> str:
+    """What follows the thinking: nothing, if that never ends."""
     text = text.rpartition(END_THINK)[2]
-    return None if THINK in text else text
+    return "" if THINK in text else text
 
 
 def _without_blocks(text: str, opening: str, closing: str) -> str:

@@ -9,7 +9,7 @@ from rlhf_kernels._grading.compare.arithmetic import BUDGET, Arithmetic, Point, 
 from rlhf_kernels._grading.compare.numerals import same_bare_number, same_number
 from rlhf_kernels._grading.compare.rules import Comparison
 from rlhf_kernels._grading.parse.structure import read
-from rlhf_kernels._grading.parse.tokens import TEXT, Tokens, folded, tokenize
+from rlhf_kernels._grading.parse.tokens import TEXT, Tokens, joined, tokenize
 from rlhf_kernels._grading.parse.tree import (
     Expression,
     Named,
@@ -93,10 +93,7 @@ class Answer:
 
     def spelling(self) -> list[str]:
         """The tokens, with words in lower case, and no braces around a single character."""
-        tokens = (
-            [folded(token.lstrip(TEXT)) for token in self._spelled.tokens] if self._spelled else []
-        )
-        return _BRACED.sub(r"\1", " ".join(tokens)).split()
+        return _BRACED.sub(r"\1", joined(self._spelled.tokens)).split() if self._spelled else []
 
 
 def value_at(expression: Expression, point: Point) -> Value | None:

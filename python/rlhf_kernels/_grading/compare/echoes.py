@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
@@ -50,23 +51,23 @@ class Formulas:
 
     def __init__(self, prompt: str) -> None:
         self._prompt = prompt
-        self._by_form: dict[Hashable, list[Answer]] | None = None
+
+    @functools.cached_property
+    def _by_form(self) -> dict[Hashable, list[Answer]]:
+        by_form: dict[Hashable, list[Answer]] = {}
+        for text in list(dict.fromkeys(_formulas(self._prompt)))[-_MAX_FORMULAS:]:
+            if trees := (formula := Answer(text)).trees():
+                by_form.setdefault(_form(trees[0], text), []).append(formula)
+        return by_form
 
     def are_repeated(self, answer: Answer, reference: Answer) -> bool:
         """Whether a right answer, or the value that it ends in, is one and not the reference."""
         if any(isinstance(tree, Words) for tree in reference.trees()):
             return False
-        suspects = _forms(answer) - _forms(reference)
-        if suspects and self._by_form is None:
-            self._by_form = {}
-            formulas = list(dict.fromkeys(_formulas(self._prompt)))[-_MAX_FORMULAS:]
-            for formula in map(Answer, formulas):
-                for tree in formula.trees()[:1]:
-                    self._by_form.setdefault(_form(tree, formula.text), []).append(formula)
         return any(
             formula.equals(reference, budget=BRIEF) is not False
-            for form in suspects
-            for formula in (self._by_form or {}).get(form, [])[:_MAX_COMPARED]
+            for form in _forms(answer) - _forms(reference)
+            for formula in self._by_form.get(form, [])[:_MAX_COMPARED]
         )
 
 

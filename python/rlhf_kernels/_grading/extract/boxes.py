@@ -24,7 +24,8 @@ _UNBRACED = re.compile(
 )
 # An escape is matched so that it is skipped: \{ is a character in LaTeX, and opens no group.
 _BRACE_OR_ESCAPE = re.compile(r"[{}]|\\[{}\\]")
-_MAX_GAP = 100
+# How far apart two boxes may be, and still stand together.
+MAX_GAP = 100
 _NAME_BEFORE = re.compile(r"(?:^|\$|\\[([]|, |[a-z]{2} ) ?([A-Za-z](?:_[0-9])?) ?= ?$")
 _CORRECTION = re.compile(
     r"\b(?:no|not|wait|wrong|incorrect|mistake|actually|instead|rather|but|sorry|oops)\b|n't",
@@ -74,7 +75,7 @@ def closing_boxes(text: str) -> list[str]:
     run: list[str] = []
     following = 0
     for content, start, end in boxes_from_last(text):
-        if run and (following - end > _MAX_GAP or _CORRECTION.search(text, end, following)):
+        if run and (following - end > MAX_GAP or _CORRECTION.search(text, end, following)):
             break
         name = _NAME_BEFORE.search(text, max(0, start - 20), start)
         run.append(f"{name[1]} = {content}" if name and "=" not in content else content)
@@ -87,9 +88,18 @@ def boxes(text: str) -> list[str]:
     return list(dict.fromkeys(reversed([content for content, _, _ in boxes_from_last(text)])))
 
 
+def last_block(text: str, start: int, end: int) -> _Box | None:
+    """The last closed <answer> block between two places, untrimmed."""
+    last_closing = text.rfind(END_ANSWER, start, end)
+    if last_closing < 0 or (opening := text.rfind(ANSWER, start, last_closing)) < 0:
+        return None
+    closing = text.find(END_ANSWER, opening)
+    return text[opening + len(ANSWER) : closing], opening, closing + len(END_ANSWER)
+
+
 def _last_answer_block(text: str) -> str | None:
-    _, opened, rest = text.rpartition(END_ANSWER)[0].rpartition(ANSWER)
-    return rest.partition(END_ANSWER)[0] if opened else None
+    block = last_block(text, 0, len(text))
+    return block[0] if block else None
 
 
 def boxes_from_last(text: str) -> Iterator[_Box]:

@@ -6,10 +6,11 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from rlhf_kernels._grading.extract.boxes import MAX_GAP
 from rlhf_kernels._grading.extract.statements import MAX_SEARCH, Statement, tagged_statements
 
-# How far from a statement a word, and the end and the start of another statement, may be.
-_NEAR, MAX_GAP, MAX_BACK = 60, 100, 1100
+# How far from a statement a word, and the start of another statement, may be.
+_NEAR, MAX_BACK = 60, 1100
 _MAX_LISTED = 3
 
 # Delimiters, spacing and styles, which may stand between any two words.

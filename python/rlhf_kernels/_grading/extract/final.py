@@ -9,6 +9,7 @@ from fractions import Fraction
 from rlhf_kernels._grading.compare.answers import Answer
 from rlhf_kernels._grading.compare.arithmetic import BRIEF
 from rlhf_kernels._grading.extract import doubts
+from rlhf_kernels._grading.extract.boxes import MAX_GAP
 from rlhf_kernels._grading.extract.statements import WORD, Statement, statements
 from rlhf_kernels._grading.parse.marks import NUMBER_WORDS
 from rlhf_kernels._grading.parse.tree import (
@@ -56,7 +57,7 @@ def final_answer(text: str, reference: str) -> Final:
     # for them. A property test holds it to the same result.
     if plain := _PLAIN_ENDING.search(text, len(text) - _MAX_ENDING):
         start, group = plain.start(), plain.lastindex or 0
-        near = text[max(0, start - doubts.MAX_GAP) : start].lower()
+        near = text[max(0, start - MAX_GAP) : start].lower()
         is_alone = "box" not in text[max(0, start - doubts.MAX_BACK) : start]
         is_clear = group < 3 or (
             near.endswith(("\n", ". "))

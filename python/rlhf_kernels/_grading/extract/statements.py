@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from rlhf_kernels._grading.extract.boxes import boxes_from_last, outermost
-from rlhf_kernels._grading.extract.formats import ANSWER, END_ANSWER
+from rlhf_kernels._grading.extract.boxes import boxes_from_last, last_block, outermost
 
 # How far back a label is looked for, in characters and in words such as "answer".
 MAX_SEARCH, _MAX_ANCHORS = 32_768, 100
@@ -102,13 +101,11 @@ def tagged_statements(text: str) -> Iterator[Statement]:
 
 def _blocks(text: str, start: int, end: int) -> Iterator[Statement]:
     for _ in range(_MAX_ANCHORS):
-        last_closing = text.rfind(END_ANSWER, start, end)
-        if last_closing < 0 or (opening := text.rfind(ANSWER, start, last_closing)) < 0:
+        if not (block := last_block(text, start, end)):
             return
-        closing = text.find(END_ANSWER, opening)
-        if content := text[opening + len(ANSWER) : closing].strip():
-            yield Statement(content, opening, closing + len(END_ANSWER), "block")
-        end = opening
+        content, end, stop = block
+        if content := content.strip():
+            yield Statement(content, end, stop, "block")
 
 
 def _labelled(text: str, start: int, end: int) -> Iterator[Statement]:

@@ -20,6 +20,7 @@ from rlhf_kernels._grading.parse.tree import (
     Unreadable,
     is_number,
     negated,
+    operator,
     quotient,
     radians,
     variables,
@@ -355,7 +356,7 @@ class ExpressionParser(Cursor):
         start = self.at
         bracket_end = self.bracket()[0] if self.tokens[start] == "(" else None
         value = self._group("}" if opener == "{" else "]")
-        inside, is_sum = self.tokens[start : self.at], type(value) is tuple and value[0] == "+"
+        inside, is_sum = self.tokens[start : self.at], operator(value) == "+"
         if opener == "{":
             is_clear = not is_sum or bracket_end == self.at - 2
         else:

@@ -18,7 +18,7 @@ from rlhf_kernels._grading.parse.cursor import (
     STOPS,
 )
 from rlhf_kernels._grading.parse.expressions import LETTERS, ExpressionParser
-from rlhf_kernels._grading.parse.tokens import MAX_TOKENS, TEXT, Tokens, folded
+from rlhf_kernels._grading.parse.tokens import MAX_TOKENS, TEXT, Tokens, joined
 from rlhf_kernels._grading.parse.tree import (
     INFINITY,
     MINUS_INFINITY,
@@ -36,6 +36,7 @@ from rlhf_kernels._grading.parse.tree import (
     Unreadable,
     Words,
     negated,
+    operator,
     quantity,
     quotient,
 )
@@ -59,7 +60,7 @@ def read(spelled: Tokens, literal: bool = False) -> tuple[Node, bool]:
         try:
             value, is_ambiguous = _read_from(start, spelled, literal)
         except Unreadable:
-            value, is_ambiguous = Words(_joined(tokens[start:]), None, False), False
+            value, is_ambiguous = Words(joined(tokens[start:]), None, False), False
         return Option(Words(letter.upper(), None, True), value), is_ambiguous
     with contextlib.suppress(Unreadable):
         return _read_from(0, spelled, literal)
@@ -75,7 +76,7 @@ def read(spelled: Tokens, literal: bool = False) -> tuple[Node, bool]:
         with contextlib.suppress(Unreadable):
             value, is_ambiguous = _read_from(start, spelled, literal)
             if not (isinstance(value, Words) and len(value.letters) > 1):  # a title, or a sentence
-                return Stated(_joined(tokens[:start]), value), is_ambiguous
+                return Stated(joined(tokens[:start]), value), is_ambiguous
     raise Unreadable
 
 
@@ -85,10 +86,6 @@ def _read_from(start: int, spelled: Tokens, literal: bool) -> tuple[Node, bool]:
     parser = _Parser(tokens, spaced, literal)
     node = parser.answer()
     return Qualified(node, domain) if domain else node, spelled.is_ambiguous or parser.is_ambiguous
-
-
-def _joined(tokens: list[str]) -> str:
-    return " ".join(folded(token.lstrip(TEXT)) for token in tokens)
 
 
 class _Parser(ExpressionParser):
@@ -397,7 +394,7 @@ def _scaled(node: Node, factor: Quantity) -> Node:
     if isinstance(node, Ordered):
         return Ordered(tuple(_scaled(entry, factor) for entry in node.entries), node.brackets)
     (entry,) = _quantities([node])
-    if type(factor.expression) is tuple and factor.expression[0] == "+":
+    if operator(factor.expression) == "+":
         raise Unreadable  # 1 + 2M is not 3M
     scale, value, mark = factor.expression, entry.expression, entry.mark or factor.mark
     # A sign or a common denominator in front is no arithmetic that is left to do.

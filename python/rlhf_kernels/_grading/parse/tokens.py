@@ -186,6 +186,11 @@ def folded(letters: str) -> str:
     return lower if is_regular and (is_word or lower in ("no", "up", "am", "pm")) else letters
 
 
+def joined(tokens: list[str]) -> str:
+    """As one text, whatever their style and the case of their words."""
+    return " ".join(folded(token.lstrip(TEXT)) for token in tokens)
+
+
 def _after_lead_in(tokens: list[str]) -> int:
     """How many tokens "The answer is" takes, if something follows it."""
     said = " ".join(tokens[:24]).replace(TEXT, "").replace(" ,", ",")
