@@ -1,4 +1,5 @@
 import gc
+import importlib.util
 import json
 import os
 from pathlib import Path
@@ -27,6 +28,35 @@ def simd(request):
     assert _core.select_simd(request.param)
     yield request.param
     _core.select_simd(before)
+
+
+# The wheels and the emulated CPUs are tested without torch.
+RUNNERS = list(rk.build_info()["simd_available"])
+if importlib.util.find_spec("torch"):
+    RUNNERS.append("torch")
+
+
+@pytest.fixture(params=RUNNERS)
+def runner(request, monkeypatch):
+    """Runs a test of logits on every instruction set, and through the code for other devices."""
+    before = rk.build_info()["simd"]
+    if request.param == "torch":
+        import torch
+
+        from rlhf_kernels._torch.tile_kernels import OnDevice
+
+        on_cpu = OnDevice(torch.device("cpu"))
+        monkeypatch.setattr("rlhf_kernels._logits.batch.runner_for", lambda _: on_cpu)
+    else:
+        assert _core.select_simd(request.param)
+    yield request.param
+    _core.select_simd(before)
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    monkeypatch.setattr("rlhf_kernels._logits.grid.TILE_ROWS", 3)
+    monkeypatch.setattr("rlhf_kernels._logits.grid.TILE_COLUMNS", 17)
 
 
 @pytest.fixture(autouse=True)

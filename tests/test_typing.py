@@ -58,6 +58,7 @@ def test_arrays_give_arrays() -> None:
     assert_type(rk.rejection_mask(x, x), Array)
     assert_type(rk.log_probs_and_entropy(x, np.array([0, 1])).entropy, Array)
     assert_type(rk.exact_kl(x, x), Array)
+    assert_type(rk.jsd(rk.Head(x, x), rk.with_tail(x[:, :1])), Array)
     assert_type(rk.pass_at_k(scores, 2, 1), Array)
     assert_type(rk.overlong_penalty(scores, limit=2, buffer=1), Array)
 
@@ -83,6 +84,8 @@ def test_tensors_give_tensors() -> None:
     assert_type(rk.rejection_mask(x, x), Tensor)
     assert_type(rk.log_probs_and_entropy(x, torch.tensor([0, 1])).log_probs, Tensor)
     assert_type(rk.exact_kl(x, x), Tensor)
+    assert_type(rk.jsd(rk.Head(x, x), rk.with_tail(x[:, :1])), Tensor)
+    assert_type(rk.log_probs_and_entropy(rk.Head(x, x), [0, 1]).entropy, Tensor)
     assert_type(rk.pass_at_k(scores, 2, 1), Tensor)
     assert_type(rk.overlong_penalty(scores, limit=2, buffer=1), Tensor)
     assert_type(rk.Turns(x < 0).sum(x), Ragged[Tensor])

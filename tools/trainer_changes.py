@@ -42,7 +42,7 @@ def read_installed(trainer: str) -> Code:
             )
             continue
         roots = swap.roots(module, swap.theirs(module))
-        code.fingerprints[swap.name] = _fingerprints.fingerprints(roots)
+        code.fingerprints[swap.name] = _fingerprints.fingerprints(roots, swap.ignores)
         code.sources.update(
             {name: _fingerprints.source(x) for name, x in _fingerprints.reach(roots).items()}
         )
@@ -84,7 +84,7 @@ def diffs(names: set[str], before: Code, after: Code) -> Iterator[str]:
 
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trainer", choices=["verl", "openrlhf"])
+    parser.add_argument("trainer", choices=["verl", "openrlhf", "trl"])
     parser.add_argument("version", nargs="?", help="a release; by default, what is installed")
     parser.add_argument("--record", action="store_true", help="take this code as the tested one")
     args = parser.parse_args(arguments)

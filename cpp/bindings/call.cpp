@@ -112,7 +112,6 @@ Call::Argument& Call::add_logits(Operand operand) {
 }
 
 Call::Argument& Call::add_numbers(Operand operand, std::vector<double> numbers, unsigned rules) {
-  if (rules & kTokenId) operand.array.refuse_floats(operand.name);
   Argument& argument = arguments_.emplace_back(Argument{std::move(operand), rules, {}, {}});
   argument.numbers = std::move(numbers);
   static const double nothing = 0;  // a null pointer would mean "absent"
@@ -147,9 +146,6 @@ void Call::end_inputs() {
     rows_.width = first.array.shape.sizes[first.array.shape.rank - 1];
   }
 
-  if (rows_.mask.per_response) {
-    for (Index row = 0; row < rows_.count; ++row) check_mask_entry(rows_.mask[row], row, -1);
-  }
   for (const Argument& argument : arguments_) {
     if (!(argument.rules & (kPerToken | kAnyValue))) check_numbers(argument);
   }
@@ -168,9 +164,7 @@ Result Call::token_output(Dtype dtype) const {
   return result;
 }
 
-Result Call::response_output(Dtype dtype) const {
-  return output(positions_.value_or(Shape{1, {rows_.count}}), dtype, rows_.mask.per_response);
-}
+Result Call::response_output(Dtype dtype) const { return output({1, {rows_.count}}, dtype, false); }
 
 Result Call::scalar_output() const {
   Result result = output({}, result_type(), false);

@@ -58,7 +58,6 @@ class Call {
         const WithoutGil released(rows_.start(rows_.count));
         kernel(wide ? table().float64 : table().float32);
       }
-      if (faults_ & kChanged) refuse_changed_input();
       if (faults_ & kBadInput) find_bad_input();
       // With float32 inputs, a finite result may need larger numbers on the way.
       if (wide || !(faults_ & kOverflow)) return;
@@ -96,9 +95,7 @@ class Call {
   void check_mask_entry(double entry, Index row, Index token) const;
   void check_value(const char* name, double value, Index row, Index token) const;
   void check_tokens(Index row) const;
-  void check_logits(Index row) const;
   void find_bad_input() const;
-  [[noreturn]] static void refuse_changed_input();
   std::string place(Index row, Index token = -1) const;
 
   NamedArguments data_;

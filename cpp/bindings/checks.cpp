@@ -30,7 +30,6 @@ void in_steps(const Rows& rows, Index row, Visit visit) {
 
 bool has_valid_token(const Rows& rows, Index row) {
   if (!rows.mask.data) return rows.length(row) > 0;
-  if (rows.mask.per_response) return rows.mask[row] != 0;
   bool found = false;
   in_steps(rows, row, [&](Index start, Index count) {
     for (const double entry : fetch(rows, rows.mask, row, start, count)) found |= entry != 0;
@@ -38,32 +37,21 @@ bool has_valid_token(const Rows& rows, Index row) {
   return found;
 }
 
-bool follows(unsigned rules, double number, Index vocabulary) {
+bool follows(unsigned rules, double number) {
   if (!std::isfinite(number)) return std::isnan(number) && (rules & kMissing);
   if (rules & kFraction) return number >= 0 && number <= 1;
-  if (rules & kTokenId) return number >= 0 && number < static_cast<double>(vocabulary);
   return !(rules & kNonNegative) || number >= 0;  // a branch on a reward's sign is unpredictable
 }
 
-std::string broken_rule(unsigned rules, double number, Index vocabulary) {
+std::string broken_rule(unsigned rules, double number) {
   if (!std::isfinite(number)) return text(" must be finite, got ", non_finite(number));
   if (rules & kFraction) return text(" must be between 0 and 1, got ", number);
-  if (!(rules & kTokenId)) return text(" must not be negative, got ", number);
-  return text(" must be from 0 to ", vocabulary - 1, ", got ",
-              std::string(py::str(py::int_(py::float_(number)))));
+  return text(" must not be negative, got ", number);
 }
 
 }  // namespace
 
 std::string Call::place(Index row, Index token) const {
-  if (positions_) {
-    Shape index = *positions_;
-    for (int axis = index.rank - 1; axis >= 0; row /= positions_->sizes[axis--]) {
-      index.sizes[axis] = row % positions_->sizes[axis];
-    }
-    if (index.rank != 2) return index.rank ? " at position " + index.str() : "";
-    row = index.sizes[0], token = index.sizes[1];
-  }
   if (token < 0) return text(" at response ", row);
   return one_row_ ? text(" at response ", token) : text(" at response ", row, ", token ", token);
 }
@@ -105,11 +93,9 @@ void Call::check_numbers(const Argument& argument) const {
   const bool per_response = rules & kPerResponse;
   for (Index row = 0; row < static_cast<Index>(argument.numbers.size()); ++row) {
     const double number = argument.numbers[row];
-    if (follows(rules, number, rows_.width)) continue;
+    if (follows(rules, number)) continue;
     if (per_response && (rules & kOnTokens) && !has_valid_token(rows_, row)) continue;
-    throw BadValue(text(argument.name, broken_rule(rules, number, rows_.width),
-                        per_response ? place(row) : "",
-                        rules & kTokenId ? "; use mask= for padding" : ""));
+    throw BadValue(text(argument.name, broken_rule(rules, number), per_response ? place(row) : ""));
   }
 }
 
@@ -146,39 +132,10 @@ void Call::check_tokens(Index row) const {
   });
 }
 
-void Call::check_logits(Index row) const {
-  if (!has_valid_token(rows_, row)) return;
-  check_signals();
-  for (const Argument& argument : arguments_) {
-    if (!(argument.rules & kVocabulary)) continue;
-    const std::vector<double> logits = fetch(rows_, argument.column, row, 0, rows_.width);
-    const auto bad =
-        std::find_if(logits.begin(), logits.end(), [](double x) { return !(x < INFINITY); });
-    if (bad != logits.end()) {
-      throw BadValue(text(argument.name, " must be finite or -inf, got ", non_finite(*bad),
-                          place(row), " (vocabulary entry ", bad - logits.begin(), ")"));
-    }
-    if (std::isinf(*std::max_element(logits.begin(), logits.end()))) {
-      throw BadValue(text(argument.name, " are all -inf", place(row)));
-    }
-  }
-}
-
-void Call::refuse_changed_input() {
-  throw std::runtime_error(
-      "logits that are a NumPy array, or were made under inference_mode, were modified between the "
-      "forward and backward passes: call backward() before you reuse them, or pass a copy");
-}
-
 // The loops only flag a bad value, which costs them little. This reads the inputs again, and raises
 // for the first. There may be none: the difference of two finite values can raise the flag too.
 void Call::find_bad_input() const {
-  for (Index row = 0; row < rows_.count; ++row) positions_ ? check_logits(row) : check_tokens(row);
-  if (positions_) {
-    throw py::value_error(
-        "temperature is beyond the range of the logits' type, or the logits changed during the "
-        "call");
-  }
+  for (Index row = 0; row < rows_.count; ++row) check_tokens(row);
   for (const Argument& argument : arguments_) {
     if (needs_float64_ || !(argument.rules & kPerResponse) || !(argument.rules & kOnTokens))
       continue;

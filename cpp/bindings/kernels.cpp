@@ -1,10 +1,10 @@
 // Binds every kernel of kernels/list.h, from its signature alone.
+#include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
 #include <array>
 #include <tuple>
 
-#include "bindings/capsule.h"
 #include "bindings/entry.h"
 #include "core/targets/moments.h"
 
@@ -63,34 +63,26 @@ struct Parameter<Input<kRules>> : Steps<1> {
   explicit Parameter(Source& source) : value{source.call.input(source.next_name(), kRules)} {}
 };
 
-// Saved state is a capsule and not an array, so that no hook of autograd's rounds or moves it.
-constexpr const char* kSavedCapsule = "rlhf_kernels.saved";
-
 template <class State>
-struct Parameter<SavedOutput<State>> : Steps<0> {
-  SavedOutput<State> value{};
-  py::object capsule;
+struct Parameter<PerPosition<State>> : Steps<1> {
+  PerPosition<State> value{};
+  py::array array;
+  std::vector<Index> slots;
 
-  explicit Parameter(Source&) {}
+  explicit Parameter(Source& source)
+      : array(source.options.take(source.next_name()).cast<py::array>()) {}
   void allocate(Call& call) {
-    capsule = to_capsule(kSavedCapsule, std::vector<State>(call.rows().count));
-    value.rows = from_capsule<std::vector<State>>(kSavedCapsule, capsule).data();
-  }
-  void collect(const Call&, py::list& results) const { results.append(capsule); }
-};
-
-template <class State>
-struct Parameter<Saved<State>> : Steps<1> {
-  Saved<State> value{};
-  py::handle capsule;
-
-  explicit Parameter(Source& source) : capsule(source.options.take(source.next_name())) {}
-  void allocate(Call& call) {
-    const auto& rows = from_capsule<std::vector<State>>(kSavedCapsule, capsule);
-    if (static_cast<Index>(rows.size()) != call.rows().count) {
-      throw py::value_error("an input changed shape between the forward and backward passes");
+    const Rows& rows = call.rows();
+    Index valid = rows.count;
+    if (rows.mask.data) {
+      slots.resize(rows.count);
+      valid = 0;
+      for (Index row = 0; row < rows.count; ++row) slots[row] = valid, valid += rows.counts(row);
     }
-    value.rows = rows.data();
+    if (!(array.flags() & py::array::c_style) || array.nbytes() != valid * Index{sizeof(State)}) {
+      throw py::value_error("an input changed shape between two passes over it");
+    }
+    value = {static_cast<State*>(array.mutable_data()), rows.mask.data ? slots.data() : nullptr};
   }
 };
 

@@ -4,6 +4,9 @@
 #pragma once
 
 #include "kernels/advantages.h"
+#include "kernels/divergences.h"
+#include "kernels/fingerprint.h"
+#include "kernels/head.h"
 #include "kernels/importance.h"
 #include "kernels/kl.h"
 #include "kernels/logits.h"
@@ -45,10 +48,14 @@
   KERNEL(sequence_weights, "log_probs", "rollout_log_probs", "level") \
   KERNEL(rejection_mask, "log_probs", "rollout_log_probs", "level", "veto_low", "veto_high") \
   KERNEL(mismatch, "log_probs", "rollout_log_probs") \
-  KERNEL(log_probs_and_entropy, "logits", "tokens", "temperature") \
-  KERNEL(log_probs_and_entropy_backward, "logits", "tokens", "from_log_probs", "from_entropy", \
-         "saved", "temperature") \
-  KERNEL(exact_kl, "logits", "ref_logits", "temperature", "unwatched") \
-  KERNEL(exact_kl_backward, "logits", "ref_logits", "upstream", "saved", "temperature", \
-         "unwatched", "grad", "ref_grad")
+  KERNEL(softmax_sums, "logits", "state", "temperature") \
+  KERNEL(softmax_backward, "logits", "state", "temperature") \
+  KERNEL(logit_summary, "logits", "state", "first_id") \
+  KERNEL(exact_kl_sums, "logits", "ref_logits", "state", "temperature") \
+  KERNEL(exact_kl_backward, "logits", "ref_logits", "state", "temperature", "grad", "ref_grad") \
+  KERNEL(jsd_sums, "logits", "ref_logits", "state", "temperature", "mix") \
+  KERNEL(jsd_backward, "logits", "ref_logits", "state", "temperature", "mix", "grad", "ref_grad") \
+  KERNEL(head_logits, "products", "bias", "scale", "softcap") \
+  KERNEL(head_logits_backward, "upstream", "logits", "scale", "softcap") \
+  KERNEL(fingerprint, "values", "state")
 // clang-format on

@@ -27,9 +27,12 @@ from .kl import sequence_kl as sequence_kl
 from .kl import shape_rewards as shape_rewards
 from .kl import token_kl as token_kl
 from .kl import token_rewards as token_rewards
+from .logits import Head as Head
 from .logits import LogProbsAndEntropy as LogProbsAndEntropy
 from .logits import exact_kl as exact_kl
+from .logits import jsd as jsd
 from .logits import log_probs_and_entropy as log_probs_and_entropy
+from .logits import with_tail as with_tail
 from .losses import Loss as Loss
 from .losses import bradley_terry_loss as bradley_terry_loss
 from .losses import policy_loss as policy_loss

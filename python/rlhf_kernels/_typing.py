@@ -32,11 +32,13 @@ if TYPE_CHECKING:
 
     # The array type of a call's results.
     A = typing_extensions.TypeVar("A", bound=_Shaped, default=NDArray[Any])
+    A_co = typing_extensions.TypeVar("A_co", bound=_Shaped, covariant=True, default=NDArray[Any])
     # The parameters of generic classes and aliases. Left out, they take everything.
     T_co = typing_extensions.TypeVar("T_co", covariant=True, default=Any)
     U_co = typing_extensions.TypeVar("U_co", covariant=True, default=Any)
 else:  # only a checker needs the defaults, and typing_extensions would slow the import down
     A, T_co, U_co = TypeVar("A"), TypeVar("T_co", covariant=True), TypeVar("U_co", covariant=True)
+    A_co = TypeVar("A_co", covariant=True)
     Buffer = memoryview
 
 

@@ -23,7 +23,7 @@ def either_way(side):
     return lambda leaf, other, **options: rk.exact_kl(*(leaf, other)[::side], **options).sum()
 
 
-@pytest.mark.usefixtures("simd")
+@pytest.mark.usefixtures("runner")
 @pytest.mark.parametrize("kl", [either_way(1), either_way(-1)], ids=["reference", "policy"])
 @pytest.mark.parametrize("vocabulary", [2, 64, 513, 40001])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, ml_dtypes.bfloat16])
@@ -48,6 +48,23 @@ def test_any_change_to_an_array_of_logits_is_noticed(kl, vocabulary, dtype):
     assert leaf.grad is None
 
 
+@pytest.mark.usefixtures("runner", "small_tiles")
+@pytest.mark.parametrize("part", ["hidden", "weight", "bias"])
+@pytest.mark.parametrize("kind", [np.array, inference])
+def test_a_change_to_a_teachers_head_is_noticed(part, kind):
+    leaf, weight = torch.from_numpy(logits(0, 3)).requires_grad_(), logits(1, 40)
+    parts = {"hidden": kind(weight), "weight": kind(logits(2, 40)), "bias": kind(weight[0, :3])}
+    loss = rk.jsd(leaf, rk.Head(**parts), mask=[1, 0, 1]).sum()
+    with torch.inference_mode():
+        parts["hidden"][1] = 0  # a masked position is never read
+    loss.backward(retain_graph=True)
+    with torch.inference_mode():
+        parts[part][-1] *= -1
+    with pytest.raises(RuntimeError, match=rf"^ref_logits\.{part} .* {MODIFIED}"):
+        loss.backward()
+
+
+@pytest.mark.usefixtures("runner")
 @pytest.mark.parametrize("view", [lambda x: x, lambda x: x[:, ::2]], ids=["in place", "copied"])
 def test_logits_from_inference_mode(view):
     leaf, ref = torch.from_numpy(logits(0, 10)).requires_grad_(), inference(logits(1, 10))

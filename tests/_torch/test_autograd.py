@@ -90,7 +90,7 @@ def test_value_loss_and_bradley_terry():
         (torch.float16, 1e-3, 2e-6),
     ],
 )
-def test_logits(simd, vocabulary, dtype, rtol, atol):
+def test_logits(runner, vocabulary, dtype, rtol, atol):
     logits, ref = (randn(seed, (2, 4, vocabulary), 2, dtype) for seed in (0, 1))
     with torch.no_grad():
         logits[0, 0, 1:3] = ref[0, 0, 2] = -torch.inf
@@ -143,6 +143,9 @@ DIFFERENTIABLE = {
     "log_probs": lambda a, _: rk.log_probs_and_entropy(a, TOKENS, temperature=2).log_probs,
     "entropy": lambda a, _: rk.log_probs_and_entropy(a, TOKENS).entropy,
     "exact_kl": lambda a, b: rk.exact_kl(a, b, temperature=0.5),
+    "jsd": lambda a, b: rk.jsd(a, b, mix=0.2, temperature=0.5),
+    "with_tail": lambda a, _: rk.with_tail(a - 4),
+    "head": lambda a, b: rk.log_probs_and_entropy(rk.Head(a, b, softcap=1), TOKENS % 3).log_probs,
 }
 every_function = pytest.mark.parametrize("function", DIFFERENTIABLE.values(), ids=DIFFERENTIABLE)
 
@@ -203,6 +206,8 @@ def test_everything_else_is_a_constant():
         lambda x: rk.bradley_terry_loss([0, 0, 0], list(x[:, 0])),
         lambda x: rk.log_probs_and_entropy(list(x), TOKENS),
         lambda x: rk.exact_kl(x, [list(row) for row in x]),
+        lambda x: rk.jsd(rk.Head(list(x), x), x[:, :3]),
+        lambda x: rk.with_tail(list(x)),
         lambda x: rk.Ragged.from_lists([x[0], list(x[1])]),
         lambda x: rk.to_tokens(list(x[:, 0]), x),
     ],
@@ -285,7 +290,7 @@ def test_a_constant_may_be_a_list_of_tensors_from_a_graph():
     assert torch.autograd.grad(entropy.sum(), a)[0].any(1).tolist() == [True, False, False]
 
 
-@pytest.mark.parametrize("name", ["log_probs", "entropy", "exact_kl"])
+@pytest.mark.parametrize("name", ["log_probs", "entropy", "exact_kl", "jsd", "head"])
 def test_hooks_that_round_saved_tensors_do_not_reach_the_softmax_state(name):
     a, b = (randn(seed, dtype=torch.bfloat16).detach().double() for seed in (0, 1))
     expected = torch.autograd.grad(DIFFERENTIABLE[name](a.requires_grad_(), b).sum(), a)

@@ -176,10 +176,47 @@ def test_two_devices_and_meta_are_refused(call):
 
 def test_logits_are_not_copied():
     logits = torch.zeros(1, 4)
-    with pytest.raises(TypeError, match=r"^logits is on lazy:0, .* too large to copy"):
-        rk.log_probs_and_entropy(lazy(logits), [0])
-    with pytest.raises(TypeError, match=r"^ref_logits is on lazy:0"):
+    with pytest.raises(TypeError, match=r"^ref_logits is on lazy:0, but logits is on cpu: move"):
         rk.exact_kl(logits, [lazy(logits[0])])
+    with pytest.raises(TypeError, match=r"^logits.weight is on cpu, but logits.hidden is on lazy"):
+        rk.log_probs_and_entropy(rk.Head(lazy(logits), logits.numpy()), [0])
+
+
+def whole_step(to, ids_to):
+    """From hidden states to the gradients, with every function of logits."""
+    shapes = [(2, 4, 5), (40, 5), (40,), (2, 3, 40)]
+    values = [torch.randn(shape, generator=torch.manual_seed(0)) for shape in shapes]
+    hidden, weight, bias, teacher = leaves = [to(x).requires_grad_() for x in values]
+    head = rk.Head(hidden[:, :-1], weight, bias, scale=0.5, softcap=9)
+    ids, mask = ids_to(values[3].topk(4).indices), ids_to(torch.tensor([[1, 1, 0], [1, 1, 1]]))
+    new, entropy = rk.log_probs_and_entropy(head, ids[..., 0], mask=mask, support=ids)
+    tops = [rk.with_tail(rk.log_probs_and_entropy(x, ids).log_probs) for x in (head, teacher)]
+    terms = rk.jsd(head, teacher, mask=mask), rk.exact_kl(teacher, head), rk.jsd(*tops), entropy
+    loss = rk.policy_loss(new, new.detach() - 0.1, [1, -1], mask=mask).loss + sum(terms).sum()
+    return loss, *torch.autograd.grad(loss, leaves)
+
+
+@pytest.mark.usefixtures("small_tiles")
+@pytest.mark.parametrize("ids_to", [lazy, torch.clone], ids=["ids there", "ids here"])
+def test_a_whole_step_copies_nothing_of_the_vocabularys_size(monkeypatch, ids_to):
+    expected, copied = whole_step(torch.clone, torch.clone), []
+    to_host = torch.Tensor.cpu
+    monkeypatch.setattr(torch.Tensor, "cpu", lambda x: copied.append(x.numel()) or to_host(x))
+    found = whole_step(lazy, ids_to)
+    assert 0 < max(copied) <= 6 * 7  # seven numbers for each position
+    torch.testing.assert_close(brought_back(found), expected)
+
+
+def test_logits_here_follow_their_tokens_there():
+    leaf = torch.zeros(1, 2, requires_grad=True)
+    brought_back(rk.log_probs_and_entropy(leaf, lazy([0])).log_probs).sum().backward()
+    assert leaf.grad.tolist() == [[0.5, -0.5]]
+
+
+def test_a_bad_value_in_a_head_is_named_there():
+    head = rk.Head(lazy([[0.0], [np.nan]]), lazy([[1.0], [2.0]]))
+    with pytest.raises(ValueError, match=r"^logits.hidden must be finite, got nan at position \[1"):
+        rk.log_probs_and_entropy(head, [0, 0])
 
 
 def test_a_bad_value_is_still_named():

@@ -55,6 +55,14 @@ SWEEP = {
         {"logits": X, "tokens": LABELS, "mask": EACH},
     ),
     "exact_kl": (rk.exact_kl, {"logits": X, "ref_logits": 2 * X, "mask": EACH}),
+    "jsd": (rk.jsd, {"logits": X, "ref_logits": 2 * X, "mask": EACH}),
+    "with_tail": (rk.with_tail, {"log_probs": X - 2}),
+    "Head": (
+        lambda support, **parts: rk.log_probs_and_entropy(
+            rk.Head(**parts), LABELS, support=support
+        ),
+        {"hidden": X, "weight": 2 * X, "bias": EACH, "support": torch.arange(2).repeat(4, 1)},
+    ),
     "overlong_penalty": (partial(rk.overlong_penalty, limit=9, buffer=8), {"lengths": LENGTHS}),
     "pass_at_k": (partial(rk.pass_at_k, k=1), {"correct": EACH, "groups": LABELS}),
     "majority_vote": (partial(rk.majority_vote, list("1223")), {"groups": LABELS}),

@@ -32,6 +32,7 @@ LAYERS = [
     ["_export"],
     ["_ragged"],
     ["_call"],
+    ["_logits"],
     ["_grading.parse"],
     ["_grading.compare"],
     ["_grading.extract"],
@@ -117,8 +118,12 @@ def test_an_import_upwards_is_seen_however_it_is_written(line):
 
 def test_importing_a_layer_loads_none_above_it():
     """This sees what the source does not show, such as a parent's `__init__.py`."""
-    need_torch = ("_torch.autograd", "_torch.collective", "distributed")
-    modules = [x for x in SOURCES if x and x not in need_torch and HEIGHTS[layer_of(x)] < 12]
+    need_torch = ("_torch.autograd", "_torch.collective", "_torch.tile_kernels", "distributed")
+    modules = [
+        x
+        for x in SOURCES
+        if x and x not in need_torch and HEIGHTS[layer_of(x)] <= HEIGHTS["_rollouts"]
+    ]
     modules.sort(key=lambda module: HEIGHTS[layer_of(module)])
     code = f"""
         import importlib, sys

@@ -80,6 +80,7 @@ def samples():
         rk.value_loss(ROWS, None, REF),
         rk.group_stats([1, 0, 1, 1], 2),
         rk.log_probs_and_entropy([[0.0, float("-inf")]], [0]),
+        rk.Head([[1.0]], [[2.0], [3.0]], scale=0.5),
         rk.grade([r"\boxed{6}"], [6]),
         *(rk.PPOClip(0.1, 0.3, 2.0), rk.GSPO(), rk.CISPO(1.0, 4.0), rk.SAPO(1.0, 2.0)),
         *(rk.GMPO(0.1, 0.5), rk.DPPO(0.1, 0.3, 5.0)),

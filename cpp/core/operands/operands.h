@@ -111,8 +111,8 @@ auto per_row(Input<kRules> input) {
 }
 
 template <class State>
-auto per_row(Saved<State> saved) {
-  return per_row([saved](Index row) { return saved[row]; });
+auto per_row(PerPosition<State> states) {
+  return per_row([states](Index row) { return states[row]; });
 }
 
 // A per-response input as Wide<T>: its value on the row's last valid token, and 0 on the others.
@@ -130,20 +130,6 @@ struct OnLastToken : NeedsWholeRows {
 };
 
 inline OnLastToken on_last_token(const Column& per_response) { return {{}, per_response}; }
-
-// For rows of logits: a mask that is true at the row's token, and nowhere else in the vocabulary.
-struct IsToken {
-  TokenIds tokens;
-
-  template <class T, bool kBackward>
-  RK_INLINE auto open(Tile<T, kBackward> tile, Buffer<T>&) const {
-    return [place =
-                static_cast<Index>(tokens[tile.row]) - tile.window.start](auto lanes) RK_LAMBDA {
-      const bool here = static_cast<std::uint64_t>(place - lanes.at) < kLanes<T>;
-      return __builtin_expect(here, false) ? only_lane<Vec<T>>(place - lanes.at) : Mask<Vec<T>>{};
-    };
-  }
-};
 
 template <unsigned kRules>
 Load<kRules, false> as_operand(Input<kRules> input) {

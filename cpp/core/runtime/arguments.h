@@ -13,13 +13,12 @@ enum Rule : unsigned {
   kOneNumber = 1 << 2,    // one number may stand for every response's
   kOptional = 1 << 3,     // None is allowed; see or_else()
   kAsOneRow = 1 << 4,     // per-response data is read as a single row of tokens
-  kVocabulary = 1 << 5,   // [..., V] logits: each position is a row, and -inf is allowed
+  kVocabulary = 1 << 5,   // [..., V] logits: each position is a row. Values are not checked
   kAnyValue = 1 << 6,     // NaN and infinity flow through
   kMissing = 1 << 7,      // NaN is allowed
   kNonNegative = 1 << 8,  // at least 0
   kFraction = 1 << 9,     // from 0 to 1
-  kTokenId = 1 << 10,     // an index into the vocabulary
-  kOnTokens = 1 << 11,    // acts on valid tokens only, so an empty response's may be anything
+  kOnTokens = 1 << 10,    // acts on valid tokens only, so an empty response's may be anything
 };
 
 template <unsigned kRules>
@@ -33,7 +32,6 @@ using OptionalTokensOrResponses = Input<kPerToken | kPerResponse | kOnTokens | k
 // Gives the call its layout. Its values are not read.
 using Like = Input<kPerToken | kAnyValue>;
 using Logits = Input<kPerToken | kVocabulary>;
-using TokenIds = Input<kPerResponse | kTokenId | kOnTokens>;
 // Gradients from autograd. An overflowed one must reach the loss scaler, not raise.
 using ResponseUpstream = Input<kPerResponse | kAnyValue>;
 using Upstream = Input<kPerToken | kPerResponse | kAnyValue>;
@@ -56,17 +54,13 @@ struct GradientOf : TokenOutput {};
 template <class Result>
 struct IfWanted : Result {};
 
-// A struct of numbers for each row, which a forward kernel saves and its backward kernel reads.
+// A struct of 8-byte numbers for each valid position of logits, which a kernel may read and change.
+// Python holds them as the rows of an array.
 template <class State>
-struct SavedOutput {
-  State* rows;
-  RK_INLINE State& operator[](Index row) const { return rows[row]; }
-};
-
-template <class State>
-struct Saved {
-  const State* rows;
-  RK_INLINE State operator[](Index row) const { return rows[row]; }
+struct PerPosition {
+  State* states;
+  const Index* slots;  // each row's place among them; null without a mask
+  RK_INLINE State& operator[](Index row) const { return states[slots ? slots[row] : row]; }
 };
 
 }  // namespace rk

@@ -105,7 +105,6 @@ RK_INLINE Output float64_output(double* numbers) {
 enum Fault : int {
   kBadInput = 1,  // perhaps NaN or infinity at a valid token, or a mask entry not 0 or 1
   kOverflow = 2,  // a sum that float32 may have spoiled; such a call is run again in float64
-  kChanged = 4,   // an input is not what the forward pass read
 };
 
 // The shape of a batch, which all of a call's columns share. For logits, a row is one position's
@@ -124,6 +123,8 @@ struct Rows {
   RK_INLINE Index length(Index row) const { return start(row + 1) - start(row); }
   // The same as a Column counts it.
   RK_INLINE Index origin(Index row) const { return offsets ? offsets[row] : 0; }
+  // Whether a mask that is per row, if there is one, keeps this row.
+  RK_INLINE bool counts(Index row) const { return !mask.data || mask[row] != 0; }
   RK_INLINE void report(Fault fault) const { __atomic_fetch_or(faults, fault, __ATOMIC_RELAXED); }
 };
 

@@ -93,6 +93,14 @@ def _in_memory(tensor: Any, name: str) -> Any:
     return tensor
 
 
+def readable(array: Any, name: str) -> Any:
+    """A tensor's values on its own device, outside the graph and any subclass; an array as it is."""
+    if not is_tensor(array):
+        return array
+    refuse_tracing()
+    return (_in_memory if array.is_cpu else check)(array, name).detach()
+
+
 def _has_address(tensor: Any) -> bool:
     """A stand-in's storage has a size, but no address. DLPack would give null plus an offset."""
     try:

@@ -93,6 +93,10 @@ def from_array(array: NDArray[Any] | np.generic) -> Any:
     return from_numpy(array)
 
 
+def as_tensor(array: Any) -> Any:
+    return array if is_tensor(array) else from_array(array)
+
+
 def full(shape: tuple[int, ...], fill: float, model: Any) -> Any:
     """An array or a CPU tensor, of the kind and the type of `model`."""
     if is_tensor(model):
@@ -110,9 +114,9 @@ def for_summing(tensor: Any) -> Any:
     return tensor.float() if tensor.device.type == "mps" else tensor.double()
 
 
-def concatenate(arrays: Sequence[Any]) -> Any:
+def concatenate(arrays: Sequence[Any], axis: int = 0) -> Any:
     """They are all tensors, or none is."""
-    return sys.modules["torch"].cat(arrays) if is_tensor(arrays[0]) else np.concatenate(arrays)
+    return (sys.modules["torch"].cat if is_tensor(arrays[0]) else np.concatenate)(arrays, axis)
 
 
 def stack(tensors: Sequence[Any], name: str) -> Any:

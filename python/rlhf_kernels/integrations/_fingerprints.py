@@ -7,7 +7,7 @@ import functools
 import hashlib
 import inspect
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -21,11 +21,11 @@ class _Body(NamedTuple):
     mentions: list[tuple[str, ...]]  # dotted names that may be global
 
 
-def reach(roots: Mapping[str, object]) -> dict[str, object]:
+def reach(roots: Mapping[str, object], ignored: Collection[str] = ()) -> dict[str, object]:
     """`roots`, and by name the functions and constants of their own package that they use.
 
     It follows global names and the attributes of modules, as they are bound right now. It cannot
-    see which method a call on an object reaches.
+    see which method a call on an object reaches. It stops at the names in `ignored`.
     """
     found: dict[str, object] = {}
     pending = list(roots.items())
@@ -34,16 +34,16 @@ def reach(roots: Mapping[str, object]) -> dict[str, object]:
         value = _undecorated(value)
         while found.get(name, value) is not value:  # two things of one name
             name += "'"
-        if name not in found:
+        if name not in found and name not in ignored:
             found[name] = value
             if isinstance(value, FunctionType):
                 pending.extend(_used_by(value))
     return found
 
 
-def fingerprints(roots: Mapping[str, object]) -> dict[str, str]:
+def fingerprints(roots: Mapping[str, object], ignored: Collection[str] = ()) -> dict[str, str]:
     """Comments, docstrings, annotations and layout do not count."""
-    return {name: _fingerprint(value) for name, value in reach(roots).items()}
+    return {name: _fingerprint(value) for name, value in reach(roots, ignored).items()}
 
 
 def source(value: object) -> str:

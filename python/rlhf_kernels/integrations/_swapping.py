@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.metadata
+import importlib.util
 import json
 import logging
 import math
@@ -53,6 +54,9 @@ class Swap:
     methods: tuple[str, ...] = ()  # those that it calls, as "Class.name" in that module
     # The name of a function that ours only runs. An error is then its own, and is not retried.
     around: str | None = None
+    # Only this module or class gets ours, and not the one that it has the function from.
+    local: bool = False
+    ignores: frozenset[str] = frozenset()  # names in its code that do not count as an edit
 
     @property
     def name(self) -> str:
@@ -86,6 +90,12 @@ class Adapter:
         """The trainer's `version`, and the `fingerprints` of each swap."""
         record: dict[str, Any] = json.loads(self.record.read_text(encoding="utf-8"))
         return record
+
+    def require(self, title: str) -> None:
+        """Raise unless the trainer is installed, without importing it."""
+        if importlib.util.find_spec(self.trainer) is None:
+            release = f"{self.trainer}=={self.tested['version']}"
+            raise ImportError(f"the {title} adapter needs {title}: pip install {release}")
 
     def install(self) -> None:
         """Swap in the modules that are loaded, and in each of the others once it is."""
@@ -124,7 +134,7 @@ class Adapter:
                 self._undo.append(_put(swap, module, original, replacement))
 
     def _is_tested(self, swap: Swap, module: ModuleType, original: object) -> bool:
-        found = _fingerprints.fingerprints(swap.roots(module, original))
+        found = _fingerprints.fingerprints(swap.roots(module, original), swap.ignores)
         tested = self.tested["fingerprints"].get(swap.name, {})
         if found != tested and swap.name not in self._left_alone:
             self._log.warning(
@@ -185,16 +195,18 @@ def _look_up(module: Any, path: str) -> Any:
 
 def _put(swap: Swap, module: ModuleType, old: Function, new: Function) -> Callable[[], None]:
     """Returns the call that undoes it."""
-    if swap.owner is None:
+    if swap.owner is None and not swap.local:
         _rebind(swap, module, old, new)
         return lambda: _rebind(swap, module, new, old)
-    # In the class that defines it, so that a later patch there holds.
-    owner = next(each for each in getattr(module, swap.owner).__mro__ if swap.name in vars(each))
+    owner: Any = module if swap.owner is None else getattr(module, swap.owner)
+    if not swap.local:  # in the class that defines it, so that a later patch there holds
+        owner = next(each for each in owner.__mro__ if swap.name in vars(each))
+    is_inherited = swap.name not in vars(owner)
     setattr(owner, swap.name, new)
 
     def undo() -> None:
         if vars(owner).get(swap.name) is new:
-            setattr(owner, swap.name, old)
+            delattr(owner, swap.name) if is_inherited else setattr(owner, swap.name, old)
 
     return undo
 

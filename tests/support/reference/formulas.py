@@ -57,3 +57,31 @@ def log_probs_and_entropy(logits, tokens, temperature):
 def exact_kl(logits, ref_logits, temperature):
     log_p, log_q = ((x / temperature).log_softmax(-1) for x in (logits, ref_logits))
     return (log_p.exp() * (log_p - log_q).masked_fill(log_p.isinf(), 0)).sum(-1)
+
+
+def jsd(logits, ref_logits, mix, temperature):
+    log_p, log_q = ((x / temperature).log_softmax(-1).clamp(min=-700) for x in (logits, ref_logits))
+    log_m = ((1 - mix) * log_p.exp() + mix * log_q.exp()).log()
+    return (mix * log_q.exp() * (log_q - log_m) + (1 - mix) * log_p.exp() * (log_p - log_m)).sum(-1)
+
+
+def listed_log_probs(logits, ids, temperature, support=None):
+    if support is not None:
+        allowed = (support[..., None] == torch.arange(logits.shape[-1])).any(-2)
+        logits = logits.masked_fill(~allowed, -torch.inf)
+    log_p = (logits / temperature).log_softmax(-1)
+    return log_p.gather(-1, ids.clamp(min=0)).masked_fill(ids < 0, 0)
+
+
+def with_tail(log_probs):
+    left = 1 - log_probs.exp().sum(-1, keepdim=True)
+    return torch.cat([log_probs, left.clamp(min=1e-7).log()], -1)
+
+
+def full_logits(head):
+    """In float64, of a Head or of logits."""
+    if isinstance(head, torch.Tensor):
+        return head.double()
+    logits = head.hidden.double() @ head.weight.double().T
+    logits = head.scale * (logits if head.bias is None else logits + head.bias.double())
+    return head.softcap * (logits / head.softcap).tanh() if head.softcap else logits

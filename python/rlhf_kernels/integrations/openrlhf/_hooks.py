@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 from pathlib import Path
 
 from rlhf_kernels.integrations._swapping import Adapter, Swap
@@ -29,9 +28,7 @@ def install() -> None:
     Raises:
         ImportError: OpenRLHF is not installed.
     """
-    if importlib.util.find_spec("openrlhf") is None:
-        version = ADAPTER.tested["version"]
-        raise ImportError(f"the OpenRLHF adapter needs OpenRLHF: pip install openrlhf=={version}")
+    ADAPTER.require("OpenRLHF")
     ADAPTER.install()
 
 

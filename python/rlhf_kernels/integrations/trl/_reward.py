@@ -1,7 +1,4 @@
-"""Reward functions for TRL's `GRPOTrainer(reward_funcs=...)`. Set options with `functools.partial`.
-
-Nothing here imports TRL.
-"""
+"""Reward functions for `GRPOTrainer(reward_funcs=...)`. Set options with `functools.partial`."""
 
 from __future__ import annotations
 
@@ -13,8 +10,6 @@ from rlhf_kernels._grading.chat.conversations import last_turn, read_prompt, was
 from rlhf_kernels._grading.chat.decoded import Decoder
 from rlhf_kernels._grading.grader import Equivalent, Extract, Format, Match, prompts_for
 from rlhf_kernels.integrations._rewards import refuse_misspelt
-
-__all__ = ["accuracy_reward", "format_reward"]
 
 _Completion = str | Sequence[Mapping[str, Any]]
 

@@ -1,0 +1,103 @@
+"""A call's valid positions by its vocabulary, cut into tiles; and where their kernels run."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlhf_kernels import _core
+from rlhf_kernels._call.run import run
+
+# A matrix product runs at full speed on a tile only if both of its sides are long. A width that is a
+# power of two is slower, since its rows compete for the same cache sets.
+TILE_ROWS, TILE_COLUMNS = 2048, 1152
+
+
+class Tile(NamedTuple):
+    rows: slice  # of the valid positions
+    columns: slice  # of the vocabulary
+
+
+class Extension:
+    """Runs the kernels of `_core`. `_torch.tile_kernels.OnDevice` has the same methods."""
+
+    def put(self, array: Any) -> Any:
+        return array
+
+    def call(self, kernel: str, data: dict[str, Any], **options: Any) -> Any:
+        return run(getattr(_core, kernel), data, **options)
+
+
+def runner_for(device: Any) -> Any:
+    """`device` is None for the CPU."""
+    if device is None:
+        return Extension()
+    from rlhf_kernels._torch.tile_kernels import OnDevice  # it imports torch
+
+    return OnDevice(device)
+
+
+class Grid:
+    """What is per position here has one row for each valid one, in order.
+
+    Args:
+        shape: That of the logits.
+        mask: Bools, in the shape of the positions.
+        may_be_whole: Whether the logits exist. The extension then reads them in place, as one tile.
+    """
+
+    def __init__(
+        self, shape: tuple[int, ...], mask: NDArray[Any] | None, runner: Any, may_be_whole: bool
+    ) -> None:
+        self.positions, self.vocabulary = shape[:-1], shape[-1]
+        self.mask, self.runner = mask, runner
+        self.valid = np.arange(math.prod(self.positions)) if mask is None else np.flatnonzero(mask)
+        self.count = len(self.valid)
+        # For each axis, the index of each valid position.
+        self.indices = np.unravel_index(self.valid, self.positions or (1,))
+        self.is_whole = may_be_whole and isinstance(runner, Extension)
+        self.height = max(self.count, 1) if self.is_whole else TILE_ROWS
+        self.width = self.vocabulary if self.is_whole else TILE_COLUMNS
+        # Down each stretch of the vocabulary in turn, so that a weight's rows are needed once.
+        self.tiles = [
+            Tile(rows, columns)
+            for columns in _stretches(self.vocabulary, self.width)
+            for rows in _stretches(self.count, self.height)
+        ]
+
+    def call(
+        self, kernel: str, tile: Tile, data: dict[str, Any], state: Any, **options: Any
+    ) -> Any:
+        """Run a kernel on a tile. `state` has a row for each valid position, and has been `put`."""
+        if self.is_whole and self.mask is not None:
+            data = data | {"mask": self.mask}
+        return self.runner.call(kernel, data, state=state[tile.rows], **options)
+
+    def gather(self, array: NDArray[Any]) -> NDArray[Any]:
+        """The valid positions of an array whose first axes are the positions."""
+        rest = array.shape[len(self.positions) :]
+        return array.reshape(math.prod(self.positions), *rest)[self.valid]
+
+    def scatter(self, rows: NDArray[Any], dtype: Any) -> NDArray[Any]:
+        """The inverse, with zeros at the other positions."""
+        array = np.zeros((math.prod(self.positions), *rows.shape[1:]), dtype)
+        array[self.valid] = rows
+        return array.reshape(self.positions + rows.shape[1:])
+
+    def place(self, row: int) -> str:
+        """A valid position, for a message."""
+        return place_of(int(self.valid[row]), self.positions)
+
+
+def place_of(position: int, positions: tuple[int, ...]) -> str:
+    index = list(map(int, np.unravel_index(position, positions)))
+    if len(index) == 2:
+        return f" at response {index[0]}, token {index[1]}"
+    return f" at position {index}" if index else ""
+
+
+def _stretches(size: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]

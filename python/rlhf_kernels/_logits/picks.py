@@ -1,0 +1,68 @@
+"""The few logits of each position that a call names by their ids."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlhf_kernels._logits.batch import Logits
+from rlhf_kernels._logits.grid import Grid, Tile
+from rlhf_kernels._torch import memory, tensors
+
+Integers = NDArray[np.int64]
+
+
+class Picks:
+    """Each distinct pair of a valid position and an id, in the order of the tiles.
+
+    Args:
+        ids: A row for each valid position, padded with -1.
+    """
+
+    def __init__(self, grid: Grid, ids: Integers) -> None:
+        self._grid = grid
+        keys = np.sort(self._keys(ids))
+        self._sorted = np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
+        lines, columns = np.divmod(self._sorted, grid.width)
+        self.rows: Integers = lines % max(grid.count, 1)
+        if grid.is_whole:
+            within = [index[self.rows] for index in grid.indices[: len(grid.positions)]]
+        else:
+            within = [self.rows % grid.height]
+        self._index = [grid.runner.put(index) for index in (*within, columns)]
+        self._found: list[Any] = []
+
+    def _key(self, rows: Any, ids: Any) -> Any:
+        stretches, columns = divmod(ids, self._grid.width)
+        return (stretches * self._grid.count + rows) * self._grid.width + columns
+
+    def _keys(self, ids: Integers) -> Any:
+        is_id = ids >= 0
+        return self._key(is_id.nonzero()[0], ids[is_id])
+
+    def find(self, ids: Integers) -> Integers:
+        """For each entry of `ids` that is no padding, in order: its pick, or -1."""
+        keys = self._keys(ids)
+        at, after = self._sorted.searchsorted(keys), self._sorted.searchsorted(keys, "right")
+        return np.where(at < after, at, -1)
+
+    def _within(self, tile: Tile) -> tuple[slice, tuple[Any, ...]]:
+        """A tile's picks, and their places in it."""
+        bounds = [self._key(row, tile.columns.start) for row in (tile.rows.start, tile.rows.stop)]
+        picks = slice(*self._sorted.searchsorted(bounds).tolist())
+        return picks, tuple(index[picks] for index in self._index)
+
+    def add(self, tile: Tile, logits: Logits) -> None:
+        self._found.append(logits["logits"][self._within(tile)[1]])
+
+    def finish(self) -> NDArray[np.float64]:
+        """Each pick's logit."""
+        found, self._found = self._found or [np.zeros(0)], []
+        return memory.to_numpy(tensors.concatenate(found)).astype(np.float64)
+
+    def write(self, tile: Tile, grad: Any, values: Any) -> None:
+        """Set the picks of a tile's gradient, from a tensor with a value for every pick."""
+        picks, index = self._within(tile)
+        grad[index] = values[picks].to(grad.dtype)
