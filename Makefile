@@ -17,12 +17,12 @@ VERL_PYTHON := $(abspath $(VENV))/verl/bin/python
 VERL_PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(VERL_PYTHON) -m pytest
 WITH_VERL := $(addprefix tests/integrations/,verl test_datasets.py test_dumps.py test_pages.py \
 	test_trainer_changes.py)
-WITH_TRAINERS := $(addprefix tests/integrations/,test_trl.py test_stock_recipes.py \
+WITH_TRAINERS := $(addprefix tests/integrations/,trl test_stock_recipes.py \
 	openrlhf/test_adapter.py)
 CPP := $(shell find cpp -type f)
 TEST_CPP := $(wildcard tests/cpp/*.cpp tests/cpp/*.h)
 
-.PHONY: install-all demo test test-trainers lint format bench bench-files bench-trainers \
+.PHONY: install-all demo test test-trainers lint format bench bench-files bench-trainers bench-heads \
 	trainer-changes wheel test-wheel sanitized-build sanitize neon portability compatibility fuzz
 
 demo: $(VENV)/.built
@@ -64,6 +64,10 @@ bench-files: $(VENV)/.dev
 
 bench-trainers: $(VENV)/.dev $(VENV)/.trainers
 	OMP_NUM_THREADS=1 $(VERL_PYTHON) -m bench.trainers
+
+bench-heads: $(VENV)/.dev $(VENV)/.trainers
+	$(BIN)/python -m bench.heads
+	$(BIN)/python -m bench.trl_step
 
 # `make trainer-changes VERSION=0.9.0` shows how that release of verl differs from the tested one.
 TRAINER ?= verl

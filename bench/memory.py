@@ -45,16 +45,16 @@ CASES: dict[str, Callable[[], Callable[[], object]]] = {
 }
 
 
-def _status(field: str) -> int:
+def status(field: str) -> int:
     return 1024 * int(re.findall(field + r":\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def rise(call: Callable[[], Any]) -> tuple[int, Any]:
     ctypes.CDLL(None).malloc_trim(0)  # or the call could hide in what the set-up has freed
     Path("/proc/self/clear_refs").write_text("5")  # forget the set-up's peak
-    before = _status("VmHWM")
+    before = status("VmHWM")
     result = call()
-    return _status("VmHWM") - before, result
+    return status("VmHWM") - before, result
 
 
 def _peak(name: str) -> int:
@@ -68,18 +68,22 @@ def _scratch(layout: str, times: int) -> int:
     return max(0, extra - sum((x.values if isinstance(x, rk.Ragged) else x).nbytes for x in parts))
 
 
-def _in_a_fresh_process(measure: Callable[[], int]) -> str:
+def in_a_fresh_process(measure: Callable[[], Any]) -> Any:
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return f"{pool.apply(measure) / 1e6:,.1f} MB"
+        return pool.apply(measure)
+
+
+def megabytes(measure: Callable[[], int]) -> str:
+    return f"{in_a_fresh_process(measure) / 1e6:,.1f} MB"
 
 
 def peak_lines() -> list[list[str]]:
-    return [[name, _in_a_fresh_process(partial(_peak, name))] for name in CASES]
+    return [[name, megabytes(partial(_peak, name))] for name in CASES]
 
 
 def scratch_lines() -> list[list[str]]:
     return [
-        [layout, *(_in_a_fresh_process(partial(_scratch, layout, times)) for times in (1, 10))]
+        [layout, *(megabytes(partial(_scratch, layout, times)) for times in (1, 10))]
         for layout in layouts.LAYOUTS
     ]
 

@@ -19,6 +19,8 @@ TITLES = {
     "reward": "Mean reward",
     "kl": "KL to the reference, nats per response",
     "beta": "Beta",
+    "teacher_kl": "KL to the teacher, nats per token",
+    "loss": "Loss",
     "clip_fraction": "Clip fraction",
     "update_kl": "KL of one update, nats per token",
     "objective": "Clipped objective gained by one update",

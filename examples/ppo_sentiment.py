@@ -61,12 +61,13 @@ class ActorCritic(nn.Module):
         super().__init__()
         body = language_model.transformer
         self.block = body.h[-1].requires_grad_(True)
-        self.unembed = nn.Sequential(body.ln_f, language_model.lm_head)
+        self.norm, self.unembed = body.ln_f, language_model.lm_head
         self.value_head = nn.Sequential(nn.LayerNorm(body.embed_dim), nn.Linear(body.embed_dim, 1))
 
     def log_probs(self, features: Tensor, tokens: Tensor, mask: Tensor) -> Tensor:
-        logits = self.unembed(self.block(features)[:, -RESPONSE_TOKENS:])
-        log_probs: Tensor = rk.log_probs_and_entropy(logits, tokens, mask=mask)[0]
+        hidden: Tensor = self.norm(self.block(features)[:, -RESPONSE_TOKENS:])
+        head = rk.Head(hidden, self.unembed.weight)
+        log_probs: Tensor = rk.log_probs_and_entropy(head, tokens, mask=mask)[0]
         return log_probs
 
     def values(self, features: Tensor) -> Tensor:

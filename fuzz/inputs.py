@@ -76,7 +76,10 @@ CALLS: list[Any] = [
     lambda m: rk.Ragged.from_lists(m(), dtype=m.pick([None, int, torch.bfloat16]))[m.responses()],
     lambda m: rk.Ragged.concat([m(), m()]) * m.either(),
     lambda m: rk.log_probs_and_entropy(m(), m.responses(), mask=m.pick([None, m.responses()])),
-    lambda m: rk.exact_kl(m(), m()),
+    lambda m: rk.log_probs_and_entropy(m.logits(), m.ids(), support=m.pick([None, m.ids()])),
+    lambda m: rk.exact_kl(m.logits(), m.logits()),
+    lambda m: rk.jsd(m.logits(), m.logits(), mask=m.pick([None, m.responses()])),
+    lambda m: rk.with_tail(m()),
     lambda m: rk.sequence_sum(rk.Ragged(m.responses(), m.responses())),
     lambda m: rk.Ragged.from_lists(m()).to_padded(),
     lambda m: rk.Ragged.from_padded(m(), m()).tolist(),
@@ -116,6 +119,22 @@ class Maker:
             tensor = torch.from_numpy(array)
             return tensor.bfloat16().requires_grad_() if self.pick(range(2)) else tensor
         return array
+
+    def logits(self) -> Any:
+        if self.pick(range(2)):
+            return self()
+        hidden, weight, bias = (
+            self.array(self.rows, 3),
+            self.array(self.width, 3),
+            self.array(self.width),
+        )
+        return rk.Head(hidden, weight, self.pick([None, bias]), softcap=self.pick([None, 3]))
+
+    def ids(self) -> Any:
+        if self.rarely():
+            return self()
+        shape = self.rows, self.pick([0, 1, 9])
+        return np.random.default_rng(self.pick(range(2))).integers(-1, self.width + 1, shape)
 
     def listed(self, array: Any) -> Any:
         items = array.tolist()

@@ -66,13 +66,13 @@ def test_json(bench):
     assert (status, rk.get_num_threads(), torch.get_num_threads()) == (0, 2, before)
     assert machine.items() >= rk.build_info().items()
     assert machine["packages"] == {"numpy": np.__version__, "torch": torch.__version__}
-    assert [list(row) for row in rows] == [["workload", "seconds", "against"]] * 16
+    assert [list(row) for row in rows] == [["workload", "seconds", "against"]] * 18
     assert [(row["workload"], list(row["against"])) for row in rows[2:4]] == [
         (f"sequence_kl, 2 responses, packed, {threads}", ["memory limit", "NumPy", "torch"])
         for threads in ("2 threads", "1 thread")
     ]
     assert all(0 < x < np.inf for row in rows for x in (row["seconds"], *row["against"].values()))
-    assert progress.splitlines()[1] == "[2/8] sequence_kl, 2 responses, packed"
+    assert progress.splitlines()[1] == "[2/9] sequence_kl, 2 responses, packed"
 
 
 def test_the_table_without_torch(bench, monkeypatch):
@@ -80,9 +80,17 @@ def test_the_table_without_torch(bench, monkeypatch):
     rk.set_num_threads(1)
     status, output, progress = bench()
     header, _, *lines = (re.split(r" *\| *", x)[1:-1] for x in output.splitlines() if "|" in x)
-    assert header == ["workload", "threads", "time", "memory limit", "NumPy", "Python"]
-    assert (status, [line[1] for line in lines]) == (0, ["1"] * 8)
-    assert re.fullmatch(r"[\d.]+ [um]?s;[\d.]+;[\d.]+x;", ";".join(lines[1][2:]))
+    assert header == [
+        "workload",
+        "threads",
+        "time",
+        "memory limit",
+        "bare product",
+        "NumPy",
+        "Python",
+    ]
+    assert (status, [line[1] for line in lines]) == (0, ["1"] * 9)
+    assert re.fullmatch(r"[\d.]+ [um]?s;[\d.]+;;[\d.]+x;", ";".join(lines[1][2:]))
     assert output.startswith(f"rlhf-kernels {rk.__version__} ({rk.build_info()['simd']})")
     assert output.isascii()
     assert progress.startswith("leaving torch out")

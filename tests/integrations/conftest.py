@@ -6,8 +6,10 @@ import os
 import pytest
 import torch
 
-from rlhf_kernels.integrations import openrlhf, verl
+from rlhf_kernels.integrations import openrlhf, trl, verl
 from tests.support.trainer_batches import generated, real
+
+ADAPTERS = verl, openrlhf, trl
 
 os.environ.pop("VERL_USE_EXTERNAL_MODULES", None)
 
@@ -15,11 +17,11 @@ os.environ.pop("VERL_USE_EXTERNAL_MODULES", None)
 @pytest.fixture
 def adapters(caplog):
     """Logs each call that they hand back, and uninstalls them afterwards."""
-    for adapter in (verl, openrlhf):
+    for adapter in ADAPTERS:
         caplog.set_level(logging.DEBUG, adapter.__name__)
     yield
-    verl.uninstall()
-    openrlhf.uninstall()
+    for adapter in ADAPTERS:
+        adapter.uninstall()
 
 
 @pytest.fixture(params=["real", "float32", "float64"])

@@ -6,7 +6,7 @@ from rlhf_kernels.integrations._swapping import adapter_for
 from tools import trainer_changes
 
 
-@pytest.mark.parametrize("trainer", ["verl", "openrlhf"])
+@pytest.mark.parametrize("trainer", ["verl", "openrlhf", "trl"])
 def test_the_record_is_of_the_installed_trainer(trainer):
     code, tested = trainer_changes.read_installed(trainer), adapter_for(trainer).tested
     assert tested == {"version": code.version, "fingerprints": code.fingerprints}

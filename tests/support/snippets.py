@@ -13,11 +13,11 @@ PAGES = [
 ]
 
 
-def snippets(page):
-    code = []
-    for language, block in re.findall(
-        r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M
-    ):
+def snippets(page, heading=""):
+    """With a `heading`, only those from there on."""
+    code, text = [], page.read_text("utf-8")
+    text = text[text.index(heading) :]
+    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.S | re.M):
         if language == "python":
             code.append(block)
         elif language == "sh":

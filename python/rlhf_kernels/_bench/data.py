@@ -51,6 +51,18 @@ def logits_and_tokens(count: int) -> tuple[Floats, NDArray[np.int64]]:
     return logits, rng.integers(VOCABULARY, size=count)
 
 
+def head_and_tokens(
+    count: int, width: int = 576, vocabulary: int = 49152, seed: int = 0
+) -> tuple[Floats, Floats, NDArray[np.int64]]:
+    """Hidden states and a weight whose logits are spread as those above; by default SmolLM2's."""
+    rng = np.random.default_rng(seed)
+    hidden, weight = (
+        rng.standard_normal((rows, width), np.float32) for rows in (count, vocabulary)
+    )
+    weight *= 3 / width**0.5
+    return hidden, weight, rng.integers(vocabulary, size=count)
+
+
 def mask(lengths: Lengths, turn: int | None) -> NDArray[np.bool_]:
     """For packed rows: 2 * turn valid tokens and then `turn` masked ones, or a random fifth."""
     if turn is None:

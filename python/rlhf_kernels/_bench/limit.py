@@ -11,6 +11,8 @@ from rlhf_kernels import _core
 from rlhf_kernels._bench.timing import Call, using_threads
 
 LIMIT = "memory limit"  # its name among a workload's contenders
+PRODUCT = "bare product"  # a head's limit: its matrix product alone
+LIMITS = LIMIT, PRODUCT
 
 
 def memory_limit(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rlhf_kernels._bench import agreement, data, timing, workloads
-from rlhf_kernels._bench.limit import LIMIT
+from rlhf_kernels._bench.limit import LIMITS
 
 
 class Workload(NamedTuple):
@@ -72,13 +72,19 @@ WORKLOADS = [
         32,
         lambda torch, n: workloads.logits(torch, *data.logits_and_tokens(n)),
     ),
+    Workload(
+        "log_probs_and_entropy, {:,} positions of a Head, 576 x 49,152",
+        256,
+        32,
+        lambda torch, n: workloads.head(torch, *data.head_and_tokens(n)),
+    ),
 ]
 
 
 def measure(calls: timing.Calls, effort: timing.Effort) -> Result:
     """Raises ValueError if a peer's result is not ours."""
     others = [name for name in calls if name != "ours"]
-    agreement.check_peers(calls, [name for name in others if name != LIMIT])
+    agreement.check_peers(calls, [name for name in others if name not in LIMITS])
     samples = timing.in_turn(calls, effort)
     ours = samples["ours"]
     return Result(timing.median(ours), {x: timing.ratio(samples[x], ours).median for x in others})

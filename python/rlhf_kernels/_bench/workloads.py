@@ -10,7 +10,7 @@ import numpy as np
 import rlhf_kernels as rk
 from rlhf_kernels._bench import peers
 from rlhf_kernels._bench.data import Batch
-from rlhf_kernels._bench.limit import LIMIT, memory_limit
+from rlhf_kernels._bench.limit import LIMIT, PRODUCT, memory_limit
 from rlhf_kernels._bench.timing import Calls
 
 
@@ -111,3 +111,16 @@ def logits(torch: Any, scores: Any, tokens: Any) -> Calls:
         tensors = list(map(torch.from_numpy, (scores, tokens)))
         calls["torch"] = lambda: peers.torch_log_probs_and_entropy(*tensors)
     return calls
+
+
+def head(torch: Any, *arrays: Any) -> Calls:
+    """The peer makes all the logits first. Each contender multiplies with the same library."""
+    library = torch or np
+    hidden, weight, tokens = map(torch.from_numpy, arrays) if torch else arrays
+    out = library.empty((len(hidden), len(weight)), dtype=hidden.dtype)
+    peer = peers.torch_log_probs_and_entropy if torch else peers.numpy_log_probs_and_entropy
+    return {
+        "ours": lambda: rk.log_probs_and_entropy(rk.Head(hidden, weight), tokens),
+        PRODUCT: lambda: library.matmul(hidden, weight.T, out=out),
+        "torch" if torch else "NumPy": lambda: peer(hidden @ weight.T, tokens),
+    }

@@ -84,9 +84,10 @@ class Batch:
     def differentiable(
         self, rows: Sequence[NDArray[Any]], backward: Callable[..., TileGradient]
     ) -> Sequence[Any]:
-        """The same, in the graph. `backward` takes each result's gradient, in the form of `rows`."""
+        """The same, in the graph. `backward` takes each result's gradient, as such `rows`."""
         results = list(map(self.result, rows))
-        if not any([tensors.is_tracked(array) for array in self.arrays.values()]):  # noqa: C419
+        tracked = list(map(tensors.is_tracked, self.arrays.values()))
+        if not any(tracked):
             return results
         from rlhf_kernels._torch.autograd import attach  # it imports torch
 

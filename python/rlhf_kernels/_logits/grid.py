@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from rlhf_kernels import _core
 from rlhf_kernels._call.run import run
 
-# A matrix product runs at full speed on a tile only if both of its sides are long. A width that is a
-# power of two is slower, since its rows compete for the same cache sets.
+# A matrix product runs at full speed on a tile only if both of its sides are long. A width that is
+# a power of two is slower, since its rows compete for the same cache sets.
 TILE_ROWS, TILE_COLUMNS = 2048, 1152
 
 

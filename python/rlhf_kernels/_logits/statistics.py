@@ -20,7 +20,8 @@ class Summary:
         self._grid.call("logit_summary", tile, logits, self._state, first_id=tile.columns.start)
 
     def mean_logit(self) -> Numbers:
-        return self._state[:, 0] / (self._grid.vocabulary * self._temperature)
+        sums: Numbers = self._state[:, 0]
+        return sums / (self._grid.vocabulary * self._temperature)
 
     def most_likely(self) -> Numbers:
         """The lowest id among equals."""

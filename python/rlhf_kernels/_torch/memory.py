@@ -94,7 +94,7 @@ def _in_memory(tensor: Any, name: str) -> Any:
 
 
 def readable(array: Any, name: str) -> Any:
-    """A tensor's values on its own device, outside the graph and any subclass; an array as it is."""
+    """A tensor's values on its device, outside the graph and any subclass; an array as it is."""
     if not is_tensor(array):
         return array
     refuse_tracing()

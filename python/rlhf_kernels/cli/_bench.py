@@ -11,12 +11,13 @@ import numpy as np
 
 from rlhf_kernels._analysis.words import counted
 from rlhf_kernels._bench import describing, suite, timing
-from rlhf_kernels._bench.limit import LIMIT
+from rlhf_kernels._bench.limit import LIMITS
 from rlhf_kernels._extras import require
 
 _LEGEND = (
     "A ratio is the other's time divided by ours, so more is better. At 1.00 of the memory limit,\n"
-    "a kernel takes as long as a loop that only moves its bytes. NumPy and Python use one thread.\n"
+    "a kernel takes as long as a loop that only moves its bytes. A Head's limit is its matrix\n"
+    "product. Python uses one thread, and so does NumPy, except for that product.\n"
     "All results agreed with ours. Other busy processes distort the ratios on several threads."
 )
 _QUICK_LEGEND = (
@@ -70,10 +71,10 @@ def _progress(line: str) -> None:
 
 def _table(results: dict[tuple[str, int], suite.Result]) -> str:
     found = {name: None for result in results.values() for name in result.against}
-    names = sorted(found, key=lambda name: (name != LIMIT, name == "Python"))
+    names = sorted(found, key=lambda name: (name not in LIMITS, name == "Python"))
 
     def cell(name: str, ratio: float | None) -> str:
-        unit = "" if name == LIMIT else "x"
+        unit = "" if name in LIMITS else "x"
         return "" if ratio is None else f"{ratio:.{describing.decimals(ratio)}f}{unit}"
 
     lines = [

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from rlhf_kernels._logits import divergences, statistics
+from rlhf_kernels._logits import divergences
 from rlhf_kernels._logits.batch import Batch
 from rlhf_kernels._logits.head import Head
 from rlhf_kernels._logits.log_probs import log_probs_and_entropy
 from rlhf_kernels._logits.softmax import Softmax
+from rlhf_kernels._logits.statistics import Collision, Summary
 from rlhf_kernels.integrations._swapping import HandBack, option
 
 _OUTPUTS = ("entropy", "log_sum_sq_probs", "mean_logits", "is_top1")
@@ -43,13 +45,11 @@ def apply(
     temperature = _positive("temperature", temperature)
     tokens = targets if score_ids is None else torch.cat([targets[:, None], score_ids], 1)
     batch = Batch({"logits": head}, tokens=tokens, support=support_ids)
-    summary, collision = (
-        kind(batch, temperature) for kind in (statistics.Summary, statistics.Collision)
-    )
+    summary, collision = Summary(batch, temperature), Collision(batch, temperature)
     folds = {"mean_logits": summary, "is_top1": summary, "log_sum_sq_probs": collision}
     wanted = {fold for name, fold in folds.items() if name in outputs}
     log_probs, entropy = (x.float() for x in log_probs_and_entropy(batch, temperature, *wanted))
-    others = {
+    others: dict[str, Callable[[], Tensor]] = {
         "entropy": lambda: entropy,
         "log_sum_sq_probs": lambda: batch.result(collision.log_chance()).float(),
         "mean_logits": lambda: batch.result(summary.mean_logit()).float(),

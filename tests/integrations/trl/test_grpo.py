@@ -10,56 +10,21 @@ import torch
 import trl
 from datasets import Dataset
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
-from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+from transformers import PreTrainedTokenizerFast
 from trl import GRPOConfig, GRPOTrainer
 from trl.chat_template_utils import add_response_schema, get_training_chat_template, parse_response
 
 import rlhf_kernels as rk
 from rlhf_kernels.integrations.trl import accuracy_reward, format_reward
 from tests.support.trainer_batches import read_examples
+from tests.support.trl_models import QUIET, WORDS
 
-# Whole answers are single tokens, so that a random model earns every kind of reward.
-WORDS = ["<pad>", "<eos>", "solve", "<think>a</think>", "<answer>6</answer>", "<answer>7</answer>"]
 WIDTH = 12
-
-
-@pytest.fixture(scope="module")
-def model_path(tmp_path_factory):
-    path = tmp_path_factory.mktemp("model")
-    tokenizer = Tokenizer(models.WordLevel({w: i for i, w in enumerate(WORDS)}, unk_token="solve"))
-    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.WhitespaceSplit(), decoders.Fuse()
-    PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer,
-        pad_token="<pad>",
-        eos_token="<eos>",
-        chat_template="{% for message in messages %}{{ message.content }} {% endfor %}",
-    ).save_pretrained(path)
-    torch.manual_seed(0)
-    config = LlamaConfig(
-        vocab_size=len(WORDS),
-        hidden_size=16,
-        intermediate_size=16,
-        num_hidden_layers=1,
-        num_attention_heads=2,
-        pad_token_id=0,
-        eos_token_id=1,
-        bos_token_id=None,
-    )
-    LlamaForCausalLM(config).save_pretrained(path)
-    return path
 
 
 def make_trainer(model_path, folder, prompt="solve", extra_rewards=(), **options):
     defaults = {
-        "use_cpu": True,
-        "bf16": False,
-        "report_to": "none",
-        "save_strategy": "no",
-        "disable_tqdm": True,
-        "gradient_checkpointing": False,
-        "max_steps": 2,
-        "logging_steps": 1,
-        "learning_rate": 1e-2,
+        **QUIET,
         "per_device_train_batch_size": 64,
         "num_generations": 16,
         "max_completion_length": 2,
