@@ -161,7 +161,11 @@ def main(words: list[str]) -> None:
         if title in ROWS:
             print(*_speed_line(title), sep=" | ", flush=True)
         else:
-            print(title, memory.megabytes(partial(_beyond_gradients, *MEMORY[title])), sep=" | ")
+            print(
+                title,
+                memory.in_a_fresh_process(partial(_beyond_gradients, *MEMORY[title])),
+                sep=" | ",
+            )
 
 
 if __name__ == "__main__":

@@ -49,9 +49,13 @@ def status(field: str) -> int:
     return 1024 * int(re.findall(field + r":\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
+def forget_peak() -> None:
+    ctypes.CDLL(None).malloc_trim(0)  # or a call could hide in what was freed before it
+    Path("/proc/self/clear_refs").write_text("5")
+
+
 def rise(call: Callable[[], Any]) -> tuple[int, Any]:
-    ctypes.CDLL(None).malloc_trim(0)  # or the call could hide in what the set-up has freed
-    Path("/proc/self/clear_refs").write_text("5")  # forget the set-up's peak
+    forget_peak()
     before = status("VmHWM")
     result = call()
     return status("VmHWM") - before, result
@@ -68,22 +72,18 @@ def _scratch(layout: str, times: int) -> int:
     return max(0, extra - sum((x.values if isinstance(x, rk.Ragged) else x).nbytes for x in parts))
 
 
-def in_a_fresh_process(measure: Callable[[], Any]) -> Any:
+def in_a_fresh_process(measure: Callable[[], int]) -> str:
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(measure)
-
-
-def megabytes(measure: Callable[[], int]) -> str:
-    return f"{in_a_fresh_process(measure) / 1e6:,.1f} MB"
+        return f"{pool.apply(measure) / 1e6:,.1f} MB"
 
 
 def peak_lines() -> list[list[str]]:
-    return [[name, megabytes(partial(_peak, name))] for name in CASES]
+    return [[name, in_a_fresh_process(partial(_peak, name))] for name in CASES]
 
 
 def scratch_lines() -> list[list[str]]:
     return [
-        [layout, *(megabytes(partial(_scratch, layout, times)) for times in (1, 10))]
+        [layout, *(in_a_fresh_process(partial(_scratch, layout, times)) for times in (1, 10))]
         for layout in layouts.LAYOUTS
     ]
 

@@ -1,14 +1,19 @@
-"""A real `GRPOTrainer` step on the CPU, with and without the TRL adapter: `make bench-heads`."""
+"""A real `GRPOTrainer` step on the CPU, with and without the TRL adapter: `make bench-heads`.
+
+One trainer takes the same step again and again, with a learning rate of 0 and one seed. After a
+first step, which allocates the optimiser's state, the adapter is off and on in turn.
+"""
 
 from __future__ import annotations
 
 import statistics
 import tempfile
-from functools import partial
+import time
 from typing import Any
 
+import torch
 from datasets import Dataset  # type: ignore[import-untyped]
-from transformers import PrinterCallback
+from transformers import PrinterCallback, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
 from bench import memory
@@ -16,55 +21,55 @@ from rlhf_kernels._bench.describing import table
 from rlhf_kernels.integrations import trl as adapter
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-ROUNDS = 3
-QUESTION = "A shop sells pens at {} cents each. Explain step by step what 17 of them cost."
+ROUNDS = 4
+PROMPT = [{"role": "user", "content": "A shop sells pens at 35 cents each. What do 17 cost?"}]
 
 
 def _words(completions: list[Any], **_: Any) -> list[float]:
     return [float(len(set(completion[0]["content"].split()))) for completion in completions]
 
 
-def _step(installed: bool) -> dict[str, float]:
-    """The first of a process, which is the one whose loss can be compared."""
-    if installed:
-        adapter.install()
+class Alternate(TrainerCallback):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self.steps: list[dict[str, float]] = []
+
+    def on_step_begin(self, *_: Any, **__: Any) -> None:
+        (adapter.uninstall if len(self.steps) % 2 else adapter.install)()
+        torch.manual_seed(0)
+        memory.forget_peak()
+        self._start = time.perf_counter()
+
+    def on_step_end(self, *_: Any, **__: Any) -> None:
+        seconds = time.perf_counter() - self._start
+        self.steps.append({"seconds": seconds, "peak MB": memory.status("VmHWM") / 1e6})
+
+
+def main() -> None:
+    timer = Alternate()
     with tempfile.TemporaryDirectory() as folder:
         settings = GRPOConfig(
             output_dir=folder,
             use_cpu=True,
             bf16=False,
-            max_steps=1,
+            learning_rate=0.0,
+            max_steps=1 + 2 * ROUNDS,
             max_completion_length=128,
             logging_steps=1,
             report_to="none",
             save_strategy="no",
             disable_tqdm=True,
         )
-        prompts = [[{"role": "user", "content": QUESTION.format(price)}] for price in (12, 35)]
-        trainer = GRPOTrainer(
-            model=MODEL,
-            reward_funcs=_words,
-            args=settings,
-            train_dataset=Dataset.from_dict({"prompt": prompts}),
-        )
+        data = Dataset.from_dict({"prompt": [PROMPT]})
+        trainer = GRPOTrainer(MODEL, _words, settings, train_dataset=data, callbacks=[timer])
         trainer.remove_callback(PrinterCallback)
-        seconds = trainer.train().metrics["train_runtime"]
-    log = trainer.state.log_history[0]
-    found = {name: log[name] for name in ("loss", "grad_norm", "entropy")}
-    return {"seconds": seconds, "peak MB": memory.status("VmHWM") / 1e6, **found}
-
-
-def main() -> None:
-    rounds = [
-        [memory.in_a_fresh_process(partial(_step, installed)) for installed in (False, True)]
-        for _ in range(ROUNDS)
-    ]
+        trainer.train()
+    steps = [own | log for own, log in zip(timer.steps, trainer.state.log_history, strict=False)]
     lines = []
-    for name in rounds[0][0]:
-        both = [[each[side][name] for each in rounds] for side in (0, 1)]
-        ratio = statistics.median(a / b for a, b in zip(*both, strict=True))
-        lines.append([name, *(f"{statistics.median(x):.6g}" for x in both), f"{ratio:.3f}"])
-    print(table(lines, ["GRPO step", "TRL", "with the adapter", "ratio"]))
+    for name in ("seconds", "peak MB", "loss", "grad_norm", "completions/mean_length"):
+        both = [[step[name] for step in steps[first::2]] for first in (1, 2)]
+        ratios = " ".join(f"{a / b:.3f}" for a, b in zip(*both, strict=True))
+        lines.append([name, *(f"{statistics.median(x):.6g}" for x in both), ratios])
+    print(table(lines, ["GRPO step", "TRL", "with the adapter", "each round's ratio"]))
 
 
 if __name__ == "__main__":

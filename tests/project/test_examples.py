@@ -92,6 +92,13 @@ def test_ppo_small_steps_gain_with_less_kl_than_one_large_step(ppo):
     assert 2 * first["update_kl/4 small steps"] < first["update_kl/one large step"]
 
 
+def test_distillation_lowers_the_held_out_kl(tmp_path, capsys):
+    run("distil_gpt2.py", "--steps", 2, "--length", 4, "--out", tmp_path)
+    before, after = column(read_rows(tmp_path / "metrics.jsonl"), "teacher_kl/held out")
+    assert after < 0.9 * before
+    assert f"{before:.3f} before, {after:.3f} after" in capsys.readouterr().out
+
+
 def test_the_tool_agent_learns_from_a_stale_sampler_and_split_rollouts(tmp_path):
     run("tool_agent.py", "--steps", 50, "--out", tmp_path)
     metrics = read_rows(tmp_path / "metrics.jsonl")
