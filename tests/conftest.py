@@ -57,6 +57,7 @@ def runner(request, monkeypatch):
 def small_tiles(monkeypatch):
     monkeypatch.setattr("rlhf_kernels._logits.grid.TILE_ROWS", 3)
     monkeypatch.setattr("rlhf_kernels._logits.grid.TILE_COLUMNS", 17)
+    monkeypatch.setattr("rlhf_kernels._logits.grid.DEVICE_COLUMNS", 17)
 
 
 @pytest.fixture(autouse=True)

@@ -266,6 +266,7 @@ def test_no_positions(mask):
         ("hidden", (1, 2, 3), -np.inf, "must be finite, got -inf at response 1, token 2"),
         ("weight", (35, 1), np.nan, r"must be finite, got nan at vocabulary entry 35 \(feature 1"),
         ("weight", (35, 1), np.inf, "must be finite, got inf at vocabulary entry 35"),
+        ("bias", 20, np.inf, "must be finite or -inf, got inf at vocabulary entry 20"),
         ("bias", 20, np.nan, "must be finite or -inf, got nan at vocabulary entry 20"),
     ],
 )

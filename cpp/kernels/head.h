@@ -14,7 +14,7 @@ V tanh(V x) {
   return x < 0 ? -size : size;
 }
 
-// An infinite product becomes NaN, since the cap would hide it.
+// An infinite product, or a bias of +inf, becomes NaN, since the cap would hide it.
 template <class T>
 void head_logits(const Rows& rows, Logits products, Logits bias, double scale, double softcap,
                  TokenOutput logits) {
@@ -22,7 +22,7 @@ void head_logits(const Rows& rows, Logits products, Logits bias, double scale, d
   const double factor = softcap == 0 ? scale : scale / softcap;
   const auto formula = [=](V product, V offset) {
     const V scaled = (product + offset) * T(factor);
-    return softcap == 0 ? scaled : tanh(scaled) * T(softcap) + product * T(0);
+    return softcap == 0 ? scaled : tanh(scaled) * T(softcap) + (product + max(V{}, offset)) * T(0);
   };
   map_tokens<T>(rows, logits, formula, products, bias);
 }

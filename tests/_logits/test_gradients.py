@@ -192,6 +192,20 @@ def test_arrays_beside_a_tensor():
     assert_close(*found)
 
 
+def test_a_reversed_array_whose_last_tile_is_one_token():
+    weight = np.arange(18, dtype=np.float32)[::-1, None]
+    found = rk.log_probs_and_entropy(rk.Head(torch.ones(1), weight, weight[:, 0]), 17).log_probs
+    assert_close(found, torch.arange(0.0, 36, 2).log_softmax(0)[0])
+
+
+def test_ids_may_be_overwritten_before_the_backward_pass():
+    (head, leaves), ids, support = capped(0, torch.float32), IDS.clone(), SUPPORT.clone()
+    found, expected = (rk.log_probs_and_entropy(head, ids, support=support) for _ in range(2))
+    expected = results_and_gradients(expected, leaves)
+    ids[...] = support[...] = -1
+    assert_close(results_and_gradients(found, leaves), expected, rtol=0, atol=0)
+
+
 @every_function
 @pytest.mark.parametrize("wrap", ["autocast", "checkpoint", "reentrant checkpoint"])
 def test_in_a_model_with_tied_weights(name, wrap):

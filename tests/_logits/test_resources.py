@@ -2,6 +2,7 @@
 
 import signal
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -33,6 +34,28 @@ def test_jsd_of_arrays_has_no_temporary():
     logits = np.zeros((8, 100_001), np.float32)[:, 1:]
     rk.jsd(logits, logits)  # which loads the modules
     assert peak_megabytes(lambda: rk.jsd(logits, logits, mask=[1, 0] * 4)) < 0.1
+
+
+def test_a_large_support_takes_under_64_bytes_an_id():
+    head = rk.Head(torch.ones(250, 2, requires_grad=True), torch.ones(4000, 2))
+    ids = torch.arange(4000).expand(250, -1)
+
+    def step():
+        rk.log_probs_and_entropy(head, ids[:, 0], support=ids).log_probs.sum().backward()
+
+    assert peak_megabytes(step) < 64
+
+
+def test_a_teachers_logits_are_freed_by_the_backward_pass():
+    with torch.inference_mode():
+        teacher = torch.ones(2, 5)
+    loss, alive = rk.jsd(torch.eye(2, 5, requires_grad=True), teacher).sum(), weakref.ref(teacher)
+    del teacher
+    loss.backward(retain_graph=True)
+    loss.backward()
+    assert alive() is None
+    with pytest.raises(RuntimeError, match="backward through the graph a second time"):
+        loss.backward()
 
 
 def test_a_signal_stops_a_head_that_would_take_an_hour():

@@ -14,6 +14,7 @@ from rlhf_kernels._call.run import run
 # A matrix product runs at full speed on a tile only if both of its sides are long. A width that is
 # a power of two is slower, since its rows compete for the same cache sets.
 TILE_ROWS, TILE_COLUMNS = 2048, 1152
+DEVICE_COLUMNS = 4 * TILE_COLUMNS  # there each of a tile's operations has a launch to pay for
 
 
 class Tile(NamedTuple):
@@ -46,11 +47,11 @@ class Grid:
     Args:
         shape: That of the logits.
         mask: Bools, in the shape of the positions.
-        may_be_whole: Whether the logits exist. The extension then reads them in place, as one tile.
+        exist: Whether the logits are arrays. The extension then reads them in place, as one tile.
     """
 
     def __init__(
-        self, shape: tuple[int, ...], mask: NDArray[Any] | None, runner: Any, may_be_whole: bool
+        self, shape: tuple[int, ...], mask: NDArray[Any] | None, runner: Any, exist: bool
     ) -> None:
         self.positions, self.vocabulary = shape[:-1], shape[-1]
         self.mask, self.runner = mask, runner
@@ -58,14 +59,19 @@ class Grid:
         self.count = len(self.valid)
         # For each axis, the index of each valid position.
         self.indices = np.unravel_index(self.valid, self.positions or (1,))
-        self.is_whole = may_be_whole and isinstance(runner, Extension)
-        self.height = max(self.count, 1) if self.is_whole else TILE_ROWS
-        self.width = self.vocabulary if self.is_whole else TILE_COLUMNS
+        self.exist, on_host = exist, isinstance(runner, Extension)
+        self.is_whole = exist and on_host
+        if self.is_whole:
+            self.height, self.width = max(self.count, 1), self.vocabulary
+        else:
+            self.height, self.width = TILE_ROWS, TILE_COLUMNS if on_host else DEVICE_COLUMNS
+            if exist:  # no weight is read, so fewer rows can be longer
+                self.width *= max(TILE_ROWS // max(self.count, 1), 1)
         # Down each stretch of the vocabulary in turn, so that a weight's rows are needed once.
         self.tiles = [
             Tile(rows, columns)
-            for columns in _stretches(self.vocabulary, self.width)
-            for rows in _stretches(self.count, self.height)
+            for columns in stretches(self.vocabulary, self.width)
+            for rows in stretches(self.count, self.height)
         ]
 
     def call(
@@ -77,9 +83,10 @@ class Grid:
         return self.runner.call(kernel, data, state=state[tile.rows], **options)
 
     def gather(self, array: NDArray[Any]) -> NDArray[Any]:
-        """The valid positions of an array whose first axes are the positions."""
+        """The valid positions of an array whose first axes are the positions. It may be a view."""
         rest = array.shape[len(self.positions) :]
-        return array.reshape(math.prod(self.positions), *rest)[self.valid]
+        rows = array.reshape(math.prod(self.positions), *rest)
+        return rows if self.mask is None else rows[self.valid]
 
     def scatter(self, rows: NDArray[Any], dtype: Any) -> NDArray[Any]:
         """The inverse, with zeros at the other positions."""
@@ -99,5 +106,5 @@ def place_of(position: int, positions: tuple[int, ...]) -> str:
     return f" at position {index}" if index else ""
 
 
-def _stretches(size: int, step: int) -> list[slice]:
+def stretches(size: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, size)) for start in range(0, size, step)]

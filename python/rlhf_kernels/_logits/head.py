@@ -19,7 +19,7 @@ class Head(Generic[A_co]):
     Args:
         hidden: `[..., H]`, the last hidden states. A slice such as `hidden[:, :-1]` is fine.
         weight: `[V, H]`, as a `torch.nn.Linear` holds it.
-        bias: `[V]`. An entry of -inf bans its token.
+        bias: `[V]`. An entry of -inf bans its token, unless a `softcap` lifts it to -softcap.
         scale: The factor of the logits, as in Cohere's and Granite's models.
         softcap: Above 0. The logits are then softcap * tanh(z / softcap), as in Gemma 2. A
             temperature comes after that.

@@ -10,12 +10,13 @@ import numpy as np
 from rlhf_kernels import _core
 from rlhf_kernels._logits import reading
 from rlhf_kernels._logits.batch import Batch, Logits, TileGradient
-from rlhf_kernels._logits.grid import Extension, Grid, Tile
+from rlhf_kernels._logits.grid import Extension, Grid, Tile, stretches
 from rlhf_kernels._logits.picks import Integers, Picks
 from rlhf_kernels._logits.softmax import Normaliser, Numbers, Softmax, fold
 from rlhf_kernels._torch import products, tensors
 
 _LEAST_TAIL = 1e-7
+_PICKS_AT_ONCE = 1 << 16  # a top-p support can have millions
 
 
 @np.errstate(all="ignore")
@@ -24,10 +25,8 @@ def log_probs_and_entropy(batch: Batch, temperature: float, *folds: Any) -> Sequ
     grid, has_support = batch.grid, "support" in batch.given
     tokens = reading.read_ids(batch.given["tokens"], "tokens", grid, may_be_single=True)
     is_token, ids = tokens >= 0, tokens if tokens.ndim == 2 else tokens[:, None]
-    if has_support:
-        support = reading.read_ids(batch.given["support"], "support", grid, may_be_single=False)
-    picks = Picks(grid, support if has_support else ids)
-    of_tokens, rows = picks.find(ids), picks.rows
+    picks = Picks(grid, _read_support(batch) if has_support else ids)
+    of_tokens = picks.find(ids)
     if has_support and (of_tokens < 0).any():
         raise _outside_support(grid, ids, int(of_tokens.argmin()))
 
@@ -35,39 +34,44 @@ def log_probs_and_entropy(batch: Batch, temperature: float, *folds: Any) -> Sequ
     fold(batch, softmax, picks, *folds)
     found, picked = softmax.finish(), picks.finish()
     entropy, (whole,) = found.entropy, found.each
-    peak, log_sum = _normalise(grid, picked, rows, temperature) if has_support else whole
-    of_picks = (picked - peak[rows]) / temperature - log_sum[rows]
+    peak, log_sum = _normalise(grid, picked, picks.rows(), temperature) if has_support else whole
+
+    def log_probs_of(some: Any) -> Any:
+        rows = picks.rows(some)
+        return (picked[some] - peak[rows]) / temperature - log_sum[rows]
+
     log_probs = np.zeros(tokens.shape)
-    log_probs[is_token] = of_picks[of_tokens]
+    log_probs[is_token] = log_probs_of(of_tokens)
 
     # d log p[t] / d z[j] = 1{j = t} - p[j], with p over the support if there is one
     # d entropy / d z[j] = -p[j] * (log p[j] + entropy)
     def backward(from_log_probs: Numbers, from_entropy: Numbers) -> TileGradient:
-        slope = from_entropy / temperature
-        offset = slope * entropy
-        at_picks = np.bincount(of_tokens, from_log_probs[is_token], len(rows)) / temperature
-        total = np.bincount(rows, at_picks, grid.count)
-        if has_support:
-            at_picks -= total[rows] * np.exp(of_picks)
-        else:
-            offset += total
-        terms = np.stack([*whole, slope, offset], 1)
-        # A pick's two parts nearly cancel at a confident token, so they are added in float64.
-        data, options = {"logits": picked[:, None]}, {"temperature": temperature}
-        at_picks += Extension().call("softmax_backward", data, state=terms[rows], **options)[0][
-            :, 0
-        ]
+        slope, from_tokens = from_entropy / temperature, from_log_probs[is_token] / temperature
+        total = np.bincount(picks.rows(of_tokens), from_tokens, grid.count)
+        terms = np.stack([*whole, slope, slope * entropy + (0 if has_support else total)], 1)
+        # A pick's parts nearly cancel at a confident token, so they are added in float64.
+        at_picks = np.bincount(of_tokens, from_tokens, len(picked)).astype(np.float64, copy=False)
+        for some in stretches(len(picked), _PICKS_AT_ONCE):
+            rows, data = picks.rows(some), {"logits": picked[some, None]}
+            options = {"state": terms[rows], "temperature": temperature}
+            at_picks[some] += Extension().call("softmax_backward", data, **options)[0][:, 0]
+            if has_support:
+                at_picks[some] -= total[rows] * np.exp(log_probs_of(some))
         dense = _softmax_gradient(grid, terms, temperature)
-        values = grid.runner.put(at_picks)
+        values = tensors.as_tensor(grid.runner.put(at_picks))
 
         def gradient(tile: Tile, logits: Logits, wanted: Sequence[bool]) -> Sequence[Any]:
             grads = dense(tile, logits, wanted)
-            picks.write(tile, grads[0], tensors.as_tensor(values))
+            picks.write(tile, grads[0], values)
             return grads
 
         return gradient
 
     return batch.differentiable([log_probs, entropy], backward)
+
+
+def _read_support(batch: Batch) -> Integers:
+    return reading.read_ids(batch.given["support"], "support", batch.grid, may_be_single=False)
 
 
 def _softmax_gradient(grid: Grid, terms: Numbers, temperature: float) -> TileGradient:

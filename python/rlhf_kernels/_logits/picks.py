@@ -23,24 +23,25 @@ class Picks:
 
     def __init__(self, grid: Grid, ids: Integers) -> None:
         self._grid = grid
-        keys = np.sort(self._keys(ids))
+        keys = self._keys(ids)
+        keys.sort()
         self._sorted = np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
-        lines, columns = np.divmod(self._sorted, grid.width)
-        self.rows: Integers = lines % max(grid.count, 1)
-        if grid.is_whole:
-            within = [index[self.rows] for index in grid.indices[: len(grid.positions)]]
-        else:
-            within = [self.rows % grid.height]
-        self._index = [grid.runner.put(index) for index in (*within, columns)]
+        self._beside_tiles = grid.runner.put(self._sorted)
         self._found: list[Any] = []
 
+    def rows(self, some: Any = ...) -> Integers:
+        """The valid position of each pick, or of `some` of them."""
+        rows: Integers = self._sorted[some] // self._grid.width % max(self._grid.count, 1)
+        return rows
+
     def _key(self, rows: Any, ids: Any) -> Any:
-        stretches, columns = divmod(ids, self._grid.width)
-        return (stretches * self._grid.count + rows) * self._grid.width + columns
+        """Orders by the stretch of the vocabulary, then by the row, then by the id."""
+        width = self._grid.width
+        return (ids // width * (self._grid.count - 1) + rows) * width + ids
 
     def _keys(self, ids: Integers) -> Any:
         is_id = ids >= 0
-        return self._key(is_id.nonzero()[0], ids[is_id])
+        return self._key(np.arange(len(ids)).repeat(is_id.sum(1)), ids[is_id])
 
     def find(self, ids: Integers) -> Integers:
         """For each entry of `ids` that is no padding, in order: its pick, or -1."""
@@ -50,9 +51,14 @@ class Picks:
 
     def _within(self, tile: Tile) -> tuple[slice, tuple[Any, ...]]:
         """A tile's picks, and their places in it."""
+        grid = self._grid
         bounds = [self._key(row, tile.columns.start) for row in (tile.rows.start, tile.rows.stop)]
         picks = slice(*self._sorted.searchsorted(bounds).tolist())
-        return picks, tuple(index[picks] for index in self._index)
+        places = self._beside_tiles[picks] - bounds[0]
+        rows, columns = places // grid.width, places % grid.width
+        if not grid.is_whole:
+            return picks, (rows, columns)
+        return picks, (*(index[rows] for index in grid.indices[: len(grid.positions)]), columns)
 
     def add(self, tile: Tile, logits: Logits) -> None:
         self._found.append(logits["logits"][self._within(tile)[1]])

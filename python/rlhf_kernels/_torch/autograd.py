@@ -39,6 +39,8 @@ class _Computed(torch.autograd.Function):
         saved = ctx.saved_tensors
         with torch.no_grad():
             grads = ctx.rule(upstream, ctx.needs_input_grad[1:], saved)
+        if not private.graph_is_retained():
+            del ctx.rule  # as autograd frees what was saved: it may hold a teacher's logits
         if torch.is_grad_enabled():  # create_graph=True
             grads = [
                 None if grad is None else _FirstDerivative.apply(grad, *saved, *upstream)  # type: ignore[no-untyped-call]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import sys
 from collections.abc import Sequence
@@ -52,11 +51,10 @@ class TorchArithmetic(Arithmetic):
         self._sums = torch.float64 if any(map(is_float64, parts)) else torch.float32
         self._operands = self._sums
         if self._sums is torch.float32 and _multiplies_halves(device):
-            own = functools.reduce(torch.promote_types, [part.dtype for part in parts[:2]])
             if torch.is_autocast_enabled(device.type):
                 self._operands = torch.get_autocast_dtype(device.type)
-            elif own in (torch.bfloat16, torch.float16):
-                self._operands = own
+            elif {part.dtype for part in parts[:2]} in ({torch.bfloat16}, {torch.float16}):
+                self._operands = parts[0].dtype
 
     def operand(self, block: Any) -> Any:
         return tensors.as_tensor(block).to(self._operands)

@@ -88,6 +88,8 @@ def from_result(array: NDArray[Any] | np.generic) -> Any:
 def from_array(array: NDArray[Any] | np.generic) -> Any:
     """Any array of real numbers, as a tensor. It is copied only if torch cannot view it."""
     array = np.require(array, array.dtype.newbyteorder("="), ["C", "A", "W"])
+    if min(array.strides, default=0) < 0:  # on an axis of one, which counts as contiguous
+        array = array.copy()
     if array.dtype.name == "bfloat16":
         return from_result(array.view(np.int16))
     return from_numpy(array)

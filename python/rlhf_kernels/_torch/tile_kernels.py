@@ -35,7 +35,9 @@ class OnDevice:
     def call(self, kernel: str, data: dict[str, Tensor], **options: Any) -> Any:
         if kernel != "fingerprint":
             exact = all(x.itemsize < (8 if x.is_floating_point() else 4) for x in data.values())
-            data = {name: x.float() if exact else x.double() for name, x in data.items()}
+            data = {
+                name: x.float() if exact else tensors.for_summing(x) for name, x in data.items()
+            }
         return globals()[kernel](**data, **options)
 
 
@@ -159,7 +161,8 @@ def jsd_backward(
 def head_logits(products: Tensor, bias: Tensor, scale: float, softcap: float) -> list[Tensor]:
     if not softcap:
         return [(products + bias) * scale]
-    return [((products + bias) * (scale / softcap)).tanh_() * softcap + products * 0]
+    capped = ((products + bias) * (scale / softcap)).tanh_() * softcap
+    return [capped + (products + bias.clamp(min=0)) * 0]
 
 
 def head_logits_backward(

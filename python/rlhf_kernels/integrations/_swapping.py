@@ -54,7 +54,7 @@ class Swap:
     methods: tuple[str, ...] = ()  # those that it calls, as "Class.name" in that module
     # The name of a function that ours only runs. An error is then its own, and is not retried.
     around: str | None = None
-    # Only this module or class gets ours, and not the one that it has the function from.
+    # Only this module gets ours, and not the one that it imports the function or its class from.
     local: bool = False
     ignores: frozenset[str] = frozenset()  # names in its code that do not count as an edit
 
@@ -195,18 +195,25 @@ def _look_up(module: Any, path: str) -> Any:
 
 def _put(swap: Swap, module: ModuleType, old: Function, new: Function) -> Callable[[], None]:
     """Returns the call that undoes it."""
-    if swap.owner is None and not swap.local:
+    if swap.local and swap.owner:
+        base = getattr(module, swap.owner)
+        return _set(module, swap.owner, base, type(base)(base.__name__, (base,), {swap.name: new}))
+    if swap.local:
+        return _set(module, swap.name, old, new)
+    if swap.owner is None:
         _rebind(swap, module, old, new)
         return lambda: _rebind(swap, module, new, old)
-    owner: Any = module if swap.owner is None else getattr(module, swap.owner)
-    if not swap.local:  # in the class that defines it, so that a later patch there holds
-        owner = next(each for each in owner.__mro__ if swap.name in vars(each))
-    is_inherited = swap.name not in vars(owner)
-    setattr(owner, swap.name, new)
+    # In the class that defines it, so that a later patch there holds.
+    owner = next(each for each in getattr(module, swap.owner).__mro__ if swap.name in vars(each))
+    return _set(owner, swap.name, old, new)
+
+
+def _set(owner: object, name: str, old: object, new: object) -> Callable[[], None]:
+    setattr(owner, name, new)
 
     def undo() -> None:
-        if vars(owner).get(swap.name) is new:
-            delattr(owner, swap.name) if is_inherited else setattr(owner, swap.name, old)
+        if vars(owner).get(name) is new:
+            setattr(owner, name, old)
 
     return undo
 

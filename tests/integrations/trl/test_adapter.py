@@ -150,6 +150,7 @@ def outputs_and_gradients(model, labels=LABELS, **ids):
         {"score_ids": IDS[..., 1:] - 1},
         {"support_ids": IDS, "score_ids": IDS[..., 2:]},
         {"labels": 0 * LABELS - 100},
+        {"shift_labels": LABELS, "support_ids": IDS, "score_ids": IDS},  # as AsyncGRPOTrainer does
     ],
     ids=lambda ids: "+".join(ids),
 )
@@ -160,12 +161,13 @@ def test_every_output_from_the_labelled_positions_alone(fused, ids, scored):
     assert scored == [0 if "labels" in ids else 6]
 
 
-def test_of_equal_logits_only_the_first_is_the_top_one():
+def test_of_equal_logits_only_the_first_is_the_top_one(scored):
     weight = torch.zeros(40, 1).index_fill(0, torch.tensor([20, 21, 39]), 1)
     arguments = torch.ones(4, 1), weight, None, torch.tensor([0, 20, 21, 39]), 1.0, 16
-    expected = chunked_logprob.ChunkedLogProbFunction.apply(*arguments)
     adapter.install()
-    found = chunked_logprob.ChunkedLogProbFunction.apply(*arguments)
+    expected = chunked_logprob.ChunkedLogProbFunction.apply(*arguments)
+    found = utils._ChunkedLogProbFunction.apply(*arguments)
+    assert scored == [4]
     assert found[4].tolist() == [False, True, False, False]
     assert_close(found, expected)
 
@@ -207,14 +209,41 @@ def test_a_copy_of_the_model_and_a_switch_between_the_passes(fused, scored):
     assert_close(loss, expected)
 
 
-def test_uninstall_leaves_no_trace_and_torch_is_never_touched():
-    owners = utils, chunked_logprob, distillation_trainer, utils._ChunkedLogProbFunction
-    before = [dict(vars(owner)) for owner in (*owners, torch.autograd.Function)]
+def test_only_the_trainers_names_change_and_uninstall_leaves_no_trace():
+    head = chunked_logprob.ChunkedLogProbFunction
+
+    def names():
+        return [dict(vars(x)) for x in (chunked_logprob, head, utils, distillation_trainer)]
+
+    before = names()
     adapter.install()
-    assert utils._use_triton(torch.device("cpu"))
-    assert [dict(vars(x)) for x in (chunked_logprob, torch.autograd.Function)] == before[1::3]
+    assert [a == b for a, b in zip(names(), before, strict=True)] == [True, True, False, False]
     adapter.uninstall()
-    assert [dict(vars(owner)) for owner in owners] == before[:-1]
+    assert names() == before
+
+
+def test_the_compiler_never_traces_our_head(fused):
+    files = set()
+
+    def backend(graph, _):
+        files.update(node.stack_trace or "" for node in graph.graph.nodes)
+        return graph
+
+    expected = outputs_and_gradients(fused)
+    adapter.install()
+    found = outputs_and_gradients(torch.compile(fused, backend=backend))
+    assert_close(found, expected, rtol=1e-4, atol=1e-4)
+    assert any(files)
+    assert [x for x in files if "_logits/" in x] == []
+
+
+def test_a_teachers_padded_vocabulary_is_cut(scored):
+    states, weights = torch.randn(2, 1, 3, 4), (torch.randn(40, 4), torch.randn(48, 4))
+    arguments = *states, *weights, torch.tensor([[1, 0, 1]]), 0.5
+    expected = distillation_trainer._chunked_divergence_loss(*arguments)
+    adapter.install()
+    assert_close(distillation_trainer._chunked_divergence_loss(*arguments), expected)
+    assert scored == [2]
 
 
 def test_it_works_where_triton_is_installed(fused, monkeypatch, scored, caplog):

@@ -26,7 +26,7 @@ def clipped_loss(log_probs, advantages, mask):
 
 def test_on_policy_distillation(r):
     own, taught = (
-        (x.hidden @ x.weight.T).log_softmax(-1).gather(-1, r.tokens[..., None])[..., 0]
+        (x.hidden @ x.weight.T).log_softmax(-1).gather(-1, r.drawn[..., None])[..., 0]
         for x in (r.student, r.teacher)
     )
     theirs = clipped_loss(own, -kl_penalty(own, taught, "k1"), r.mask)

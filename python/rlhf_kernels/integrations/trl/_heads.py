@@ -14,6 +14,7 @@ from rlhf_kernels._logits.head import Head
 from rlhf_kernels._logits.log_probs import log_probs_and_entropy
 from rlhf_kernels._logits.softmax import Softmax
 from rlhf_kernels._logits.statistics import Collision, Summary
+from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels.integrations._swapping import HandBack, option
 
 _OUTPUTS = ("entropy", "log_sum_sq_probs", "mean_logits", "is_top1")
@@ -26,6 +27,7 @@ def _use_triton(device: torch.device) -> bool:
     return True
 
 
+@opaque
 def apply(
     hidden: Tensor,
     weight: Tensor,
@@ -59,6 +61,7 @@ def apply(
     return own, *(find() if name in outputs else None for name, find in others.items()), scores
 
 
+@opaque
 def _chunked_divergence_loss(
     student_hidden_states: Tensor,
     teacher_hidden_states: Tensor,
@@ -90,7 +93,7 @@ def _chunked_divergence_loss(
         teacher_lm_head_bias,
         teacher_logit_scale,
         teacher_final_logit_softcapping,
-        vocab_size,
+        vocab_size or len(student_lm_head_weight),
         learns=False,
     )
     beta, temperature = option("beta", beta, 1.0), _positive("temperature", temperature)
