@@ -31,7 +31,8 @@ endif()
 
 file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${bindings}
-  cpp/core/runtime/contention.cpp cpp/core/runtime/dispatch.cpp cpp/core/tiles/stored_mask.cpp cpp/core/runtime/threads.cpp
+  cpp/core/runtime/contention.cpp cpp/core/runtime/dispatch.cpp cpp/core/runtime/pool.cpp
+  cpp/core/runtime/threads.cpp cpp/core/tiles/stored_mask.cpp
   cpp/kernels/adaptive_kl.cpp cpp/kernels/groups.cpp cpp/kernels/padding.cpp cpp/kernels/turns.cpp)
 # Adaptive KL shaping must round as Python does, so no fused multiply-adds here.
 target_compile_options(_core PRIVATE -ffp-contract=off)

@@ -6,21 +6,17 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "bindings/capsule.h"
 #include "kernels/table.h"
 
 namespace rk {
 namespace {
 
-struct NumPy {
-  py::object ndarray, zeros;
-};
+constexpr const char* kArrayCapsule = "rlhf_kernels.array";
 
-const NumPy& numpy() {
-  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<NumPy> storage;
-  const auto load = [] {
-    const auto module = py::module_::import("numpy");
-    return NumPy{module.attr("ndarray"), module.attr("zeros")};
-  };
+py::handle ndarray() {
+  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::object> storage;
+  const auto load = [] { return py::object(py::module_::import("numpy").attr("ndarray")); };
   return storage.call_once_and_store_result(load).get_stored();
 }
 
@@ -162,11 +158,13 @@ std::vector<double> Array::to_doubles() const {
 }
 
 bool is_array(py::handle value) {
-  return py::type::handle_of(value).is(numpy().ndarray) || PyCapsule_CheckExact(value.ptr());
+  return py::type::handle_of(value).is(ndarray()) || PyCapsule_CheckExact(value.ptr());
 }
 
 std::optional<Array> view_array(const char* name, py::handle value) {
   if (!is_array(value)) return {};
+  if (PyCapsule_IsValid(value.ptr(), kArrayCapsule))
+    return from_capsule<Array>(kArrayCapsule, value);
   Array array;
   array.owner = py::reinterpret_borrow<py::object>(value);
   const bool known = PyCapsule_CheckExact(value.ptr())
@@ -182,32 +180,12 @@ std::optional<Array> view_tensor(const char* name, const DlTensor& tensor) {
   return array;
 }
 
+py::capsule array_capsule(Array array) { return to_capsule(kArrayCapsule, std::move(array)); }
+
 Array read_array(const char* name, py::handle value) {
   std::optional<Array> array = view_array(name, value);
   if (!array) throw NotPlain{};
   return std::move(*array);
-}
-
-Array new_array(const Shape& shape, Dtype dtype, bool zeroed) {
-  const py::dtype type = dtype == Dtype::kFloat64    ? py::dtype::of<double>()
-                         : dtype == Dtype::kFloat32  ? py::dtype::of<float>()
-                         : dtype == Dtype::kFloat16  ? py::dtype("float16")
-                         : dtype == Dtype::kBfloat16 ? py::dtype::of<std::int16_t>()
-                         : dtype == Dtype::kInt8     ? py::dtype::of<std::int8_t>()
-                         : dtype == Dtype::kUint8    ? py::dtype::of<bool>()
-                                                     : py::dtype::of<Index>();
-  // NumPy asks for huge pages, which makes large results several times cheaper than torch's.
-  const auto allocate = [&]() -> py::array {
-    if (!zeroed) return {type, py::array::ShapeContainer(shape.sizes, shape.sizes + shape.rank)};
-    py::tuple sizes(shape.rank);
-    for (int axis = 0; axis < shape.rank; ++axis) sizes[axis] = shape.sizes[axis];
-    return numpy().zeros(sizes, type);
-  };
-  py::array fresh = allocate();
-  char* const data = static_cast<char*>(fresh.mutable_data());
-  Array array{std::move(fresh), data, dtype, static_cast<int>(type.itemsize()), shape};
-  if (shape.rank > 0) array.strides[shape.rank - 1] = array.item_size;
-  return array;
 }
 
 }  // namespace rk

@@ -1,4 +1,4 @@
-// Views of NumPy arrays and DLPack capsules, and fresh arrays for results.
+// Views of NumPy arrays and DLPack capsules.
 #pragma once
 
 #include <optional>
@@ -32,7 +32,6 @@ struct Array {
   // Whether float32 could not hold every value.
   bool needs_float64() const { return dtype == Dtype::kFloat64 || (!is_float() && item_size > 2); }
   Run run(Index byte_offset = 0) const { return {data + byte_offset, item_size, dtype}; }
-  Output output(Index width = 0) const { return {data, width * item_size, item_size, dtype}; }
   // The byte offset of each element of the first `rank` dimensions, in C order.
   std::vector<Index> offsets(int rank) const;
   std::vector<double> to_doubles() const;
@@ -54,7 +53,7 @@ Array read_array(const char* name, py::handle value);
 // The same for a tensor's description. The view has no owner.
 std::optional<Array> view_tensor(const char* name, const DlTensor& tensor);
 
-// A NumPy array. bfloat16 is stored as int16, which NumPy has.
-Array new_array(const Shape& shape, Dtype dtype, bool zeroed = false);
+// Hands a view to Python, as a capsule that view_array() takes.
+py::capsule array_capsule(Array array);
 
 }  // namespace rk

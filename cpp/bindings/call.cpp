@@ -151,8 +151,8 @@ void Call::end_inputs() {
   }
 }
 
-Result Call::output(const Shape& shape, Dtype dtype, bool zeroed) const {
-  Array array = new_array(shape, dtype, zeroed);
+Result Call::output(const Shape& shape, Dtype dtype, bool has_padding) const {
+  NewArray array = new_array(shape, dtype, has_padding);
   const Output output = array.output(rows_.width);
   return {std::move(array.owner), output, Result::kArray};
 }

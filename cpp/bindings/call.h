@@ -87,7 +87,7 @@ class Call {
   Argument& add_tokens(Operand operand, unsigned rules);
   Argument& add_logits(Operand operand);
   Argument& add_numbers(Operand operand, std::vector<double> numbers, unsigned rules);
-  Result output(const Shape& shape, Dtype dtype, bool zeroed) const;
+  Result output(const Shape& shape, Dtype dtype, bool has_padding) const;
 
   // checks.cpp
   void check_layout(const Argument& argument) const;

@@ -2,8 +2,6 @@
 // library.
 #pragma once
 
-#include <optional>
-
 #include "bindings/python.h"
 
 namespace rk {
@@ -23,25 +21,29 @@ inline const DlTensor* tensor_in_capsule(py::handle capsule) {
   return static_cast<DlTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
 }
 
-// Describes capsules, or the tensors of a type that has DLPack 1.2's table of C functions, which
-// takes a tenth of the time of making a capsule.
+// Describes the tensors of one type: by DLPack 1.2's table of C functions if the type has it, which
+// takes a tenth of the time, or else by to_capsule(tensor).
 class TensorDescriber {
  public:
-  explicit TensorDescriber(py::handle type) : type_(type) {
+  TensorDescriber(py::handle type, py::object to_capsule) : to_capsule_(std::move(to_capsule)) {
     const py::object capsule = py::getattr(type, "__dlpack_c_exchange_api__", py::none());
     if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) return;
     table_ = static_cast<const Table*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
     while (table_ && table_->major != 1) table_ = table_->earlier;
   }
 
-  // The shape and the strides hold only until Python code runs.
-  std::optional<DlTensor> operator()(py::handle tensor) const {
-    if (const DlTensor* held = tensor_in_capsule(tensor)) return *held;
-    if (!table_ || !table_->describe || !py::type::handle_of(tensor).is(type_)) return {};
-    DlTensor described;
-    if (table_->describe(tensor.ptr(), &described) == 0) return described;
-    PyErr_Clear();
-    return {};
+  // Returns read(description), whose shape and strides hold no longer than that.
+  template <class Read>
+  auto operator()(py::handle tensor, Read read) const {
+    if (table_ && table_->describe) {
+      DlTensor described;
+      if (table_->describe(tensor.ptr(), &described) != 0) give_up_on_error();
+      return read(described);
+    }
+    const py::object capsule = ask(to_capsule_, tensor);
+    const DlTensor* const held = tensor_in_capsule(capsule);
+    if (!held) throw NotPlain{};
+    return read(*held);
   }
 
  private:
@@ -52,7 +54,7 @@ class TensorDescriber {
     int (*describe)(void* tensor, DlTensor* out);
   };
 
-  py::handle type_;
+  py::object to_capsule_;
   const Table* table_ = nullptr;
 };
 

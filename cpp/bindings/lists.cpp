@@ -175,29 +175,11 @@ Operand read_list(const char* name, py::handle list) {
   return operand;
 }
 
-py::object view_rows(const char* name, const py::tuple& tensors, const py::iterator& facts) try {
+py::object view_rows(const char* name, const py::tuple& rows,
+                     const std::function<Array(py::handle)>& view) {
   Operand operand{name, Layout::kDense, {}, nullptr};
-  const TensorDescriber describe(py::type::handle_of(tensors[0]));
-  ListReader(operand).read_rows(tensors, [&](py::handle tensor, Index) {
-    const auto next = py::reinterpret_steal<py::object>(PyIter_Next(facts.ptr()));
-    if (!next) throw py::error_already_set();
-    const auto [negated, has_graph, start, stored] =
-        next.cast<std::tuple<bool, bool, Index, Index>>();
-    const std::optional<DlTensor> described = describe(tensor);
-    if (negated || has_graph || !described || described->rank != 1) throw NotPlain{};
-    std::optional<Array> array = view_tensor(name, *described);
-    if (!array) throw NotPlain{};
-    // A wrapper's address is null plus its offset, and sharded trainers free a tensor's storage and
-    // leave its shape.
-    const bool has_memory =
-        reinterpret_cast<std::intptr_t>(array->data) != start * array->item_size;
-    if (!has_memory || (start + array->shape.sizes[0]) * array->item_size > stored)
-      throw NotPlain{};
-    return std::move(*array);
-  });
+  ListReader(operand).read_rows(rows, [&](py::handle row, Index) { return view(row); });
   return to_capsule(kRowsCapsule, std::move(operand));
-} catch (const NotPlain&) {
-  return py::none();
 }
 
 const Operand* viewed_rows(py::handle value) {

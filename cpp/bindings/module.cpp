@@ -22,7 +22,8 @@ PYBIND11_MODULE(_core, module) {
   module.def("selected_simd", selected_simd);
   module.def("select_simd", select_simd);
   module.def("is_plain", is_plain);
-  module.def("view_rows", view_rows);
+  bind_results(module);
+  bind_tensors(module);
   bind_ragged(module);
   bind_padding(module);
   bind_kernels(module);

@@ -1,7 +1,9 @@
 // One argument, in any layout, as memory that a kernel can read.
 #pragma once
 
-#include "bindings/array.h"
+#include <functional>
+
+#include "bindings/results.h"
 #include "core/tiles/stored_mask.h"
 
 namespace rk {
@@ -48,10 +50,9 @@ Operand read_operand(const char* name, py::handle value);
 // A list or tuple of numbers or of rows. None reads as NaN.
 Operand read_list(const char* name, py::handle list);
 
-// A capsule that holds 1-D tensors as an Operand, and is plain; None unless all can be read in
-// place. `facts` yields what DLPack leaves out for each: whether it is negated, whether it has a
-// graph that must not be cut, its first item's index in its storage, and that storage's bytes.
-py::object view_rows(const char* name, const py::tuple& tensors, const py::iterator& facts);
+// A capsule that holds the 1-D view(row) of each of `rows` as an Operand, and is plain.
+py::object view_rows(const char* name, const py::tuple& rows,
+                     const std::function<Array(py::handle)>& view);
 // What such a capsule holds; null for anything else.
 const Operand* viewed_rows(py::handle value);
 
@@ -61,6 +62,7 @@ bool is_array_like(py::handle item);
 // A Packed is the base class of Ragged: it has `_values`, and in `_bounds` a capsule of Offsets.
 bool is_packed(py::handle value);
 py::object packed_values(py::handle packed);
+py::object packed_like(py::handle packed, py::handle values);
 Operand read_packed(const char* name, py::handle packed);
 
 // Between Offsets and such a capsule.

@@ -45,6 +45,20 @@ inline void check_signals() {
 // NotImplemented; see bind_call().
 struct NotPlain {};
 
+// A library has refused to describe its data. Python's export will find out why.
+[[noreturn]] inline void give_up_on_error() {
+  if (!PyErr_ExceptionMatches(PyExc_Exception)) throw py::error_already_set();
+  PyErr_Clear();
+  throw NotPlain{};
+}
+
+// function(data), or NotPlain.
+inline py::object ask(py::handle function, py::handle data) {
+  PyObject* const answer = PyObject_CallOneArg(function.ptr(), data.ptr());
+  if (!answer) give_up_on_error();
+  return py::reinterpret_steal<py::object>(answer);
+}
+
 inline py::object not_implemented() {
   return py::reinterpret_borrow<py::object>(Py_NotImplemented);
 }
@@ -53,6 +67,8 @@ void bind_kernels(py::module_& module);
 void bind_adaptive_kl(py::module_& module);
 void bind_groups(py::module_& module);
 void bind_ragged(py::module_& module);
+void bind_results(py::module_& module);
+void bind_tensors(py::module_& module);
 void bind_padding(py::module_& module);
 void bind_turns(py::module_& module);
 void bind_stream(py::module_& module);

@@ -120,7 +120,7 @@ py::array copy_rows(const py::array& source, const py::array_t<Index, py::array:
   }
   if (!fits) throw py::value_error("the values no longer match their offsets");
 
-  py::array copy(source.dtype(), py::array::ShapeContainer{offsets.back()});
+  py::array copy = empty_array({1, {offsets.back()}}, source.dtype());
   const char* const tokens = static_cast<const char*>(source.data());
   char* const to = static_cast<char*>(copy.mutable_data());
   const WithoutGil released(offsets.back());
@@ -147,6 +147,14 @@ bool is_packed(py::handle value) {
 }
 
 py::object packed_values(py::handle packed) { return packed.attr(packed_class().values); }
+
+py::object packed_like(py::handle packed, py::handle values) {
+  const PackedClass& packed_type = packed_class();
+  py::object like = packed_type.type();
+  like.attr(packed_type.values) = values;
+  like.attr(packed_type.bounds) = packed.attr(packed_type.bounds);
+  return like;
+}
 
 py::tuple packed_result(py::object values, const Offsets& offsets) {
   return py::make_tuple(std::move(values), bounds_of(offsets));

@@ -52,7 +52,7 @@ py::object sum_turns(Call& call, Options& options) {
   const Rows& rows = call.rows();
   const Part part = options.get<Part>("part");
 
-  const Array sums = new_array({1, {turns.count()}}, call.result_type());
+  const NewArray sums = new_array({1, {turns.count()}}, call.result_type());
   bool finite;
   call.run(
       [&](const Kernels& kernels) { finite = turns.sum(kernels, rows, part, x, sums.output()); });
@@ -109,7 +109,7 @@ py::object spread_turns(Call& call, Options& options) {
   }
 
   const Part part = options.get<Part>("part");
-  const Array tokens = new_array(found.mask.array.shape, call.result_type(), !rows.offsets);
+  const NewArray tokens = new_array(found.mask.array.shape, call.result_type(), !rows.offsets);
   {
     const WithoutGil released(rows.start(rows.count));
     found.turns.spread(rows, part, values, tokens.output(rows.width));

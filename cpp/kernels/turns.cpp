@@ -89,11 +89,11 @@ void Turns::spread_as(const Rows& rows, Part part, const double* values, Output 
       Index done = 0;
       for (Index turn = (*offsets_)[row]; turn < (*offsets_)[row + 1]; ++turn) {
         const auto [begin, end] = span(rows, row, turn, part);
-        if (rows.offsets) fill<T>(to + done, to + begin, 0);
+        if (!tokens.is_zeroed) fill<T>(to + done, to + begin, 0);
         fill(to + begin, to + end, static_cast<T>(values[turn]));
         done = end;
       }
-      if (rows.offsets) fill<T>(to + done, to + rows.length(row), 0);
+      if (!tokens.is_zeroed) fill<T>(to + done, to + rows.length(row), 0);
     }
   });
 }

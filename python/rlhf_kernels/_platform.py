@@ -1,4 +1,4 @@
-"""Loads the extension: with torch's OpenMP runtime, and with the threads that this process may use.
+"""Loads the extension: with torch's OpenMP runtime, and the threads and memory that it may use.
 
 Importing this module loads nothing.
 """
@@ -11,6 +11,7 @@ import functools
 import importlib.util
 import math
 import os
+import resource
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -21,8 +22,8 @@ MAX_THREADS = 4096
 _INSTRUCTION_SETS = ["baseline", "avx2", "avx512", "neon"]
 
 
-def settings(instruction_sets: Sequence[str] = _INSTRUCTION_SETS) -> tuple[int | None, str]:
-    """The thread count and the instruction set that our variables ask for, checked."""
+def settings(instruction_sets: Sequence[str] = _INSTRUCTION_SETS) -> tuple[int | None, str, bool]:
+    """What our variables ask for, checked: threads, an instruction set, and kept memory."""
     threads = os.environ.get("RLHF_KERNELS_NUM_THREADS", "").strip()
     if threads and not (threads.isdecimal() and 1 <= int(threads) <= MAX_THREADS):
         raise ValueError(
@@ -31,7 +32,10 @@ def settings(instruction_sets: Sequence[str] = _INSTRUCTION_SETS) -> tuple[int |
     simd = os.environ.get("RLHF_KERNELS_SIMD", "").strip().lower()
     if simd and simd not in instruction_sets:
         raise ValueError(f"RLHF_KERNELS_SIMD must be one of {instruction_sets}, got {simd!r}")
-    return int(threads) if threads else None, simd
+    keep = os.environ.get("RLHF_KERNELS_KEEP_MEMORY", "").strip()
+    if keep not in ("", "0", "1"):
+        raise ValueError(f"RLHF_KERNELS_KEEP_MEMORY must be 0 or 1, got {keep!r}")
+    return int(threads) if threads else None, simd, keep != "0"
 
 
 @functools.cache
@@ -45,13 +49,17 @@ def extension() -> Any:
             "rlhf_kernels reads lists in place, which needs the GIL: "
             "run without PYTHON_GIL=0 and -X gil=0"
         )
-    threads, simd = settings(core.available_simd())
+    threads, simd, keeps_memory = settings(core.available_simd())
     if not threads and not os.environ.get("OMP_NUM_THREADS", "").strip():
         threads = min(cpu_quota() or MAX_THREADS, core.num_threads())
     if threads:
         core.set_num_threads(threads)
     if simd:
         core.select_simd(simd)
+    if keeps_memory and sys.platform == "linux":
+        core.set_pool_limit(pool_limit())
+        # A child would share the kept pages, and each would be copied on its next write.
+        os.register_at_fork(before=lambda: core.set_pool_limit(core.pool_limit()))
     if _forked_without_exec():
         core.mark_forked()
     if not core.has_openmp():
@@ -85,6 +93,20 @@ def _forked_without_exec() -> bool:
         return bool(int(flags) & 0x40)
     except (OSError, IndexError, ValueError):
         return False
+
+
+def pool_limit(root: Path = Path("/")) -> int:
+    """The most bytes of dropped results to keep: an eighth of the machine's memory.
+
+    The system takes back their pages but not their addresses, so where those are rationed it is 0.
+    """
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    if any(limit != resource.RLIM_INFINITY for limit in limits):
+        return 0
+    with contextlib.suppress(OSError):
+        if (root / "proc/sys/vm/overcommit_memory").read_text("ascii").strip() == "2":
+            return 0
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8
 
 
 def cpu_quota(root: Path = Path("/")) -> int | None:

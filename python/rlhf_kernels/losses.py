@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, Generic, SupportsFloat, overload
-
-import numpy as np
 
 from rlhf_kernels import _core
 from rlhf_kernels._call.derivative import Backward, Derivative
 from rlhf_kernels._call.options import ESTIMATORS, by_sequence, ceiling, choice, number, penalty
+from rlhf_kernels._call.own_gradient import OwnGradient
 from rlhf_kernels._call.run import run
-from rlhf_kernels._export.containers import values_of
 from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels._typing import (
     A,
@@ -223,24 +220,11 @@ def _reduction(reduction: str, denominator: SupportsFloat | None) -> dict[str, A
     return {"by_sequence": counts_responses, "denominator": denominator}
 
 
-def _scale_gradient(back: Backward) -> Sequence[Any]:
-    upstream = back.upstream[0].item()
-    # Autograd may adopt what it gets as `.grad` and add to it, so a `grad` still in use is copied.
-    if back.may_reuse and math.isfinite(upstream):
-        grad = values_of(back.saved[0]).detach()
-        if upstream != 1:
-            # Not with torch, whose threads would ignore our settings and hang after a fork.
-            with np.errstate(all="ignore"):
-                np.multiply(grad.numpy(), upstream, out=grad.numpy())
-        return [grad]
-    return run(_core.scale_gradient, {"grad": back.saved[0]}, upstream=upstream)
-
-
 def _pair_backward(back: Backward) -> Sequence[Any]:
     scaled = back.saved[0] * back.upstream[0]
     return scaled, -scaled.reshape(back.data["rejected"].shape) if back.wanted[1] else None
 
 
-_POLICY_DERIVATIVE = Derivative(_scale_gradient, ("log_probs",), reuses=True)
-_VALUE_DERIVATIVE = Derivative(_scale_gradient, ("values",), reuses=True)
+_POLICY_DERIVATIVE = OwnGradient(("log_probs",))
+_VALUE_DERIVATIVE = OwnGradient(("values",))
 _PAIR_DERIVATIVE = Derivative(_pair_backward, ("chosen", "rejected"))

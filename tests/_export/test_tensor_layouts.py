@@ -26,6 +26,7 @@ def _exchange(request, monkeypatch):
     """An older torch has only capsules."""
     if request.param == "capsules":
         monkeypatch.delattr(torch.Tensor, "__dlpack_c_exchange_api__", raising=False)
+        monkeypatch.setattr(memory, "_viewer", memory._viewer.__wrapped__)
 
 
 @pytest.mark.usefixtures("_exchange")

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -55,6 +56,12 @@ def test_is_in_make_fx():
     seen = [private.is_in_make_fx()]
     make_fx(lambda x: seen.append(private.is_in_make_fx()))(X)
     assert seen == [False, True]
+
+
+def test_may_have_tangents():
+    assert not private.may_have_tangents(forward_ad)
+    with forward_ad.dual_level():
+        assert private.may_have_tangents(forward_ad)
 
 
 @pytest.mark.parametrize("retains", [False, True])

@@ -29,8 +29,8 @@ struct KeepTerms : BasicTarget<Nothing> {
 // Adds kSlack terms at a time and masks the surplus: a branch on the length would be mispredicted.
 RK_INLINE double add_up(const double* terms, Index count) {
   constexpr int kWidth = kLanes<double>;
-  F64 sums[2] = {};
-  for (; count > kSlack; count -= kSlack, terms += kSlack) {
+  F64 sums[2] = {-F64{}, -F64{}};  // adding to -0 costs nothing, unlike adding to 0
+  for (; __builtin_expect(count > kSlack, false); count -= kSlack, terms += kSlack) {
     for (int at = 0; at < kSlack; at += kWidth) sums[at / kWidth % 2] += load(terms + at);
   }
   for (int at = 0; at < kSlack; at += kWidth) {

@@ -88,13 +88,14 @@ inline Responses ones() {
 }
 
 // An operand that hands the formula function(row), whatever its type. It is not checked.
+// Between steps, its reader gives that value if it is called with no lanes.
 template <class Function>
 struct PerRow {
   Function function;
 
   template <class T, bool kBackward>
   RK_INLINE auto open(Tile<T, kBackward> tile, Buffer<T>&) const {
-    return [value = function(tile.row)](auto) RK_LAMBDA { return value; };
+    return [value = function(tile.row)](auto...) RK_LAMBDA { return value; };
   }
 };
 

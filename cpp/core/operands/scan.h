@@ -22,7 +22,9 @@ class TileScan {
  public:
   // `carried` is y just past the tile's end. When the scan ends, it becomes y at the tile's start.
   RK_INLINE TileScan(double decay, double& carried, int size) : carried_(carried) {
-    for (int step = 0; step <= kSteps; ++step, decay *= decay) powers_[step] = splat<F64>(decay);
+    for (int step = 0; step <= kSteps; ++step, decay *= decay) {
+      powers_[step] = splat<F64>(decay), later_[step] = F64{};  // `= {}` would be a slow memset
+    }
     // All that follows the tile acts as one more token. A tail has a spare lane for it.
     if (size % kLanes<T> == 0) later_[0] = in_lane<F64>(0, carried);
   }
@@ -62,8 +64,8 @@ class TileScan {
   }
 
   double& carried_;
-  F64 powers_[kSteps + 1];      // decay^(2^step)
-  F64 later_[kSteps + 1] = {};  // of the vector after this one: x, then s[2^step], and last `next`
+  F64 powers_[kSteps + 1];  // decay^(2^step)
+  F64 later_[kSteps + 1];   // of the vector after this one: x, then s[2^step], and last `next`
 };
 
 struct Recurrence {

@@ -75,16 +75,21 @@ struct Column {
   }
 };
 
-// A result, addressed like a Column. A padded one with a mask starts as zeros, and loops leave its
-// padding alone. In a packed one they write every position.
+// A result, addressed like a Column. Loops write every position, masked ones as 0, unless it is
+// zeroed already.
 struct Output {
   char* data;  // null if the result is not wanted
   Index row_stride;
   int item_size;
   Dtype dtype;
+  bool is_zeroed = false;
 
   RK_INLINE char* at(Index row, Index position) const {
     return data + row * row_stride + position * item_size;
+  }
+
+  RK_INLINE void clear(Index row, Index start, Index count) const {
+    __builtin_memset(at(row, start), 0, count * item_size);
   }
 
   // Writes one entry of a float32 or float64 result that is not per token.

@@ -48,7 +48,7 @@ struct StoreFlags : Store<false> {
 
   // Takes back a row's flags. For the function of row_sums(), which runs after they are stored.
   RK_INLINE void clear(const Rows& rows, Index row) const {
-    skip(row, rows.origin(row), rows.length(row));
+    output.clear(row, rows.origin(row), rows.length(row));
   }
 };
 

@@ -2,8 +2,8 @@
 //
 // A target's open(tile, buffer) returns a writer. writer.write(lanes, value) takes one
 // vector, and writer.close() returns the tile's Sum. The loop adds those up, and calls
-// finish_row(row, sum, its valid tokens) for each row and finish(sum, tokens) for the batch. In a
-// ragged batch, masked positions that no tile covers go to skip(row, start, count).
+// finish_row(row, sum, its valid tokens) for each row and finish(sum, tokens) for the batch. Masked
+// positions that no tile covers go to skip(row, start, count).
 #pragma once
 
 #include "core/runtime/arguments.h"
@@ -54,7 +54,7 @@ struct Store : BasicTarget<Nothing> {
   }
 
   RK_INLINE void skip(Index row, Index start, Index count) const {
-    if (output.data) __builtin_memset(output.at(row, start), 0, count * output.item_size);
+    if (output.data && !output.is_zeroed) output.clear(row, start, count);
   }
 };
 

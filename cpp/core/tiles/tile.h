@@ -113,28 +113,30 @@ class Tiler {
   }
 
   // Calls visit(tile) along tokens [begin, end) of a row. The masked positions between tiles are
-  // not read; in a ragged batch, they go to skip(start, count).
+  // not read; they go to skip(start, count).
   template <bool kBackward, class Visit, class Skip>
   RK_INLINE void walk(Index row, Index begin, Index end, Visit visit, Skip skip) {
     constexpr int kDirection = kBackward ? -1 : 1;
     const Index origin = rows_.origin(row);
     Index at = kBackward ? begin + ((end - begin - 1) & -kTileSize) : begin;
+    Index done = origin + (kBackward ? end : begin);
+    const auto skip_to = [&](Index next) RK_LAMBDA {
+      if (next != done) kBackward ? skip(next, done - next) : skip(done, next - done);
+    };
     for (bool is_first = true; kBackward ? at >= begin : at < end; at += kDirection * kTileSize) {
       const Index start = origin + at;
       const int span = static_cast<int>(end - at < kTileSize ? end - at : kTileSize);
       Window window{start, span, span};
       if (rows_.mask.data) {
         window = apply_mask(rows_, row, start, span, kDirection, valid_bits_);
-        if (rows_.offsets) {
-          const Index stop = window.start + window.span;
-          if (window.start > start) skip(start, window.start - start);
-          if (stop < start + span) skip(stop, start + span - stop);
-        }
         if (window.valid == 0) continue;
+        skip_to(window.start + (kBackward ? window.span : 0));
+        done = window.start + (kBackward ? 0 : window.span);
       }
       visit(Tile<T, kBackward>{rows_, row, window, is_first, kSqueezes, valid_bits_, poison_});
       is_first = false;
     }
+    if (rows_.mask.data) skip_to(origin + (kBackward ? begin : end));
   }
 
   template <bool kBackward, class Visit>

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from rlhf_kernels._export.containers import values_of, with_values
 from rlhf_kernels._torch.tensors import is_watched, tensors_in
@@ -21,53 +21,54 @@ class Backward(NamedTuple):
     data: dict[str, Any]  # the differentiable inputs and those in `copies`, by name
     saved: Sequence[Any]  # the results after the differentiable ones
     options: dict[str, Any]
-    may_reuse: bool  # whether `saved[0]` is the rule's to change and to return
+
+
+class Differentiable(Protocol):
+    """How the results of a kernel join the graph."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]: ...
+    @property
+    def copies(self) -> tuple[str, ...]: ...
+    def in_graph(self, data: dict[str, Any], results: list[Any], options: Any) -> list[Any]: ...
 
 
 class Derivative(NamedTuple):
     """A kernel's first `outputs` results, as functions of `inputs`.
 
     `rule` returns a gradient or None for each of `inputs`. `copies` names what it reads again and
-    is worth copying where autograd cannot watch it, in case its owner reuses the memory. With
-    `reuses`, the rule can do without a copy of the first saved result if the caller has dropped it.
+    is worth copying where autograd cannot watch it, in case its owner reuses the memory.
     """
 
     rule: Callable[[Backward], Sequence[Any]]
     inputs: tuple[str, ...]
     copies: tuple[str, ...] = ()
     outputs: int = 1
-    reuses: bool = False
 
+    def in_graph(self, data: dict[str, Any], results: list[Any], options: Any) -> list[Any]:
+        """Return `results`, with the differentiable ones in the graph. Any may be a Ragged."""
+        import rlhf_kernels._torch.autograd as autograd  # it imports torch
 
-def in_graph(
-    derivative: Derivative, data: dict[str, Any], results: Sequence[Any], options: dict[str, Any]
-) -> list[Any]:
-    """Return `results`, with the differentiable ones in the graph. Any of them may be a Ragged."""
-    import rlhf_kernels._torch.autograd as autograd  # it imports torch
+        named = {name: data[name] for name in self.inputs}
+        named |= {name: _snapshot(data[name]) for name in self.copies}
+        outputs, returned = results[: self.outputs], results[self.outputs :]
+        kept = [*named.values(), *returned]
+        # Autograd holds the tensors, so the rule keeps only the layouts around them.
+        names, around = list(named), list(map(_without_tensor, kept))
+        layouts = list(map(_without_tensor, outputs))
 
-    named = {name: data[name] for name in derivative.inputs}
-    named |= {name: _snapshot(data[name]) for name in derivative.copies}
-    outputs, returned = results[: derivative.outputs], list(results[derivative.outputs :])
-    kept, is_free = [*named.values(), *returned], None
-    if derivative.reuses:
-        alias, is_free = autograd.lend(values_of(returned[0]))
-        returned[0] = with_values(returned[0], alias)
-    # Autograd holds the tensors, so the rule keeps only the layouts around them.
-    names, around = list(named), list(map(_without_tensor, kept))
-    layouts = list(map(_without_tensor, outputs))
+        def rule(upstream: Sequence[Any], wanted: Sequence[bool], tensors: Sequence[Any]) -> Any:
+            whole = list(map(_with_tensor, around, tensors))
+            again, saved = dict(zip(names, whole, strict=False)), whole[len(names) :]
+            gradients = list(map(with_values, layouts, upstream))
+            grads = self.rule(Backward(gradients, wanted, again, saved, options))
+            # A mask that is a list of tensors may have drawn the gradient to their device.
+            pairs = zip(grads, wanted, strict=True)
+            return [values_of(grad).cpu() if want else None for grad, want in pairs]
 
-    def rule(upstream: Sequence[Any], wanted: Sequence[bool], tensors: Sequence[Any]) -> list[Any]:
-        whole = list(map(_with_tensor, around, tensors))
-        again, saved = dict(zip(names, whole, strict=False)), whole[len(names) :]
-        may_reuse = is_free is not None and is_free(values_of(saved[0]))
-        gradients = list(map(with_values, layouts, upstream))
-        grads = derivative.rule(Backward(gradients, wanted, again, saved, options, may_reuse))
-        # A mask that is a list of tensors may have drawn the gradient to their device.
-        return [values_of(x).cpu() if want else None for x, want in zip(grads, wanted, strict=True)]
-
-    inputs = [values_of(named[name]) for name in derivative.inputs]
-    attached = autograd.attach([*map(values_of, outputs)], inputs, [*map(_tensor_of, kept)], rule)
-    return [*map(with_values, outputs, attached), *returned]
+        inputs, saved = [values_of(named[name]) for name in self.inputs], [*map(_tensor_of, kept)]
+        attached = autograd.attach([*map(values_of, outputs)], inputs, saved, rule)
+        return [*map(with_values, outputs, attached), *returned]
 
 
 def _snapshot(data: Any) -> Any:

@@ -61,7 +61,7 @@ def unpad(selection: _core.Selection, padded: Any) -> Any:
         return padded[tensors.like(mask_of(selection), padded)]
 
     def copy(source: NDArray[Any]) -> NDArray[Any]:
-        selection.move(source, packed := np.empty(selection.tokens, source.dtype))
+        selection.move(source, packed := _core.empty([selection.tokens], source.dtype))
         return packed
 
     return memory.copy_bits(padded, copy, lambda grad: pad(selection, grad))
@@ -76,9 +76,10 @@ def pad(selection: _core.Selection, packed: Any, fill: float = 0) -> Any:
 
     def copy(source: NDArray[Any]) -> NDArray[Any]:
         if any((bits := memory.to_bits(tensors.full((1,), fill, packed))).tobytes()):
-            padded = np.full(selection.shape, bits, source.dtype)
-        else:  # pages that hold only padding are then never touched
-            padded = np.zeros(selection.shape, source.dtype)
+            padded = _core.empty(selection.shape, source.dtype)
+            padded[...] = bits
+        else:
+            padded = _core.zeros(selection.shape, source.dtype)
         selection.move(source, padded)
         return padded
 

@@ -31,17 +31,18 @@ class _Computed(torch.autograd.Function):
         outputs, saved, ctx.rule = call
         ctx.save_for_backward(*saved)
         # A view made inside a Function could not be changed in place afterwards.
-        return tuple(output.detach() for output in outputs)
+        return tuple(map(torch.Tensor.detach, outputs))
 
     @staticmethod
     @opaque
     def backward(ctx: Any, *upstream: torch.Tensor) -> tuple[Any, ...]:
         saved = ctx.saved_tensors
-        with torch.no_grad():
-            grads = ctx.rule(upstream, ctx.needs_input_grad[1:], saved)
+        creates_graph = torch.is_grad_enabled()
+        rule = torch.no_grad()(ctx.rule) if creates_graph else ctx.rule
+        grads = rule(upstream, ctx.needs_input_grad[1:], saved)
         if not private.graph_is_retained():
             del ctx.rule  # as autograd frees what was saved: it may hold a teacher's logits
-        if torch.is_grad_enabled():  # create_graph=True
+        if creates_graph:
             grads = [
                 None if grad is None else _FirstDerivative.apply(grad, *saved, *upstream)  # type: ignore[no-untyped-call]
                 for grad in grads

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 import sys
 from collections.abc import Callable
-from itertools import repeat
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -79,7 +79,7 @@ def _not_in_memory(name: str, what: str) -> TypeError:
 def _in_memory(tensor: Any, name: str) -> Any:
     """The same values in a CPU tensor that is proved to hold them at its own address.
 
-    Every address that leaves torch is taken straight from such a tensor, except in `view_rows`.
+    Every address that leaves torch is taken straight from such a tensor, except by `_viewer`.
     """
     tensor = check(tensor, name)
     if not tensor.is_cpu:
@@ -122,30 +122,22 @@ def to_capsule(tensor: Any, name: str, *, copy: bool = False) -> object:
         raise TypeError(f"{name} must hold real numbers, got {tensor.dtype}") from None
 
 
-def view_rows(rows: tuple[Any, ...], name: str, *, keeps_graph: bool) -> object | None:
-    """A list of ordinary 1-D tensors as plain data, several times faster than one by one.
+@functools.cache
+def _viewer() -> _core.TensorViewer:
+    torch = importlib.import_module("torch")  # this waits, if another thread is importing it
+    return _core.TensorViewer(torch.Tensor, torch.UntypedStorage, torch.utils.dlpack.to_dlpack)
 
-    Returns None if any needs more care: `to_capsule` then says what, or makes a copy.
+
+def view_data(data: dict[str, Any]) -> dict[str, Any] | None:
+    """A call's data with its ordinary CPU tensors as plain data, several times faster than by
+    `to_capsule`. None if it has no tensor, or one that needs more care.
     """
-    torch = sys.modules["torch"]
-    tensor = torch.Tensor
-    if set(map(type, rows)) != {tensor}:
-        return None
-    watched = keeps_graph and torch.is_grad_enabled()
-    # Lazy, so that all that is asked of a tensor is asked while it is in the cache.
-    facts = zip(
-        map(tensor.is_neg, rows),
-        map(attrgetter("requires_grad"), rows) if watched else repeat(False),
-        map(tensor.storage_offset, rows),
-        map(torch.UntypedStorage.nbytes, map(tensor.untyped_storage, rows)),
-        strict=False,
-    )
-    try:
-        if not hasattr(tensor, "__dlpack_c_exchange_api__"):  # an older torch
-            rows = tuple(map(torch.utils.dlpack.to_dlpack, rows))
-        return _core.view_rows(name, rows, facts)
-    except (RuntimeError, BufferError):
-        return None
+    return _viewer().data(data) if hasattr(sys.modules.get("torch"), "Tensor") else None
+
+
+def view_rows(rows: tuple[Any, ...], name: str, *, keeps_graph: bool) -> object | None:
+    """The same for a list of 1-D tensors."""
+    return _viewer().rows(name, rows, keeps_graph and sys.modules["torch"].is_grad_enabled())
 
 
 def refuse_tracing() -> None:

@@ -29,6 +29,11 @@ def is_in_make_fx() -> bool:
     return hasattr(fx, "get_proxy_mode") and fx.get_proxy_mode() is not None
 
 
+def may_have_tangents(forward_ad: Any) -> bool:
+    """Much quicker than asking each tensor. A torch that cannot be asked is taken to say yes."""
+    return getattr(forward_ad, "_current_level", 0) >= 0
+
+
 def graph_is_retained() -> bool:
     """Of the backward pass that is running. A torch that cannot be asked is taken to say yes."""
     ask = getattr(sys.modules["torch"]._C._autograd, "_get_current_graph_task_keep_graph", None)

@@ -6,12 +6,15 @@ torch is looked up in `sys.modules`: if it has not been imported, nothing can be
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rlhf_kernels._torch import private
+
+ARRAYS = np.ndarray, np.generic
 _MAX_RANK = 8  # the extension's
 
 
@@ -21,7 +24,7 @@ def is_tensor(value: object) -> bool:
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, (np.ndarray, np.generic))
+    return isinstance(value, ARRAYS)
 
 
 def is_off_cpu(value: Any) -> bool:
@@ -58,11 +61,20 @@ def is_watched(value: Any) -> bool:
 
 def is_tracked(value: Any) -> bool:
     """`requires_grad`, for an argument that is differentiable. Forward mode raises."""
-    if not is_tensor(value):
-        return False
-    if sys.modules["torch"].autograd.forward_ad.unpack_dual(value).tangent is not None:
-        raise TypeError("rlhf_kernels has no forward-mode derivatives: use backward()")
-    return requires_grad(value)
+    return is_tensor(value) and any_tracked([value])
+
+
+def any_tracked(values: Iterable[Any]) -> bool:
+    """The same for several, once torch is known to be loaded."""
+    torch, is_required = sys.modules["torch"], False
+    forward_ad = torch.autograd.forward_ad
+    in_forward_mode = private.may_have_tangents(forward_ad)
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            if in_forward_mode and forward_ad.unpack_dual(value).tangent is not None:
+                raise TypeError("rlhf_kernels has no forward-mode derivatives: use backward()")
+            is_required |= value.requires_grad
+    return is_required and torch.is_grad_enabled()
 
 
 def refuse_gradient(items: object, name: str) -> None:
