@@ -1,4 +1,4 @@
-"""Ends the run with its tables; a full run also rewrites the performance page."""
+"""Ends the run with its tables; a full run also rewrites results.json and the performance page."""
 
 from typing import Any
 
@@ -16,11 +16,11 @@ def results() -> Results:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--publish", action="store_true", help="rewrite docs/performance.md")
+    parser.addoption("--publish", action="store_true", help="rewrite the results and their page")
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter: Any, exitstatus: int, config: Any) -> None:
     if config.getoption("--publish") and exitstatus == 0:
         report.publish(RESULTS)
-    terminalreporter.write_line("\n\n".join(report.tables(RESULTS)))
+    terminalreporter.write_line(report.printout(RESULTS))

@@ -161,11 +161,8 @@ def main(words: list[str]) -> None:
         if title in ROWS:
             print(*_speed_line(title), sep=" | ", flush=True)
         else:
-            print(
-                title,
-                memory.in_a_fresh_process(partial(_beyond_gradients, *MEMORY[title])),
-                sep=" | ",
-            )
+            megabytes = memory.in_a_fresh_process(partial(_beyond_gradients, *MEMORY[title]))
+            print(f"{title} | {megabytes:,.1f} MB")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import torch
 
 import rlhf_kernels as rk
 from bench import layouts
+from rlhf_kernels import _core
 from rlhf_kernels._bench import peers
 
 
@@ -50,7 +51,9 @@ def status(field: str) -> int:
 
 
 def forget_peak() -> None:
-    ctypes.CDLL(None).malloc_trim(0)  # or a call could hide in what was freed before it
+    # Or a call could hide in what was freed before it.
+    ctypes.CDLL(None).malloc_trim(0)
+    _core.set_pool_limit(_core.pool_limit())
     Path("/proc/self/clear_refs").write_text("5")
 
 
@@ -72,22 +75,26 @@ def _scratch(layout: str, times: int) -> int:
     return max(0, extra - sum((x.values if isinstance(x, rk.Ragged) else x).nbytes for x in parts))
 
 
-def in_a_fresh_process(measure: Callable[[], int]) -> str:
+def in_a_fresh_process(measure: Callable[[], int]) -> float:
+    """In megabytes."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return f"{pool.apply(measure) / 1e6:,.1f} MB"
+        return round(pool.apply(measure) / 1e6, 1)
 
 
-def peak_lines() -> list[list[str]]:
-    return [[name, in_a_fresh_process(partial(_peak, name))] for name in CASES]
+def peaks() -> dict[str, float]:
+    return {name: in_a_fresh_process(partial(_peak, name)) for name in CASES}
 
 
-def scratch_lines() -> list[list[str]]:
-    return [
-        [layout, *(in_a_fresh_process(partial(_scratch, layout, times)) for times in (1, 10))]
+def scratch() -> dict[str, dict[str, float]]:
+    return {
+        layout: {
+            size: in_a_fresh_process(partial(_scratch, layout, times))
+            for size, times in (("4M tokens", 1), ("43M tokens", 10))
+        }
         for layout in layouts.LAYOUTS
-    ]
+    }
 
 
 if __name__ == "__main__":
-    for line in peak_lines() + scratch_lines():
-        print(*line, sep="  ")
+    for name, megabytes in (peaks() | scratch()).items():
+        print(name, megabytes)

@@ -9,6 +9,8 @@ from rlhf_kernels._bench import timing
 class Results:
     # (row, threads) -> contender -> its times
     samples: dict[tuple[str, int], dict[str, timing.Samples]] = field(default_factory=dict)
+    idle: dict[str, float] = field(default_factory=dict)  # row -> seconds, on all threads
+    import_ratio: float | None = None  # with the main functions loaded, over NumPy's
     busy: dict[int, list[float]] = field(default_factory=dict)  # by the count of other processes
     interrupt: float | None = None
 

@@ -14,12 +14,13 @@ from rlhf_kernels._bench.limit import LIMIT
 from rlhf_kernels._bench.timing import Calls
 from rlhf_kernels._bench.workloads import our_loss, our_ppo
 
-# No peer may be faster than this, at any thread count.
+# A peer without a target of its own may be no faster than this.
 FLOOR = 0.95
+# After idling, a call may take this many times as long as a warm one.
+IDLE_CEILING = 1.5
 # These compute something else, so their results are not compared with ours.
 OTHER_WORK = {
     LIMIT,
-    "reused limit",
     "PPOClip",
     "bfloat16",
     "no mask",
@@ -43,6 +44,7 @@ class Row:
     targets: dict[str, float | None]
     threads: slice = field(default_factory=lambda: BOTH)
     simd: str | None = None  # if not the best one
+    idles: bool = False  # whether it is also timed after three idle seconds
 
 
 LARGE = log_normal(8192)
@@ -77,7 +79,14 @@ ROWS = [
         "short",
         "`sequence_kl`, 1M rows of 1 to 31",
         partial(w.packed_k1, uniform(10**6, 1, 31)),
-        {LIMIT: 0.5, "Numba": 1.2},
+        {LIMIT: 0.65, "Numba": 1.2},
+    ),
+    Row(
+        "token_kl",
+        "`token_kl`, large, packed",
+        partial(w.token_kl, LARGE),
+        {LIMIT: 0.85, "NumPy": None, "torch": None},
+        idles=True,
     ),
     Row(
         "int64",
@@ -107,23 +116,32 @@ ROWS = [
         "ppo",
         "`ppo_advantages` with values, large, packed",
         partial(w.packed_ppo, LARGE),
-        {LIMIT: 0.8, "reused limit": None, "Numba": 1.4, "bfloat16": 1},
+        {LIMIT: 0.75, "Numba": 1.4, "bfloat16": 1},
+        idles=True,
+    ),
+    Row(
+        "ppo_undiscounted",
+        "`ppo_advantages` with values and lam = 1, large, packed",
+        partial(w.packed_ppo, LARGE, 1.0),
+        {LIMIT: 0.75, "Numba": 1.4},
+        idles=True,
     ),
     Row(
         "ppo_padded",
         "`ppo_advantages` with values, padded 1,024 x 8,192",
         partial(w.padded_ppo, log_normal(1024)),
         {LIMIT: None, "NumPy": None, "torch": None},
+        idles=True,
     ),
     Row(
         "whiten",
-        "that and `whiten`, padded 2,048 x 8,192",
+        "`ppo_advantages` and `whiten`, padded 2,048 x 8,192",
         partial(w.whitened_ppo, log_normal(2048)),
         {"verl": 40},
     ),
     Row(
         "whiten_long",
-        "the same, 64 rows of 16k to 32k",
+        "`ppo_advantages` and `whiten`, 64 rows of 16k to 32k",
         partial(w.whitened_ppo, LONG),
         {"verl": 200},
     ),
@@ -137,17 +155,18 @@ ROWS = [
         "loss",
         "`policy_loss` with k3 and gradient, 4,096 rows",
         partial(w.policy_loss, log_normal(4096)),
-        {LIMIT: 0.7, "reused limit": None, "Numba": 2.3, "NumPy": None, "bfloat16": 1},
+        {LIMIT: 0.55, "Numba": 2.3, "NumPy": None, "bfloat16": 1},
+        idles=True,
     ),
     Row(
         "backward",
-        "the same, as `policy_loss(...).loss.backward()`",
+        "`policy_loss(...).loss.backward()`, 4,096 rows",
         partial(w.policy_backward, log_normal(4096), False),
         {"torch": 50, "torch.compile": 3.5},
     ),
     Row(
         "backward_kept",
-        "the same, while the caller holds `grad`",
+        "`policy_loss(...).loss.backward()`, 4,096 rows, with `grad` held",
         partial(w.policy_backward, log_normal(4096), True),
         {"torch.compile": None},
     ),
@@ -167,7 +186,30 @@ ROWS = [
         partial(w.logits, 512),
         {LIMIT: 0.55, "torch.compile": 3.5, "torch": None, "NumPy": None, "TRL": 30, "bfloat16": 1},
     ),
+    Row(
+        "logits_backward",
+        "`log_probs_and_entropy` with backward, 512 x 151,936",
+        partial(w.logits_backward, 512),
+        {"torch.compile": None},
+        idles=True,
+    ),
 ]
+for _shape, _kl_target, _backward_target in [((8, 2048), 1.5, 2), ((1, 512), 0.8, 1.5)]:
+    _size = "{} x {:,}".format(*_shape)
+    ROWS += [
+        Row(
+            f"small_kl_{_shape[0]}",
+            f"`sequence_kl` of three tensors, {_size}",
+            partial(w.small_kl, _shape),
+            {"torch": _kl_target},
+        ),
+        Row(
+            f"small_backward_{_shape[0]}",
+            f"`policy_loss(...).loss.backward()`, {_size}",
+            partial(w.small_backward, _shape),
+            {"torch.compile": _backward_target, "torch": None},
+        ),
+    ]
 
 _MASKED: dict[str, dict[int | None, dict[str, float | None]]] = {
     "sequence_kl": {turn: {"no mask": 0.7, "Numba": 1} for turn in (300, 40, None)},
@@ -216,7 +258,7 @@ ROWS += [
     ),
     Row(
         "to_padded",
-        "`Ragged.to_padded`, to the same, with its mask",
+        "`Ragged.to_padded`, tensors, 2,048 x 8,192",
         partial(layouts.to_padded, log_normal(2048)),
         {"torch": None},
     ),
@@ -227,7 +269,7 @@ ROWS += [
     Row("agent_mismatch", "`mismatch`, 4,096 rows", partial(agents.mismatch, _STEP), {LIMIT: 0.3}),
     Row(
         "agent_mismatch_padded",
-        "the same, padded, int64 mask",
+        "`mismatch`, 4,096 rows, padded, int64 mask",
         partial(agents.padded_mismatch, _STEP),
         {"verl": 60},
         ONE_THREAD,
@@ -250,7 +292,7 @@ ROWS += [
     *(
         Row(
             f"agent_{call}",
-            f"`Turns.{call}` on those",
+            f"`Turns.{call}`, 4,096 rows, turns of 300",
             partial(agents.turns, _STEP, call),
             {LIMIT: 0.6, "NumPy": None},
         )
@@ -275,9 +317,10 @@ ROWS += [
 
 _BY_KEY = {row.key: row for row in ROWS}
 _WITH_AVX2: dict[str, dict[str, float | None]] = {
-    "loss": {LIMIT: 0.75},
-    "ppo": {LIMIT: 0.9},
-    "short": {LIMIT: 0.6},
+    "token_kl": {LIMIT: 0.85},
+    "loss": {LIMIT: 0.55},
+    "ppo": {LIMIT: 0.75},
+    "short": {LIMIT: 0.65},
     "agent_mismatch": {LIMIT: 0.3},
     "agent_rejection_geometric": {LIMIT: 0.6},
     **{key: row.targets for key, row in _BY_KEY.items() if key.startswith("mask_")},
@@ -289,8 +332,10 @@ ROWS += [
         title=f"AVX2: {_BY_KEY[key].title}",
         targets=targets,
         simd="avx2",
+        idles=False,
     )
     for key, targets in _WITH_AVX2.items()
+    if rk.build_info()["simd"] == "avx512"  # elsewhere they cannot run, or repeat other rows
 ]
 ROWS += [
     Row(

@@ -1,7 +1,10 @@
 """Checks and times every row; conftest.py prints the results, or publishes them."""
 
 import functools
+import subprocess
+import sys
 from collections.abc import Iterator
+from typing import cast
 
 import numba
 import numpy as np
@@ -15,7 +18,14 @@ from bench.rows import OTHER_WORK, ROWS, SWEEP, Row
 from rlhf_kernels import _core
 from rlhf_kernels._bench import agreement, data
 from rlhf_kernels._bench.limit import LIMIT, memory_limit
-from rlhf_kernels._bench.timing import in_turn, thread_counts, using_threads
+from rlhf_kernels._bench.timing import (
+    Call,
+    after_idling,
+    in_turn,
+    ratio,
+    thread_counts,
+    using_threads,
+)
 
 THREADS = thread_counts()
 SIMD = rk.build_info()["simd"]
@@ -23,7 +33,6 @@ CASES = [
     pytest.param(row, threads, id=f"{row.key}-{threads}")
     for row in ROWS
     for threads in THREADS[row.threads]
-    if row.simd in (None, *rk.build_info()["simd_available"])
 ]
 
 
@@ -42,6 +51,8 @@ def test_row(results: Results, row: Row, threads: int) -> None:
         calls = {name: built[name] for name in ("ours", *row.targets)}
         agreement.check_peers(calls, row.targets.keys() - OTHER_WORK)
         results.samples[row.key, threads] = in_turn(calls)
+        if row.idles and threads == THREADS[0]:
+            results.idle[row.key] = after_idling(cast(Call, calls["ours"]))
 
 
 @pytest.mark.parametrize("threads", THREADS)
@@ -58,6 +69,15 @@ def test_sweep(results: Results, size: int, threads: int) -> None:
 def test_busy(results: Results, spinners: int) -> None:
     with sharing.spinning(spinners):
         results.busy[spinners] = [sharing.gain_from_threads(n, THREADS[0]) for n in sharing.SIZES]
+
+
+def test_import(results: Results) -> None:
+    def fresh_process(code: str) -> Call:
+        return functools.partial(subprocess.run, [sys.executable, "-c", code], check=True)
+
+    ours = fresh_process("import rlhf_kernels as rk; rk.policy_loss, rk.ppo_advantages")
+    samples = in_turn({"ours": ours, "NumPy": fresh_process("import numpy")})
+    results.import_ratio = ratio(samples["ours"], samples["NumPy"]).median
 
 
 def test_interrupt(results: Results) -> None:

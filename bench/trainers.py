@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from bench import memory, report
-from rlhf_kernels._bench import agreement, data, timing
+from rlhf_kernels._bench import agreement, data, describing, timing
 from rlhf_kernels._bench.describing import table
 from rlhf_kernels.integrations import verl as adapter
 from tests.support import openrlhf_steps, verl_trainer
@@ -32,6 +32,13 @@ STEPS: dict[str, tuple[str, int, list[str]]] = {
 LOOPS = {"returns": "get_cumulative_returns", "GAE": "get_advantages_and_returns"}
 
 
+def _second_step(rows: Any, config: Any) -> Any:
+    """The memory that the first one leaves kept saves it time, and counts towards its peak."""
+    verl_trainer.step(rows, config)
+    time.sleep(PAUSE)
+    return verl_trainer.step(rows, config)
+
+
 def _verl_line(estimator: str, turn: int, settings: list[str]) -> list[str]:
     rows = verl_trainer.rollouts(data.log_normal(2048).tolist(), turn=turn)
     config = verl_trainer.configuration(estimator, *settings)
@@ -41,8 +48,7 @@ def _verl_line(estimator: str, turn: int, settings: list[str]) -> list[str]:
         for switch, own in zip((adapter.uninstall, adapter.install), runs, strict=True):
             switch()
             verl_trainer.step(verl_trainer.rollouts([9] * 16), config)  # a first step imports
-            time.sleep(PAUSE)
-            peak, outcome = memory.rise(partial(verl_trainer.step, rows, config))
+            peak, outcome = memory.rise(partial(_second_step, rows, config))
             own.append((outcome.seconds, peak))
             outcomes.append(outcome)
         check_outcome(outcomes[1], outcomes[0], tolerance=1e-3)
@@ -71,7 +77,7 @@ def main() -> None:
         for rows in (1, 16)
     ]
     print(
-        report.machine(),
+        describing.sentence(report.machine()),
         table(steps, ["step", "verl", "with us", "ratio", "extra peak memory"]),
         table(loops, ["micro-batch", "OpenRLHF", "with us", "ratio"]),
         sep="\n\n",

@@ -55,20 +55,52 @@ def adaptive_kl(lengths: Lengths) -> Calls:
     return workloads.adaptive_kl(Batch(lengths, 2))
 
 
-def packed_ppo(lengths: Lengths) -> Calls:
+def small_kl(shape: tuple[int, int]) -> Calls:
+    tensors = _small_tensors(shape, 2)
+    policy, ref, mask = tensors
+    return {
+        "ours": lambda: rk.sequence_kl(policy, ref, mask=mask),
+        "torch": lambda: peers.padded_k1(policy, ref, mask),
+    }
+
+
+def small_backward(shape: tuple[int, int]) -> Calls:
+    leaf, old, ref, mask = _small_tensors(shape, 3)
+    advantages = torch.from_numpy(data.rewards(len(leaf)))
+    leaf.requires_grad_()
+
+    def padded_loss(policy: Any, old: Any, ref: Any, advantages: Any, mask: Any) -> Any:
+        terms = peers.torch_policy_terms(policy, old, ref, advantages[:, None])
+        return (terms * mask).sum() / mask.sum()
+
+    def ours() -> Any:
+        return rk.policy_loss(leaf, old, advantages, ref_log_probs=ref, beta=BETA, mask=mask).loss
+
+    compiled, arguments = _compiled(padded_loss), (leaf, old, ref, advantages, mask)
+    return {
+        "ours": lambda: peers.backward(ours(), leaf),
+        "torch": lambda: peers.backward(padded_loss(*arguments), leaf),
+        "torch.compile": lambda: peers.backward(compiled(*arguments), leaf),
+    }
+
+
+def token_kl(lengths: Lengths) -> Calls:
+    return workloads.token_kl(torch, Batch(lengths, 2))
+
+
+def packed_ppo(lengths: Lengths, lam: float = LAM) -> Calls:
     batch = Batch(lengths, 3)
     arrays, halves = batch.arrays, _bfloat16(batch)
 
     def loop() -> Any:
         # NumPy's allocations get huge pages, and Numba's own do not.
         outputs = np.empty_like(arrays[0]), np.empty_like(arrays[0])
-        return peers_numba.ppo(batch.rewards, *arrays, batch.offsets, BETA, LAM, *outputs)
+        return peers_numba.ppo(batch.rewards, *arrays, batch.offsets, BETA, lam, *outputs)
 
     return {
-        "ours": lambda: workloads.our_ppo(batch.rewards, *batch.rows),
-        "bfloat16": lambda: workloads.our_ppo(batch.rewards, *halves),
+        "ours": lambda: workloads.our_ppo(batch.rewards, *batch.rows, lam=lam),
+        "bfloat16": lambda: workloads.our_ppo(batch.rewards, *halves, lam=lam),
         LIMIT: memory_limit(arrays, 2),
-        "reused limit": memory_limit(arrays, 2, reuse=True),
         "Numba": loop,
     }
 
@@ -116,7 +148,6 @@ def policy_loss(lengths: Lengths) -> Calls:
     arrays, halves = batch.arrays, _bfloat16(batch)
     return workloads.policy_loss(None, batch) | {
         "bfloat16": lambda: workloads.our_loss(batch.rewards, *halves),
-        "reused limit": memory_limit(arrays, 1, reuse=True),
         "Numba": lambda: peers_numba.policy_loss(
             *arrays, batch.rewards, batch.offsets, np.float32(BETA), np.empty_like(arrays[0])
         ),
@@ -167,6 +198,18 @@ def logits(count: int) -> Calls:
     }
 
 
+def logits_backward(count: int) -> Calls:
+    leaf, tokens = _tensors(*data.logits_and_tokens(count))
+    leaf.requires_grad_()
+
+    def step(function: Callable[..., Any]) -> Any:
+        log_probs, entropy = function(leaf, tokens)
+        return peers.backward((log_probs + entropy).sum(), leaf)
+
+    compiled = _compiled(peers.torch_log_probs_and_entropy)
+    return {"ours": lambda: step(rk.log_probs_and_entropy), "torch.compile": lambda: step(compiled)}
+
+
 def inside_verl(estimator: str, lengths: Lengths, width: int) -> Calls:
     from tests.support.verl_steps import steps
 
@@ -175,6 +218,13 @@ def inside_verl(estimator: str, lengths: Lengths, width: int) -> Calls:
 
 def _tensors(*arrays: Any) -> list[torch.Tensor]:
     return list(map(torch.from_numpy, arrays))
+
+
+def _small_tensors(shape: tuple[int, int], count: int) -> list[torch.Tensor]:
+    """A micro-batch of padded log-probs, and last a bool mask that keeps half a row or more."""
+    rows, width = shape
+    mask = np.arange(width) < data.uniform(rows, width // 2, width)[:, None]
+    return _tensors(*(x.reshape(shape) for x in data.log_probs(rows * width, count)), mask)
 
 
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -46,7 +46,15 @@ def test_a_result_of_zeros_proves_nothing():
 def test_a_ratio_is_their_time_over_ours(monkeypatch):
     samples = {"ours": {0: 1.0, 1: 2.0, 2: 4.0}, "NumPy": {0: 3.0, 2: 12.0}}
     monkeypatch.setattr(timing, "in_turn", lambda *_: samples)
-    assert suite.measure({"ours": lambda: 1, "NumPy": lambda: 1}, timing.QUICK) == (2, {"NumPy": 3})
+    calls = {"ours": lambda: 1, "NumPy": lambda: 1}
+    assert suite.measure(calls, timing.QUICK) == (2, {"NumPy": 3}, None)
+
+
+def test_each_idle_call_follows_a_rest(monkeypatch):
+    events = []
+    monkeypatch.setattr(timing.time, "sleep", events.append)
+    timing.after_idling(lambda: events.append("call"), timing.QUICK._replace(idle_rounds=2))
+    assert events == ["call", 3, "call", 3, "call"]
 
 
 @pytest.fixture
@@ -55,6 +63,7 @@ def bench(monkeypatch, capsys):
     tiny = [x._replace(quick_size=64 if "labels" in x.title else 2) for x in suite.WORKLOADS]
     monkeypatch.setattr(suite, "WORKLOADS", tiny)
     monkeypatch.setattr(timing, "QUICK", timing.QUICK._replace(rounds=3, sample=0))
+    monkeypatch.setattr(timing, "IDLE", 0)
     rk.set_num_threads(2)
     return lambda *flags: (main(["bench", "--quick", *flags]), *capsys.readouterr())
 
@@ -66,13 +75,18 @@ def test_json(bench):
     assert (status, rk.get_num_threads(), torch.get_num_threads()) == (0, 2, before)
     assert machine.items() >= rk.build_info().items()
     assert machine["packages"] == {"numpy": np.__version__, "torch": torch.__version__}
-    assert [list(row) for row in rows] == [["workload", "seconds", "against"]] * 18
+    assert [list(row) for row in rows] == [["workload", "seconds", "against", "idle_seconds"]] * 20
+    assert [row["workload"].partition(",")[0] for row in rows if row["idle_seconds"]] == [
+        "token_kl",
+        "ppo_advantages",
+        "policy_loss and gradient",
+    ]
     assert [(row["workload"], list(row["against"])) for row in rows[2:4]] == [
         (f"sequence_kl, 2 responses, packed, {threads}", ["memory limit", "NumPy", "torch"])
         for threads in ("2 threads", "1 thread")
     ]
     assert all(0 < x < np.inf for row in rows for x in (row["seconds"], *row["against"].values()))
-    assert progress.splitlines()[1] == "[2/9] sequence_kl, 2 responses, packed"
+    assert progress.splitlines()[1] == "[2/10] sequence_kl, 2 responses, packed"
 
 
 def test_the_table_without_torch(bench, monkeypatch):
@@ -84,13 +98,14 @@ def test_the_table_without_torch(bench, monkeypatch):
         "workload",
         "threads",
         "time",
+        "after idle",
         "memory limit",
         "bare product",
         "NumPy",
         "Python",
     ]
-    assert (status, [line[1] for line in lines]) == (0, ["1"] * 9)
-    assert re.fullmatch(r"[\d.]+ [um]?s;[\d.]+;;[\d.]+x;", ";".join(lines[1][2:]))
+    assert (status, [line[1] for line in lines]) == (0, ["1"] * 10)
+    assert re.fullmatch(r"[\d.]+ [um]?s;;[\d.]+;;[\d.]+x;", ";".join(lines[1][2:]))
     assert output.startswith(f"rlhf-kernels {rk.__version__} ({rk.build_info()['simd']})")
     assert output.isascii()
     assert progress.startswith("leaving torch out")

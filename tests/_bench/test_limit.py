@@ -18,7 +18,7 @@ def words(*arrays):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize(("reads", "writes"), [(1, 0), (2, 0), (3, 1), (3, 2)])
+@pytest.mark.parametrize(("reads", "writes"), [(1, 0), (2, 0), (2, 1), (3, 1), (3, 2)])
 def test_the_memory_limit_reads_every_byte(simd, reads, writes, threads):
     rk.set_num_threads(threads)
     before = rk.get_num_threads()  # always 1 without OpenMP

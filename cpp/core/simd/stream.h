@@ -49,7 +49,7 @@ inline bool stream(const Traffic& traffic) {
   using Loop = decltype(&stream_words<1, 0>);
   static constexpr Loop kLoops[4][3] = {{nullptr, stream_words<0, 1>},
                                         {stream_words<1, 0>},
-                                        {stream_words<2, 0>},
+                                        {stream_words<2, 0>, stream_words<2, 1>},
                                         {nullptr, stream_words<3, 1>, stream_words<3, 2>}};
   if (traffic.reads > 3 || traffic.writes > 2 || !kLoops[traffic.reads][traffic.writes]) {
     return false;

@@ -24,16 +24,16 @@ def memory_limit(
     spans: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None,
     size: int | None = None,
     flags: int = 0,
-    reuse: bool = False,
 ) -> list[Call]:
     """Return ways to read `inputs` and `side`, and to fill `writes` arrays of the same size.
 
+    They write into the same memory every time, so they pay for no page faults.
+
     Args:
-        lengths: For padded inputs, how much of each row to read.
+        lengths: For padded inputs, how much of each row to read. The padding is only written.
         spans: Where the only stretches to read begin and end.
         size: That of the arrays to fill, in 4-byte words, if there are no inputs.
         flags: Also fill so many bools, in place of reading `side`.
-        reuse: Write into the same memory every time, not into fresh arrays as a kernel must.
     """
     reads = list(map(_words, inputs))
     size = size or reads[0].size
@@ -45,13 +45,13 @@ def memory_limit(
     else:
         begins = np.arange(len(lengths)) * inputs[0].shape[1]
         ends = begins + lengths
-    kept = [np.ones(size, np.uint32) for _ in range(writes * reuse)]
-    allocate = np.empty if lengths is None else np.zeros  # padding must be 0
-    read_beside = _words(np.empty(0) if side is None else side)
+    outputs, nothing = [_aligned(size) for _ in range(writes)], np.empty(0, np.uint32)
+    beside = _aligned(flags // 4) if flags else nothing if side is None else _words(side)
 
     def run(prefetch_words: int) -> object:
-        outputs = kept or [allocate(size, np.uint32) for _ in range(writes)]
-        beside = np.empty(flags // 4, np.uint32) if flags else read_beside
+        for output in outputs if lengths is not None else ():
+            row_ends = begins + inputs[0].shape[1]
+            _core.stream([], [output], ends, row_ends, nothing, False, prefetch_words)
         return _core.stream(reads, outputs, begins, ends, beside, flags > 0, prefetch_words)
 
     def run_alone() -> object:
@@ -60,6 +60,12 @@ def memory_limit(
             return run(256)
 
     return [*(functools.partial(run, words) for words in (0, 256, 1024)), run_alone]
+
+
+def _aligned(size: int) -> NDArray[np.uint32]:
+    """Mapped memory that starts on a cache line, as a large result does."""
+    words = np.ones(size + 16, np.uint32)
+    return words[-words.ctypes.data % 64 // 4 :][:size]
 
 
 def _words(array: NDArray[Any]) -> NDArray[np.uint32]:

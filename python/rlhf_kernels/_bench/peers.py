@@ -54,11 +54,15 @@ def ppo(xp: Any, rewards: Any, policy: Any, ref: Any, values: Any, mask: Any) ->
     return advantages, advantages + values, kl.sum(1)
 
 
-def torch_policy_loss(policy: Any, old: Any, ref: Any, advantages: Any) -> Any:
-    """Packed, with the advantages already spread over the tokens."""
+def torch_policy_terms(policy: Any, old: Any, ref: Any, advantages: Any) -> Any:
     ratio, u = (policy - old).exp(), ref - policy
     objective = (ratio * advantages).minimum(ratio.clamp(0.8, 1.2) * advantages)
-    return (BETA * (u.exp() - 1 - u) - objective).mean()
+    return BETA * (u.exp() - 1 - u) - objective
+
+
+def torch_policy_loss(policy: Any, old: Any, ref: Any, advantages: Any) -> Any:
+    """Packed, with the advantages already spread over the tokens."""
+    return torch_policy_terms(policy, old, ref, advantages).mean()
 
 
 def backward(loss: Any, leaf: Any) -> Any:

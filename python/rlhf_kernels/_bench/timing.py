@@ -2,6 +2,7 @@
 
 import contextlib
 import statistics
+import time
 import timeit
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -20,10 +21,14 @@ class Effort(NamedTuple):
     sample: float  # seconds; a quicker call is repeated
     slow: float  # a call of this many seconds runs only once in `slow_stride` rounds
     slow_stride: int
+    idle_rounds: int = 0
 
 
-FULL = Effort(warm_ups=2, rounds=25, sample=0.005, slow=0.1, slow_stride=8)  # the first may compile
-QUICK = Effort(warm_ups=1, rounds=5, sample=0.002, slow=0.004, slow_stride=2)
+# The first warm-up may compile.
+FULL = Effort(warm_ups=2, rounds=25, sample=0.005, slow=0.1, slow_stride=8, idle_rounds=5)
+QUICK = Effort(warm_ups=1, rounds=5, sample=0.002, slow=0.004, slow_stride=2, idle_rounds=1)
+# Seconds. While a trainer waits for its GPUs, a virtual machine gives free pages back to its host.
+IDLE = 3.0
 
 
 class Ratio(NamedTuple):
@@ -64,6 +69,16 @@ def in_turn(calls: Calls, effort: Effort = FULL) -> dict[str, Samples]:
             own[turn] = timeit.timeit(way, number=number) / number
     fastest_last = sorted(zip(ways, samples, strict=True), key=lambda each: -median(each[1]))
     return {name: own for (name, _), own in fastest_last}
+
+
+def after_idling(call: Call, effort: Effort = FULL) -> float:
+    """The median time of a call that is made once a step, as a trainer's is."""
+    times = []
+    call()
+    for _ in range(effort.idle_rounds):
+        time.sleep(IDLE)
+        times.append(timeit.timeit(call, number=1))
+    return statistics.median(times)
 
 
 def median(samples: Samples) -> float:

@@ -55,9 +55,23 @@ def padded_kl(torch: Any, batch: Batch, mask: Any) -> Calls:
     return calls
 
 
-def our_ppo(rewards: Any, policy: Any, ref: Any, values: Any, mask: Any = None) -> Any:
+def token_kl(torch: Any, batch: Batch) -> Calls:
+    calls: Calls = {
+        "ours": lambda: rk.token_kl(*batch.rows),
+        LIMIT: memory_limit(batch.arrays, 1),
+        "NumPy": lambda: np.subtract(*batch.arrays),
+    }
+    if torch:
+        tensors = list(map(torch.from_numpy, batch.arrays))
+        calls["torch"] = lambda: torch.sub(*tensors)
+    return calls
+
+
+def our_ppo(
+    rewards: Any, policy: Any, ref: Any, values: Any, mask: Any = None, *, lam: float = peers.LAM
+) -> Any:
     return rk.ppo_advantages(
-        rewards, policy, ref, beta=peers.BETA, values=values, lam=peers.LAM, mask=mask
+        rewards, policy, ref, beta=peers.BETA, values=values, lam=lam, mask=mask
     )
 
 

@@ -18,6 +18,7 @@ _LEGEND = (
     "A ratio is the other's time divided by ours, so more is better. At 1.00 of the memory limit,\n"
     "a kernel takes as long as a loop that only moves its bytes. A Head's limit is its matrix\n"
     "product. Python uses one thread, and so does NumPy, except for that product.\n"
+    "After idle is our time when the call follows three seconds of rest, as a trainer's does.\n"
     "All results agreed with ours. Other busy processes distort the ratios on several threads."
 )
 _QUICK_LEGEND = (
@@ -47,17 +48,18 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _measure(torch: Any, quick: bool) -> dict[tuple[str, int], suite.Result]:
-    results = {}
+    results, counts = {}, timing.thread_counts()
     for number, workload in enumerate(suite.WORKLOADS, 1):
         size = workload.quick_size if quick else workload.size
         title = workload.title.format(size)
         _progress(f"[{number}/{len(suite.WORKLOADS)}] {title}")
         calls = workload.build(torch, size)
-        for threads in timing.thread_counts():
+        for threads in counts:
             try:
                 with timing.using_threads(threads, torch):
                     effort = timing.QUICK if quick else timing.FULL
-                    results[title, threads] = suite.measure(calls, effort)
+                    idles = workload.writes_tokens and threads == counts[0]
+                    results[title, threads] = suite.measure(calls, effort, idles=idles)
             except ValueError as error:
                 raise ValueError(f"{title}, {counted(threads, 'thread')}: {error}") from None
         del calls  # before the next workload's data is made
@@ -82,8 +84,9 @@ def _table(results: dict[tuple[str, int], suite.Result]) -> str:
             title,
             str(threads),
             describing.duration(seconds),
+            describing.duration(idle) if idle else "",
             *(cell(x, ratios.get(x)) for x in names),
         ]
-        for (title, threads), (seconds, ratios) in results.items()
+        for (title, threads), (seconds, ratios, idle) in results.items()
     ]
-    return describing.table(lines, ["workload", "threads", "time", *names])
+    return describing.table(lines, ["workload", "threads", "time", "after idle", *names])
