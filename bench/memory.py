@@ -53,7 +53,7 @@ def status(field: str) -> int:
 def forget_peak() -> None:
     # Or a call could hide in what was freed before it.
     ctypes.CDLL(None).malloc_trim(0)
-    _core.set_pool_limit(_core.pool_limit())
+    _core.release_kept()
     Path("/proc/self/clear_refs").write_text("5")
 
 

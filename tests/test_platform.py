@@ -148,6 +148,25 @@ def test_python_without_its_gil_is_refused():
     assert "ImportError: rlhf_kernels reads lists in place" in python(code).stderr
 
 
+@pytest.mark.parametrize("rows", [100, 10**5], ids=["short calls", "a long call"])
+def test_exit_while_a_daemon_thread_is_in_a_kernel(rows):
+    code = f"""
+        import threading, time, rlhf_kernels as rk
+        x = np.broadcast_to(np.ones(10**5), ({rows}, 10**5))
+        def work(kl=rk.sequence_kl):
+            while True:
+                kl(x, x)
+        class Slow:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.5)
+        threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.1)
+        time.slows_the_exit = Slow()
+    """
+    done = python(code)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_a_scaled_backward_pass_in_a_forked_child():
     code = """
         import os, signal, torch, rlhf_kernels as rk

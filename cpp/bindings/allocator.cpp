@@ -69,8 +69,10 @@ class UsingPool {
     PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<NumPy> storage;
     const auto load = [] {
       static Handler handler;
-      const py::capsule api =
-          py::detail::import_numpy_core_submodule("multiarray").attr("_ARRAY_API");
+      const py::object version = py::module_::import("numpy").attr("__version__");
+      const bool is_first_major = version.attr("startswith")("1.").cast<bool>();
+      const char* core = is_first_major ? "numpy.core.multiarray" : "numpy._core.multiarray";
+      const py::capsule api = py::module_::import(core).attr("_ARRAY_API");
       return NumPy{
           reinterpret_cast<PyObject* (*)(PyObject*)>(api.get_pointer<void*>()[kSetHandler]),
           py::capsule(&handler, "mem_handler")};

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "core/runtime/parallel.h"
+#include "core/runtime/pool.h"
+
 namespace rk {
 namespace {
 
@@ -29,6 +32,21 @@ const char* expected_kind(unsigned rules) {
   if (!(rules & kPerToken)) return "per response (1-D or [B, 1])";
   if (rules & kPerResponse) return "per response or per token";
   return "per token (a [B, T] array, a Ragged or a list of rows)";
+}
+
+// For logits, whose mask is per row. Their gradient is a step's largest array, and the rows of a
+// prompt or of padding should take no memory.
+void clear_masked_rows(const Rows& rows, Output& output) {
+  const WithoutGil released(rows.start(rows.count));
+  parallel_for(rows.count, rows.start(rows.count), [&](Index begin, Index end) {
+    for (Index first = begin; first < end; ++first) {
+      if (rows.counts(first) || (first > 0 && !rows.counts(first - 1))) continue;
+      Index last = first + 1;
+      while (last < rows.count && !rows.counts(last)) ++last;
+      clear_sparsely(output.at(first, 0), (last - first) * output.row_stride);
+    }
+  });
+  output.is_zeroed = true;
 }
 
 [[noreturn]] void wrong_kind(const Operand& operand, unsigned rules) {
@@ -174,7 +192,10 @@ Result Call::scalar_output() const {
 
 Result Call::gradient_output(int input) const {
   const Array& array = arguments_.at(input).array;
-  return output(array.shape, array.is_float() ? array.dtype : Dtype::kFloat32, rows_.mask.data);
+  const Dtype dtype = array.is_float() ? array.dtype : Dtype::kFloat32;
+  Result result = output(array.shape, dtype, rows_.mask.data);
+  if (rows_.mask.data && !result.output.is_zeroed) clear_masked_rows(rows_, result.output);
+  return result;
 }
 
 py::object Call::to_python(const Result& result) const {

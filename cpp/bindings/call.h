@@ -6,22 +6,12 @@
 
 #include <optional>
 
+#include "bindings/gil.h"
 #include "bindings/named.h"
 #include "bindings/operand.h"
 #include "kernels/table.h"
 
 namespace rk {
-
-// Releases the GIL, unless the work is over sooner than another thread would hand the GIL back.
-class WithoutGil {
- public:
-  explicit WithoutGil(Index work) {
-    if (work > 8192) release_.emplace();
-  }
-
- private:
-  std::optional<py::gil_scoped_release> release_;
-};
 
 struct Result {
   py::object array;

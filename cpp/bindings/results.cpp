@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "bindings/allocator.h"
-#include "bindings/call.h"
+#include "bindings/gil.h"
 #include "core/runtime/parallel.h"
 #include "core/runtime/pool.h"
 
@@ -17,7 +17,11 @@ namespace {
 std::pair<py::array, bool> allocate(const Shape& shape, const py::dtype& type, bool prefers_zeros) {
   py::array::ShapeContainer sizes(shape.sizes, shape.sizes + shape.rank);
   const bool is_large = shape.count() >= Index{kSmallestBlock} / type.itemsize();
-  if (is_large && pool_limit() > 0) return pooled_array(type, std::move(sizes));
+  if (is_large && pool_limit() > 0) {
+    // A few used pages would make us write zeros to all the fresh ones too.
+    if (prefers_zeros && Index(2 * kept_bytes()) / type.itemsize() < shape.count()) release_kept();
+    return pooled_array(type, std::move(sizes));
+  }
   if (!is_large || !prefers_zeros) return {py::array(type, std::move(sizes)), false};
   return {py::module_::import("numpy").attr("zeros")(*sizes, type), true};
 }
@@ -74,6 +78,7 @@ void bind_results(py::module_& module) {
   });
   module.def("zeros", zeros);
   module.def("set_pool_limit", set_pool_limit);
+  module.def("release_kept", release_kept);
   module.def("pool_limit", pool_limit);
   module.def("kept_bytes", kept_bytes);
 }

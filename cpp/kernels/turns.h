@@ -30,8 +30,7 @@ class Turns {
   // Writes the sum of `x` over each turn's part. Returns false if a term may not be finite.
   bool sum(const Kernels& kernels, const Rows& rows, Part part, Column x, Output sums) const;
 
-  // Writes each turn's value on its part. A ragged result gets 0 elsewhere, and a padded one must
-  // start as zeros.
+  // Writes each turn's value on its part, and 0 elsewhere.
   void spread(const Rows& rows, Part part, const std::vector<double>& values, Output tokens) const;
 
  private:

@@ -59,7 +59,7 @@ def extension() -> Any:
     if keeps_memory and sys.platform == "linux":
         core.set_pool_limit(pool_limit())
         # A child would share the kept pages, and each would be copied on its next write.
-        os.register_at_fork(before=lambda: core.set_pool_limit(core.pool_limit()))
+        os.register_at_fork(before=core.release_kept)
     if _forked_without_exec():
         core.mark_forked()
     if not core.has_openmp():

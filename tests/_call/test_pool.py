@@ -23,7 +23,8 @@ SHAPE = 130, 8200  # just over the 4 MB from which a float32 result is pooled
 @pytest.fixture(autouse=True)
 def _empty_pool():
     gc.collect()
-    _core.set_pool_limit(limit := _core.pool_limit())
+    _core.release_kept()
+    limit = _core.pool_limit()
     yield
     _core.set_pool_limit(limit)
 
@@ -101,10 +102,10 @@ def test_nothing_shows_in_copied_rows():
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_nothing_shows_in_the_gradient_of_masked_logits(dtype):
-    logits = torch.from_numpy(batch((6, 400_000))[0]).to(dtype).requires_grad_()
+    logits = torch.from_numpy(batch((8, 800_000))[0]).to(dtype).requires_grad_()
 
     def gradient():
-        found = rk.log_probs_and_entropy(logits, [5] * 6, mask=[0, 1, 0, 0, 1, 0])
+        found = rk.log_probs_and_entropy(logits, [5] * 8, mask=[0, 1, 0, 0, 0, 1, 1, 0])
         return torch.autograd.grad(sum(found).sum(), logits)[0].view(torch.int16)
 
     with_and_without_stale_pages(gradient)
@@ -259,6 +260,44 @@ def test_the_system_takes_kept_pages_back_and_leaves_live_ones():
     print(np.median(freed))
     """
     assert float(output_of(PRELUDE + code)) > 11
+
+
+def test_masked_logits_have_a_gradient_that_takes_no_memory():
+    code = """
+    import torch
+    logits, mask = torch.zeros(64, 2**18, requires_grad=True), np.arange(64) >= 56
+    for _ in range(2):
+        loss = rk.log_probs_and_entropy(logits, [0] * 64, mask=mask).log_probs.sum()
+        filled(1, 2**24)
+        before = megabytes("Rss")
+        (grad,) = torch.autograd.grad(loss, logits)
+        freed = before - megabytes("Rss")
+        del grad
+    print(freed)
+    """
+    assert float(output_of(PRELUDE + code)) > 50
+
+
+def test_a_little_kept_memory_does_not_fill_the_padding_of_a_large_result():
+    code = """
+    rows = rk.Ragged.from_lengths(np.ones(2**22 + 15, np.float32), [2**22] + [1] * 15)
+    filled(1, 2**20)
+    before = megabytes("Rss")
+    padded, _ = rows.to_padded()
+    print(padded.nbytes // 2**20, megabytes("Rss") - before < 200)
+    """
+    assert output_of(PRELUDE + code) == "256 True"
+
+
+def test_kept_addresses_give_way_to_a_later_limit():
+    code = """
+    import resource
+    filled(1, 2**24)
+    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + 2**25, -1))
+    print(filled(2, 2**24 + 2**20).min())
+    """
+    assert output_of(PRELUDE + code) == "2.0"
 
 
 def test_after_a_fork_each_process_has_its_own():

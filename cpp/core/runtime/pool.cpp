@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <new>
 #include <vector>
 
@@ -22,12 +23,14 @@ constexpr std::size_t kPage = 2 << 20;
 
 #if defined(__linux__) && defined(MADV_FREE)
 bool offer_to_system(char* start, std::size_t bytes) { return !madvise(start, bytes, MADV_FREE); }
+bool discard(char* start, std::size_t bytes) { return !madvise(start, bytes, MADV_DONTNEED); }
 void ask_for_huge_pages(char* start, std::size_t bytes) { madvise(start, bytes, MADV_HUGEPAGE); }
 bool move_page(char* from, char* to) {
   return mremap(from, kPage, kPage, MREMAP_MAYMOVE | MREMAP_FIXED, to) == to;
 }
 #else
 bool offer_to_system(char*, std::size_t) { return false; }
+bool discard(char*, std::size_t) { return false; }
 void ask_for_huge_pages(char*, std::size_t) {}
 bool move_page(char*, char*) { return false; }
 #endif
@@ -38,6 +41,8 @@ std::vector<char*>& kept = *new std::vector<char*>;
 
 std::size_t pages_for(std::size_t bytes) { return (bytes + kPage - 1) / kPage; }
 
+std::size_t to_next_page(const void* at) { return -reinterpret_cast<std::uintptr_t>(at) % kPage; }
+
 void unmap(char* start, std::size_t bytes) {
   ASAN_UNPOISON_MEMORY_REGION(start, bytes);
   if (bytes > 0) munmap(start, bytes);
@@ -47,8 +52,12 @@ char* map_fresh(std::size_t pages) {
   const std::size_t bytes = pages * kPage;
   void* const mapped =
       mmap(nullptr, bytes + kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) throw std::bad_alloc();
-  const std::size_t lead = -reinterpret_cast<std::uintptr_t>(mapped) % kPage;
+  if (mapped == MAP_FAILED) {
+    if (kept.empty()) throw std::bad_alloc();
+    release_kept();  // addresses may have been rationed since they were kept
+    return map_fresh(pages);
+  }
+  const std::size_t lead = to_next_page(mapped);
   char* const start = static_cast<char*>(mapped) + lead;
   unmap(start - lead, lead);
   unmap(start + bytes, kPage - lead);
@@ -92,8 +101,7 @@ void give_back(char* start, std::size_t pages) {
 }  // namespace
 
 void set_pool_limit(std::size_t bytes) {
-  for (char* const page : kept) unmap(page, kPage);
-  kept.clear();
+  release_kept();
   kept.reserve(bytes / kPage);                      // so that a destructor never allocates
   limit = offer_to_system(nullptr, 0) ? bytes : 0;  // an unknown advice fails even on no bytes
 }
@@ -101,6 +109,19 @@ void set_pool_limit(std::size_t bytes) {
 std::size_t pool_limit() { return limit; }
 
 std::size_t kept_bytes() { return kept.size() * kPage; }
+
+void release_kept() {
+  for (char* const page : kept) unmap(page, kPage);
+  kept.clear();
+}
+
+void clear_sparsely(char* start, std::size_t bytes) {
+  const std::size_t lead = std::min(bytes, to_next_page(start));
+  std::size_t whole = (bytes - lead) / kPage * kPage;
+  if (whole > 0 && !discard(start + lead, whole)) whole = 0;
+  std::memset(start, 0, lead);
+  std::memset(start + lead + whole, 0, bytes - lead - whole);
+}
 
 Block::Block(std::size_t bytes) : size_(bytes), is_fresh_(kept.empty()) {
   const std::size_t pages = pages_for(bytes);

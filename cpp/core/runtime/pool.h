@@ -13,11 +13,14 @@ namespace rk {
 // Smaller results are left to malloc. Rounding up to huge pages wastes under a third of this.
 constexpr std::size_t kSmallestBlock = 4 << 20;
 
-// Keeps at most this many bytes from now on, or none if the system lacks the advice. Gives back all
-// that is kept.
+// Keeps at most this many bytes from now on, or none if the system lacks the advice.
 void set_pool_limit(std::size_t bytes);
 std::size_t pool_limit();
 std::size_t kept_bytes();
+void release_kept();
+
+// Zeroes any private memory. Whole huge pages go back to the system, and then take no memory.
+void clear_sparsely(char* start, std::size_t bytes);
 
 // Memory on loan from the pool. Unless it is fresh, it must be written in full: it holds an earlier
 // result, and a page that is not written may turn to zeros at any time.

@@ -75,8 +75,8 @@ struct Column {
   }
 };
 
-// A result, addressed like a Column. Loops write every position, masked ones as 0, unless it is
-// zeroed already.
+// A result, addressed like a Column. Loops write every position, masked ones as 0, unless those
+// are zeroed already.
 struct Output {
   char* data;  // null if the result is not wanted
   Index row_stride;
