@@ -54,7 +54,7 @@ def _records(results: Results) -> list[Record]:
 
 def _misses(record: Record) -> list[str]:
     missed = [
-        f"{peer} {found['ratio']:.2f}, not {found['target']:g}"
+        f"{peer} {found['ratio']:.3g}, not {found['target']:g}"
         for peer, found in record["against"].items()
         if found["ratio"] < found.get("target", 0)
     ]

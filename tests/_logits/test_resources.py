@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import rlhf_kernels as rk
+from tests.support.fresh import output_of
 
 
 def peak_megabytes(call):
@@ -28,6 +29,20 @@ def test_two_capped_heads_never_hold_their_240_mb_of_logits(dtype):
         return rk.Head(*parts, softcap=30)
 
     assert 20 < peak_megabytes(lambda: rk.jsd(head(), head()).sum().backward()) < 80
+
+
+@pytest.mark.parametrize("keeps_memory", ["0", "1"])
+def test_hundreds_of_tiles_reuse_their_resident_memory(keeps_memory):
+    code = """
+        import torch, rlhf_kernels as rk
+        def peak():
+            return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1000
+        head, tokens = rk.Head(torch.ones(10240, 4), torch.ones(49152, 4)), torch.arange(10240)
+        before = peak()
+        rk.log_probs_and_entropy(head, tokens)
+        print(peak() - before)
+    """
+    assert float(output_of(code, RLHF_KERNELS_KEEP_MEMORY=keeps_memory)) < 60
 
 
 def test_jsd_of_arrays_has_no_temporary():

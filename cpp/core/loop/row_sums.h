@@ -33,8 +33,12 @@ RK_INLINE double add_up(const double* terms, Index count) {
   for (; __builtin_expect(count > kSlack, false); count -= kSlack, terms += kSlack) {
     for (int at = 0; at < kSlack; at += kWidth) sums[at / kWidth % 2] += load(terms + at);
   }
+  // Comparing is quicker here than loading masks, and every CPU compares the halves of a lane.
+  I32 lane{};
+  for (int half = 0; half < kLanes<std::int32_t>; ++half) lane[half] = half / 2;
   for (int at = 0; at < kSlack; at += kWidth) {
-    sums[at / kWidth % 2] += where(first_lanes<F64>(count - at), load(terms + at));
+    const auto is_term = (Mask<F64>)(lane + at < static_cast<std::int32_t>(count));
+    sums[at / kWidth % 2] += where(is_term, load(terms + at));
   }
   return total(sums[0] + sums[1]);
 }

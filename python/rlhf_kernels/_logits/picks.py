@@ -27,7 +27,7 @@ class Picks:
         keys.sort()
         self._sorted = np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
         self._beside_tiles = grid.runner.put(self._sorted)
-        self._found: list[Any] = []
+        self._found: Any = None
 
     def rows(self, some: Any = ...) -> Integers:
         """The valid position of each pick, or of `some` of them."""
@@ -61,12 +61,18 @@ class Picks:
         return picks, (*(index[rows] for index in grid.indices[: len(grid.positions)]), columns)
 
     def add(self, tile: Tile, logits: Logits) -> None:
-        self._found.append(logits["logits"][self._within(tile)[1]])
+        # One array for all tiles: a small one left by each would stop malloc reusing their memory.
+        picks, index = self._within(tile)
+        found, count = logits["logits"][index], len(self._sorted)
+        if self._found is None:
+            is_tensor = tensors.is_tensor(found)
+            self._found = found.new_empty(count) if is_tensor else np.empty(count, found.dtype)
+        self._found[picks] = found
 
     def finish(self) -> NDArray[np.float64]:
         """Each pick's logit."""
-        found, self._found = self._found or [np.zeros(0)], []
-        return memory.to_numpy(tensors.concatenate(found)).astype(np.float64)
+        found, self._found = self._found, None
+        return np.zeros(0) if found is None else memory.to_numpy(found).astype(np.float64)
 
     def write(self, tile: Tile, grad: Any, values: Any) -> None:
         """Set the picks of a tile's gradient, from a tensor with a value for every pick."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rlhf_kernels import _core
 from rlhf_kernels._torch import tensors
 
 _ALIGNMENT = 64  # MKL takes half as long again to write a product anywhere else
@@ -31,7 +32,7 @@ class Arithmetic:
         return np.asarray(block, self._sums)
 
     def product(self, a: Any, b: Any, onto: Any = None) -> Any:
-        return a @ b
+        return np.matmul(a, b, out=_core.empty((len(a), b.shape[1]), a.dtype))
 
     def rows_of(self, bias: Any, tile: Any) -> Any:
         """A bias, or zeros, as a view in the shape of a tile."""
@@ -98,12 +99,12 @@ def index_on(index: NDArray[Any], device: Any) -> Any:
 
 
 def _allocate(shape: tuple[int, ...], dtype: Any, device: Any, how: str) -> Any:
-    """On the CPU the memory is NumPy's, which asks for huge pages."""
+    """On the CPU the memory is NumPy's, which asks for huge pages. Tiles take turns in the pool."""
     torch = sys.modules["torch"]
     if device.type != "cpu":
         return getattr(torch, how)(shape, dtype=dtype, device=device)
     size = math.prod(shape) * dtype.itemsize
-    memory = getattr(np, how)(size + _ALIGNMENT, np.uint8)
+    memory = (_core.empty if how == "empty" else np.zeros)([size + _ALIGNMENT], np.dtype(np.uint8))
     start = -memory.ctypes.data % _ALIGNMENT
     bits = memory[start : start + size].view(f"i{dtype.itemsize}")
     return torch.from_numpy(bits.reshape(shape)).view(dtype)
