@@ -46,7 +46,7 @@ class Sliced:
 
     def read(self, tile: Tile) -> Any:
         logits, index = self._part(self._logits, tile)
-        return logits[index]
+        return products.gather(logits, index)
 
     def start_gradients(self, wanted: Sequence[bool]) -> None:
         self._grad = products.zeros_like(self._logits)

@@ -58,7 +58,10 @@ class TorchArithmetic(Arithmetic):
                 self._operands = parts[0].dtype
 
     def operand(self, block: Any) -> Any:
-        return tensors.as_tensor(block).to(self._operands)
+        block = tensors.as_tensor(block)
+        if block.dtype is self._operands:
+            return block
+        return _allocate(block.shape, self._operands, block.device, "empty").copy_(block)
 
     def product(self, a: Any, b: Any, onto: Any = None) -> Any:
         """a @ b; with `onto`, added to that."""
@@ -94,12 +97,26 @@ def zeros_like(tensor: Any) -> Any:
     return _allocate(tensor.shape, tensor.dtype, tensor.device, "zeros")
 
 
+def gather(array: Any, index: tuple[Any, ...]) -> Any:
+    """array[index], for a 1-D index of each leading axis and then a slice of the last."""
+    if not (tensors.is_tensor(array) and array.is_cpu):
+        return array[index]
+    *rows, columns = index
+    block = array[..., columns]
+    out = _allocate((len(rows[0]), block.shape[-1]), array.dtype, array.device, "empty")
+    indices = list(map(tensors.as_tensor, rows))
+    return sys.modules["torch"].ops.aten.index.Tensor_out(block, indices, out=out)
+
+
 def index_on(index: NDArray[Any], device: Any) -> Any:
     return tensors.from_numpy(index).to(device)
 
 
 def _allocate(shape: tuple[int, ...], dtype: Any, device: Any, how: str) -> Any:
-    """On the CPU the memory is NumPy's, which asks for huge pages. Tiles take turns in the pool."""
+    """On the CPU the memory is NumPy's or the pool's, which have huge pages.
+
+    glibc seldom reuses the aligned blocks that torch asks it for, so a tile's would pile up.
+    """
     torch = sys.modules["torch"]
     if device.type != "cpu":
         return getattr(torch, how)(shape, dtype=dtype, device=device)
