@@ -1,6 +1,7 @@
 """Large results reuse the memory of dropped ones, and nothing of those ever shows."""
 
 import gc
+import os
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -233,7 +234,9 @@ def test_a_thousand_sizes_keep_what_the_largest_call_took():
         kept = max(kept, rk._core.kept_bytes())
     print(kept / 2**20, megabytes("Rss") - start, megabytes("LazyFree"))
     """
-    kept, grown, reclaimable = map(float, output_of(PRELUDE + code).split())
+    # AddressSanitizer would hold on to every small object that is freed.
+    options = os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"
+    kept, grown, reclaimable = map(float, output_of(PRELUDE + code, ASAN_OPTIONS=options).split())
     assert kept == 14
     assert grown < 14 + 10
     assert reclaimable > 11
