@@ -126,11 +126,10 @@ def publish(results: Results) -> None:
     # One line for each innermost object, so that a diff can be read.
     text = re.sub(r"{[^{}]*}", lambda x: " ".join(x[0].split()), json.dumps(data, indent=1))
     DATA.write_text(text + "\n", encoding="utf-8")
-    write_page()
+    _write_page(data)
 
 
-def write_page() -> None:
-    data = json.loads(DATA.read_text(encoding="utf-8"))
+def _write_page(data: Record) -> None:
     threads = data["machine"]["threads"]
     lines = [
         _line(record, all_peers=False)

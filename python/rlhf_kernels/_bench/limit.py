@@ -44,14 +44,14 @@ def memory_limit(
         begins, ends = edges[:-1], edges[1:]
     else:
         begins = np.arange(len(lengths)) * inputs[0].shape[1]
-        ends = begins + lengths
+        ends, row_ends = begins + lengths, begins + inputs[0].shape[1]
     outputs, nothing = [_aligned(size) for _ in range(writes)], np.empty(0, np.uint32)
     beside = _aligned(flags // 4) if flags else nothing if side is None else _words(side)
 
     def run(prefetch_words: int) -> object:
-        for output in outputs if lengths is not None else ():
-            row_ends = begins + inputs[0].shape[1]
-            _core.stream([], [output], ends, row_ends, nothing, False, prefetch_words)
+        if lengths is not None:
+            for output in outputs:
+                _core.stream([], [output], ends, row_ends, nothing, False, prefetch_words)
         return _core.stream(reads, outputs, begins, ends, beside, flags > 0, prefetch_words)
 
     def run_alone() -> object:

@@ -11,6 +11,7 @@ import numpy as np
 from rlhf_kernels import _core
 from rlhf_kernels._call.run import run
 from rlhf_kernels._export.containers import values_of, with_values
+from rlhf_kernels._torch.tensors import is_watched
 
 
 class OwnGradient(NamedTuple):
@@ -45,6 +46,6 @@ class OwnGradient(NamedTuple):
             return [own.detach()]
 
         # With the input saved too, a second derivative reaches the node that refuses it.
-        saved = values, None if given.is_inference() else given
+        saved = values, given if is_watched(given) else None
         (loss,) = autograd.attach((loss,), (given,), saved, rule)
         return [loss, with_values(grad, alias), metrics]

@@ -93,7 +93,7 @@ def _as_tensor(result: Any) -> Any:
     """One of the extension's results, with a tensor in place of its array, if it has one."""
     if type(result) is tuple:
         return Ragged._wrap(tensors.from_result(result[0]), result[1])
-    return tensors.from_result(result) if isinstance(result, tensors.ARRAYS) else result
+    return tensors.from_result(result) if tensors.is_array(result) else result
 
 
 def without_jagged(data: dict[str, Any]) -> tuple[dict[str, Any], Any]:

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from rlhf_kernels._torch import private
 
-ARRAYS = np.ndarray, np.generic
 _MAX_RANK = 8  # the extension's
 
 
@@ -24,7 +23,7 @@ def is_tensor(value: object) -> bool:
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, ARRAYS)
+    return isinstance(value, (np.ndarray, np.generic))
 
 
 def is_off_cpu(value: Any) -> bool:
