@@ -33,8 +33,9 @@ file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${bindings}
   cpp/core/runtime/contention.cpp cpp/core/runtime/dispatch.cpp cpp/core/runtime/pool.cpp
   cpp/core/runtime/threads.cpp cpp/core/tiles/stored_mask.cpp
-  cpp/kernels/adaptive_kl.cpp cpp/kernels/groups.cpp cpp/kernels/padding.cpp cpp/kernels/turns.cpp)
-# Adaptive KL shaping must round as Python does, so no fused multiply-adds here.
+  cpp/kernels/adaptive_kl.cpp cpp/kernels/balance.cpp cpp/kernels/bins.cpp cpp/kernels/groups.cpp
+  cpp/kernels/padding.cpp cpp/kernels/plan.cpp cpp/kernels/turns.cpp)
+# No fused multiply-adds here: adaptive KL shaping rounds as Python does, and a plan as on any machine.
 target_compile_options(_core PRIVATE -ffp-contract=off)
 target_compile_definitions(_core PRIVATE RK_VERSION="${PROJECT_VERSION}")
 if(RK_SANITIZE AND RK_QUICK)

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -186,6 +187,18 @@ def test_bradley_terry():
     assert result.metrics == {"accuracy": 0.5}
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_mean(simd, seed):
+    batch = Batch(seed)
+    x, rows = batch.tokens(mean=1)
+    sums, means = list(map(math.fsum, rows)), [math.fsum(row) / len(row) for row in rows if row]
+    mean = partial(rk.mean, x, mask=batch.mask)
+    batch.check(mean(), sum(sums) / max(sum(map(len, rows)), 1))
+    batch.check(mean(denominator=7), sum(sums) / 7)
+    batch.check(mean(reduction="sequence_mean"), sum(means) / max(len(means), 1))
+    batch.check(mean(reduction="sequence_mean", denominator=7), sum(means) / 7)
+
+
 def test_the_band_is_inclusive():
     assert rk.importance_weights([[0.0]], [[0.0]], band=(1, 1)).tolist() == [[1]]
 
@@ -229,6 +242,10 @@ ONE = [[0.0]]
         ),
         (lambda: rk.value_loss(ONE, None, ONE, clip=0.2), ValueError, "clip needs old_values"),
         (lambda: rk.bradley_terry_loss([1], [1, 2]), ValueError, "rejected has 2 responses"),
+        (lambda: rk.bradley_terry_loss([1], [1], smoothing=2), ValueError, "smoothing .* <= 1"),
+        (lambda: rk.bradley_terry_loss([1], [1], weights=[1, 1]), ValueError, "weights has 2"),
+        (lambda: rk.bradley_terry_loss([1], [1], denominator=0), ValueError, "denominator .* > 0"),
+        (lambda: rk.mean([1.0, 2.0]), ValueError, "x must be per token"),
         (lambda: rk.PPOClip(dual=1), ValueError, "dual must be a finite number > 1"),
         (lambda: rk.GSPO(low=-1), ValueError, "low must be"),
         (lambda: rk.GMPO(high=math.nan), ValueError, "high must be"),

@@ -54,6 +54,8 @@ def test_arrays_give_arrays() -> None:
     assert_type(rk.policy_loss(x, x, scores).grad, Array)
     assert_type(rk.value_loss(x, None, x).grad, Array)
     assert_type(rk.bradley_terry_loss(scores, scores).grad, Array)
+    assert_type(rk.completion_mask(x // 1, 0), Array)
+    assert_type(rk.span_mask([[1, 2]], np.array([1, 2]), 0), Ragged[Array])
     assert_type(rk.importance_weights(x, x), Array)
     assert_type(rk.rejection_mask(x, x), Array)
     assert_type(rk.log_probs_and_entropy(x, np.array([0, 1])).entropy, Array)
@@ -82,6 +84,10 @@ def test_tensors_give_tensors() -> None:
     assert_type(rk.bradley_terry_loss(scores, scores).loss, Tensor)
     assert_type(rk.importance_weights(x, x, level="sequence"), Tensor)
     assert_type(rk.rejection_mask(x, x), Tensor)
+    assert_type(rk.completion_mask(x.long(), torch.tensor([0, 1])), Tensor)
+    assert_type(rk.span_mask(x.long(), [1, 2], 0), Tensor)
+    assert_type(rk.mean(x), Tensor)
+    assert_type(rk.plan_batches(scores, max_tokens=1).batches[0][0], NDArray[np.int64])
     assert_type(rk.log_probs_and_entropy(x, torch.tensor([0, 1])).log_probs, Tensor)
     assert_type(rk.exact_kl(x, x), Tensor)
     assert_type(rk.jsd(rk.Head(x, x), rk.with_tail(x[:, :1])), Tensor)
@@ -98,6 +104,7 @@ def test_tensors_give_tensors() -> None:
 def test_ragged_gives_ragged_per_token_and_its_values_type_per_response() -> None:
     x = tensors
     assert_type(rk.token_kl(x, x), Ragged[Tensor])
+    assert_type(x[:, 1:], Ragged[Tensor])
     assert_type(rk.token_kl(arrays, arrays), Ragged[Array])
     assert_type(rk.sequence_kl(x, x), Tensor)
     assert_type(rk.sequence_kl(arrays, arrays), Array)

@@ -84,6 +84,7 @@ class Call {
   void check_numbers(const Argument& argument) const;
   void check_mask_entry(double entry, Index row, Index token) const;
   void check_value(const char* name, double value, Index row, Index token) const;
+  void check_whole(const char* name, double value, Dtype dtype, Index row, Index token) const;
   void check_tokens(Index row) const;
   void find_bad_input() const;
   std::string place(Index row, Index token = -1) const;

@@ -93,6 +93,7 @@ void Call::check_numbers(const Argument& argument) const {
   const bool per_response = rules & kPerResponse;
   for (Index row = 0; row < static_cast<Index>(argument.numbers.size()); ++row) {
     const double number = argument.numbers[row];
+    if (rules & kWhole) check_whole(argument.name, number, argument.array.dtype, row, -1);
     if (follows(rules, number)) continue;
     if (per_response && (rules & kOnTokens) && !has_valid_token(rows_, row)) continue;
     throw BadValue(text(argument.name, broken_rule(rules, number), per_response ? place(row) : ""));
@@ -110,6 +111,14 @@ void Call::check_value(const char* name, double value, Index row, Index token) c
   throw BadValue(text(name, " must be finite, got ", non_finite(value), place(row, token)));
 }
 
+void Call::check_whole(const char* name, double value, Dtype dtype, Index row, Index token) const {
+  if (is_whole(value, dtype)) return;
+  const bool is_rounded = std::isfinite(value) && std::trunc(value) == value;
+  throw BadValue(text(name, " must be whole numbers, got ",
+                      std::string(py::repr(py::float_(value))), place(row, token),
+                      is_rounded ? ", which its float type may have rounded: pass integers" : ""));
+}
+
 void Call::check_finite(const char* name, const Column& column, Index row, Index begin,
                         Index end) const {
   check_signals();
@@ -125,8 +134,11 @@ void Call::check_tokens(Index row) const {
     for (const Argument& argument : arguments_) {
       if (!(argument.rules & kPerToken) || (argument.rules & kAnyValue)) continue;
       const std::vector<double> values = fetch(rows_, argument.column, row, start, count);
+      const Dtype dtype = argument.column.at(row, 0).dtype;
       for (Index at = 0; at < count; ++at) {
-        if (mask[at] != 0) check_value(argument.name, values[at], row, start + at);
+        if (mask[at] == 0) continue;
+        if (argument.rules & kWhole) check_whole(argument.name, values[at], dtype, row, start + at);
+        check_value(argument.name, values[at], row, start + at);
       }
     }
   });

@@ -63,6 +63,14 @@ struct Parameter<Input<kRules>> : Steps<1> {
   explicit Parameter(Source& source) : value{source.call.input(source.next_name(), kRules)} {}
 };
 
+template <>
+struct Parameter<Ids> : Steps<1> {
+  std::vector<Index> ids;
+  Ids value{};
+  explicit Parameter(Source& source) : ids(source.options.get<decltype(ids)>(source.next_name())) {}
+  void allocate(Call&) { value = {ids.data(), static_cast<Index>(ids.size())}; }
+};
+
 template <class State>
 struct Parameter<PerPosition<State>> : Steps<1> {
   PerPosition<State> value{};

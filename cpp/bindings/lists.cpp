@@ -127,6 +127,11 @@ class ListReader {
         prefetch_later_items(items + at);
         to[at] = PyFloat_AS_DOUBLE(items[at]);
       }
+      for (int overflow; at < count && PyLong_CheckExact(items[at]); ++at) {  // such as token ids
+        prefetch_later_items(items + at);
+        to[at] = static_cast<double>(PyLong_AsLongLongAndOverflow(items[at], &overflow));
+        if (overflow) break;
+      }
       if (at == count) break;
       to[at] = other_number(py::reinterpret_borrow<py::object>(items[at]), row, at);
       ++at;

@@ -29,6 +29,7 @@ PYBIND11_MODULE(_core, module) {
   bind_kernels(module);
   bind_adaptive_kl(module);
   bind_groups(module);
+  bind_plan(module);
   bind_turns(module);
   bind_stream(module);
 }

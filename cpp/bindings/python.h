@@ -70,6 +70,7 @@ void bind_ragged(py::module_& module);
 void bind_results(py::module_& module);
 void bind_tensors(py::module_& module);
 void bind_padding(py::module_& module);
+void bind_plan(py::module_& module);
 void bind_turns(py::module_& module);
 void bind_stream(py::module_& module);
 

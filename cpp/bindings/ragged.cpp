@@ -107,16 +107,19 @@ py::object pack_rows(const char* name, py::handle rows) try {
   return not_implemented();
 }
 
-// A packed copy of some rows of `source`, which keep their bits. Row i begins at starts[i].
+// A packed copy of some rows of `source`, which keep their bits. Row i begins at starts[i],
+// and its tokens lie `step` apart.
 py::array copy_rows(const py::array& source, const py::array_t<Index, py::array::c_style>& starts,
-                    py::handle bounds) {
+                    Index step, py::handle bounds) {
   const Offsets held = offsets_of(bounds);
   const std::vector<Index>&offsets = *held, from(starts.data(), starts.data() + starts.size());
   const Index size = source.itemsize(), count = static_cast<Index>(from.size());
   bool fits = source.ndim() == 1 && (source.flags() & py::array::c_style) &&
               from.size() + 1 == offsets.size();
   for (Index row = 0; fits && row < count; ++row) {
-    fits = from[row] >= 0 && from[row] <= source.size() - (offsets[row + 1] - offsets[row]);
+    const Index length = offsets[row + 1] - offsets[row], last = from[row] + (length - 1) * step;
+    fits = length == 0 ||
+           (std::min(from[row], last) >= 0 && std::max(from[row], last) < source.size());
   }
   if (!fits) throw py::value_error("the values no longer match their offsets");
 
@@ -126,8 +129,11 @@ py::array copy_rows(const py::array& source, const py::array_t<Index, py::array:
   const WithoutGil released(offsets.back());
   parallel_for(count, offsets.back(), [&](Index begin, Index end) {
     for (Index row = begin; row < end; ++row) {
-      std::copy_n(tokens + from[row] * size, (offsets[row + 1] - offsets[row]) * size,
-                  to + offsets[row] * size);
+      const Index length = offsets[row + 1] - offsets[row], run = step == 1 ? length : 1;
+      for (Index at = 0; at < length; at += run) {
+        std::copy_n(tokens + (from[row] + at * step) * size, run * size,
+                    to + (offsets[row] + at) * size);
+      }
     }
   });
   return copy;

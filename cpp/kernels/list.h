@@ -11,6 +11,7 @@
 #include "kernels/kl.h"
 #include "kernels/logits.h"
 #include "kernels/losses.h"
+#include "kernels/masks.h"
 #include "kernels/mismatch.h"
 #include "kernels/narrow_mask.h"
 #include "kernels/policy_loss.h"
@@ -29,6 +30,8 @@
   KERNEL(overlong_penalty, "lengths", "limit", "buffer") \
   KERNEL(sequence_lengths, "like") \
   KERNEL(narrow_mask, "entries") \
+  KERNEL(completion_mask, "tokens", "stop") \
+  KERNEL(span_mask, "tokens", "start", "end", "inside") \
   KERNEL(sequence_sum, "x") \
   KERNEL(sequence_sum_backward, "upstream", "x") \
   KERNEL(to_tokens, "per_response", "like") \
@@ -42,7 +45,10 @@
   KERNEL(policy_loss, "log_probs", "old_log_probs", "advantages", "weights", "ref_log_probs", \
          "objective") \
   KERNEL(value_loss, "values", "old_values", "returns", "clip") \
-  KERNEL(bradley_terry_loss, "chosen", "rejected", "margin") \
+  KERNEL(bradley_terry_loss, "chosen", "rejected", "margin", "weights", "smoothing", \
+         "denominator") \
+  KERNEL(mean, "x") \
+  KERNEL(mean_backward, "shares", "x", "upstream") \
   KERNEL(scale_gradient, "grad", "upstream") \
   KERNEL(token_weights, "log_probs", "rollout_log_probs") \
   KERNEL(sequence_weights, "log_probs", "rollout_log_probs", "level") \

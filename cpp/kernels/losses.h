@@ -46,22 +46,40 @@ void value_loss(const Rows& rows, Tokens values, OptionalTokens old_values, Toke
   loss.set(0, squares / 2);
 }
 
-// The mean of -log sigmoid(chosen - rejected - margin). `grad` is with respect to `chosen`.
+// -log sigmoid(lead). Through e^-|lead|, it neither overflows nor loses its tails.
+struct PairLoss {
+  double value, slope;
+
+  explicit PairLoss(double lead) {
+    const double e = __builtin_exp(-__builtin_fabs(lead));
+    value = __builtin_log1p(e) + (lead < 0 ? -lead : 0);
+    slope = -(lead > 0 ? e : 1) / (1 + e);
+  }
+};
+
+// `grad` is with respect to `chosen`. A `denominator` of 0 stands for the number of pairs.
 template <class T>
 void bradley_terry_loss(const Rows& rows, Responses chosen, Responses rejected,
-                        Input<kPerResponse | kOneNumber> margins, ScalarOutput loss,
-                        TokenOutput grad, PairMetrics& metrics) {
+                        Input<kPerResponse | kOneNumber> margins,
+                        Input<kPerResponse | kOptional> weights, double smoothing,
+                        double denominator, ScalarOutput loss, TokenOutput grad,
+                        PairMetrics& metrics) {
   const double pairs = static_cast<double>(rows.count > 0 ? rows.count : 1);
+  if (denominator == 0) denominator = pairs;
   double sum = 0, wins = 0;
   for (Index row = 0; row < rows.count; ++row) {
-    const double lead = chosen[row] - rejected[row] - margins[row];
-    // Through e^-|lead|, the sigmoid neither overflows nor loses its tails.
-    const double e = __builtin_exp(-__builtin_fabs(lead));
-    sum += __builtin_log1p(e) + (lead < 0 ? -lead : 0);
-    grad.set(row, -(lead > 0 ? e : 1) / (1 + e) / pairs);
-    wins += chosen[row] > rejected[row];
+    const double lead = chosen[row] - rejected[row], weight = weights.data ? weights[row] : 1;
+    PairLoss pair(lead - margins[row]);
+    if (smoothing > 0) {
+      const PairLoss swapped(-lead - margins[row]);
+      pair.value = (1 - smoothing) * pair.value + smoothing * swapped.value;
+      pair.slope = (1 - smoothing) * pair.slope - smoothing * swapped.slope;
+    }
+    sum += weight * pair.value;
+    grad.set(row, weight * pair.slope / denominator);
+    wins += lead > 0;
   }
-  loss.set(0, sum / pairs);
+  loss.set(0, sum / denominator);
   metrics.accuracy = wins / pairs;
 }
 

@@ -1,7 +1,7 @@
-// How the losses weigh their tokens, and scale their gradients.
+// How the losses weigh their tokens, that reduction by itself, and the scaling of their gradients.
 #pragma once
 
-#include "core/loop/loop.h"
+#include "kernels/sequences.h"
 
 namespace rk {
 
@@ -18,13 +18,20 @@ struct Reduction {
 namespace {
 
 // A token's share of a loss: 1 / denominator, and by sequence also over its response's length.
-// A gradient is written in the same pass as its loss, so the tokens are counted beforehand.
 class TokenShares {
  public:
-  TokenShares(const Rows& rows, Reduction reduction) : lengths_(rows.count), reduction_(reduction) {
-    const bool given = reduction.denominator > 0;
-    if (reduction.by_sequence || !given) count_tokens(rows, {lengths_.data()});
-    if (given) return;
+  // A gradient is written in the same pass as its loss, so the tokens are counted beforehand.
+  TokenShares(const Rows& rows, Reduction reduction)
+      : TokenShares(rows, reduction, [&](Index* lengths) {
+          if (reduction.by_sequence || reduction.denominator == 0) count_tokens(rows, {lengths});
+        }) {}
+
+  // measure(lengths) writes each row's number of valid tokens.
+  template <class Measure>
+  TokenShares(const Rows& rows, Reduction reduction, Measure measure)
+      : lengths_(rows.count), reduction_(reduction) {
+    measure(lengths_.data());
+    if (reduction.denominator > 0) return;
     Index count = 0;
     for (Index row = 0; row < rows.count; ++row) {
       count += reduction.by_sequence ? lengths_[row] > 0 : lengths_[row];
@@ -44,6 +51,34 @@ class TokenShares {
   const Scratch<Index> lengths_;
   Reduction reduction_;
 };
+
+// Also returns the share of each response's tokens, from which the gradient follows.
+template <class T>
+void mean(const Rows& rows, Tokens x, Reduction reduction, ScalarOutput result,
+          ResponseOutput shares) {
+  const Scratch<double> sums(rows.count);
+  const Index* lengths;
+  const TokenShares token_shares(rows, reduction, [&](Index* counts) {
+    const auto keep = [=, to = sums.data()](Index row, double sum, Index tokens) {
+      to[row] = sum, counts[row] = tokens;
+    };
+    sum_tokens<T>(rows, keep, [](auto x) { return x; }, wide(x));
+    lengths = counts;
+  });
+  double total = 0;
+  for (Index row = 0; row < rows.count; ++row) {
+    const double share = lengths[row] > 0 ? token_shares.of_row()(row) : 0;
+    total += share * sums[row];
+    shares.set(row, share);
+  }
+  result.set(0, total);
+}
+
+template <class T>
+void mean_backward(const Rows& rows, ResponseUpstream shares, Like, double upstream,
+                   TokenOutput grad) {
+  repeat_on_tokens<T>(rows, [=](Index row) { return upstream * shares[row]; }, grad);
+}
 
 // A loss's gradient times the upstream one, which may have overflowed: zeros must stay zeros.
 template <class T>

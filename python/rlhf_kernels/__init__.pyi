@@ -5,6 +5,7 @@ from .advantages import discounted_returns as discounted_returns
 from .advantages import gae as gae
 from .advantages import ppo_advantages as ppo_advantages
 from .batches import denominator as denominator
+from .batches import mean as mean
 from .controllers import LagrangianController as LagrangianController
 from .controllers import ProportionalController as ProportionalController
 from .controllers import ThresholdController as ThresholdController
@@ -37,12 +38,16 @@ from .losses import Loss as Loss
 from .losses import bradley_terry_loss as bradley_terry_loss
 from .losses import policy_loss as policy_loss
 from .losses import value_loss as value_loss
+from .masks import completion_mask as completion_mask
+from .masks import span_mask as span_mask
 from .objectives import CISPO as CISPO
 from .objectives import DPPO as DPPO
 from .objectives import GMPO as GMPO
 from .objectives import GSPO as GSPO
 from .objectives import SAPO as SAPO
 from .objectives import PPOClip as PPOClip
+from .planning import Plan as Plan
+from .planning import plan_batches as plan_batches
 from .ragged import Ragged as Ragged
 from .rollouts import read_rollouts as read_rollouts
 from .runtime import build_info as build_info

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, SupportsFloat
 
 import numpy as np
 
-from rlhf_kernels._call.options import integer
+from rlhf_kernels import _core
+from rlhf_kernels._call.derivative import Backward, Derivative
+from rlhf_kernels._call.options import by_sequence, integer, number
+from rlhf_kernels._call.run import run
 from rlhf_kernels._torch.opaque import opaque
-from rlhf_kernels._typing import Tokens
+from rlhf_kernels._typing import A, Reduction, Tokens
 from rlhf_kernels.sequences import sequence_lengths
 
 
@@ -67,10 +70,10 @@ class _Denominator(float):
         return _Denominator, _parts(self)
 
 
-def _parts(number: Any) -> tuple[float, float, float]:
-    value = float(number)
-    if isinstance(number, _Denominator):
-        return value, number.tokens, number.responses
+def _parts(count: Any) -> tuple[float, float, float]:
+    value = float(count)
+    if isinstance(count, _Denominator):
+        return value, count.tokens, count.responses
     return value, value, value
 
 
@@ -108,3 +111,51 @@ def denominator(like: Tokens, *, mask: Tokens | None = None, ranks: int = 1) -> 
         (4.0, -0.5)
     """
     return _Denominator.of(*_counts(like, mask), integer("ranks", ranks, 1))
+
+
+def _reduction(reduction: str, denominator: SupportsFloat | None) -> dict[str, Any]:
+    """A kernel's options. A denominator of 0 stands for the batch's own count."""
+    counts_responses = by_sequence(reduction)
+    if isinstance(denominator, _Denominator):
+        denominator = denominator.count(counts_responses)
+    count = 0.0 if denominator is None else number("denominator", denominator, 0.0, above=True)
+    return {"by_sequence": counts_responses, "denominator": count}
+
+
+@opaque
+def mean(
+    x: Tokens[A],
+    *,
+    mask: Tokens[A] | None = None,
+    reduction: Reduction = "token_mean",
+    denominator: SupportsFloat | None = None,
+) -> A:
+    """Reduce per-token data to one number as the losses do, accumulating in float64.
+
+    Args:
+        x: Per-token data, such as an entropy or a loss of your own. It gets a gradient.
+        mask: 1 where a token counts, in the data's layout. By default all count.
+        reduction: "token_mean" divides the sum by the count of valid tokens. "sequence_mean"
+            divides the sum of the responses' token means by the count of non-empty responses.
+        denominator: Replaces that count. With the whole batch's `rlhf_kernels.denominator`,
+            micro-batches add up to it under either reduction. Any other number is used as it is.
+
+    Returns:
+        A NumPy scalar, or a 0-d tensor that is part of the autograd graph; 0 without valid tokens.
+
+    Examples:
+        >>> rows = [[1.0, 1.0, 1.0], [], [5.0]]
+        >>> float(mean(rows)), float(mean(rows, reduction="sequence_mean"))
+        (2.0, 3.0)
+    """
+    options = _reduction(reduction, denominator)
+    result: A = run(_core.mean, {"x": x, "mask": mask}, _MEAN_DERIVATIVE, **options)[0]
+    return result
+
+
+def _mean_backward(back: Backward) -> Sequence[Any]:
+    data = {**back.data, "shares": back.saved[0]}
+    return run(_core.mean_backward, data, upstream=back.upstream[0].item())
+
+
+_MEAN_DERIVATIVE = Derivative(_mean_backward, ("x",), copies=("mask",))

@@ -7,7 +7,7 @@ from typing import Any, Generic, SupportsFloat, overload
 
 from rlhf_kernels import _core
 from rlhf_kernels._call.derivative import Backward, Derivative
-from rlhf_kernels._call.options import ESTIMATORS, by_sequence, ceiling, choice, number, penalty
+from rlhf_kernels._call.options import ESTIMATORS, ceiling, choice, number, penalty
 from rlhf_kernels._call.own_gradient import OwnGradient
 from rlhf_kernels._call.run import run
 from rlhf_kernels._torch.opaque import opaque
@@ -23,7 +23,7 @@ from rlhf_kernels._typing import (
     Tokens,
     U_co,
 )
-from rlhf_kernels.batches import _Denominator
+from rlhf_kernels.batches import _reduction
 from rlhf_kernels.objectives import PPOClip, _Objective
 from rlhf_kernels.ragged import Ragged
 
@@ -187,7 +187,13 @@ def value_loss(
 
 @opaque
 def bradley_terry_loss(
-    chosen: Responses[A], rejected: Responses[A], *, margin: float | Responses[A] = 0.0
+    chosen: Responses[A],
+    rejected: Responses[A],
+    *,
+    margin: float | Responses[A] = 0.0,
+    smoothing: float = 0.0,
+    weights: Responses[A] | None = None,
+    denominator: SupportsFloat | None = None,
 ) -> Loss[A, A]:
     """The mean of -log sigmoid(chosen - rejected - margin) over pairs.
 
@@ -197,7 +203,12 @@ def bradley_terry_loss(
     Args:
         chosen: The score of each pair's preferred response.
         rejected: The score of the other.
-        margin: One number, or one a pair.
+        margin: One number, or one per pair.
+        smoothing: The share of labels that are taken to be wrong, from 0 to 1. So much of a pair's
+            loss is that of the two scores swapped, with the same margin.
+        weights: One per pair. They multiply its loss.
+        denominator: Replaces the count of pairs. With the `rlhf_kernels.denominator` of the whole
+            batch's chosen responses, micro-batches add up to it.
 
     Returns:
         `loss`, `grad` with respect to `chosen`, and `metrics`, whose `accuracy` is the share of
@@ -207,17 +218,12 @@ def bradley_terry_loss(
         >>> round(float(bradley_terry_loss([1.0], [0.0]).loss), 5)
         0.31326
     """
-    data = {"chosen": chosen, "rejected": rejected, "margin": margin}
-    return Loss(*run(_core.bradley_terry_loss, data, _PAIR_DERIVATIVE))
-
-
-def _reduction(reduction: str, denominator: SupportsFloat | None) -> dict[str, Any]:
-    counts_responses = by_sequence(reduction)
-    if isinstance(denominator, _Denominator):
-        denominator = denominator.count(counts_responses)
-    if denominator is not None:
-        denominator = number("denominator", denominator, 0.0, above=True)
-    return {"by_sequence": counts_responses, "denominator": denominator}
+    data = {"chosen": chosen, "rejected": rejected, "margin": margin, "weights": weights}
+    options = {
+        "smoothing": number("smoothing", smoothing, 0.0, 1.0),
+        "denominator": _reduction("sequence_mean", denominator)["denominator"],
+    }
+    return Loss(*run(_core.bradley_terry_loss, data, _PAIR_DERIVATIVE, **options))
 
 
 def _pair_backward(back: Backward) -> Sequence[Any]:

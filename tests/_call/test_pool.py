@@ -86,6 +86,13 @@ class TestNothingShows:
         call = partial(rk.rejection_mask, *pair, mask=layout(mask), level=level, **bounds)
         with_and_without_stale_pages(call)
 
+    def test_in_masks_from_ids(self, layout):
+        x, mask = batch((130, 4 * 8200))
+        ids = layout((-9000 * x).astype(np.int32))
+        for given in (None, layout(mask)):
+            with_and_without_stale_pages(partial(rk.completion_mask, ids, 0, mask=given))
+            with_and_without_stale_pages(partial(rk.span_mask, ids, 0, 1, mask=given))
+
     def test_between_turns(self, layout):
         turns = rk.Turns(layout(MASK))
         with_and_without_stale_pages(partial(turns.to_tokens, turns.sum(layout(X))))

@@ -1,5 +1,6 @@
 """Selecting the rows of a Ragged, and its arithmetic, with NumPy's values and with torch's."""
 
+import itertools
 import operator
 
 import ml_dtypes
@@ -30,6 +31,29 @@ def address(values):
 def test_slices(rows, index):
     assert rows[index].tolist() == ROWS[index]
     assert type(rows[index].values) is type(rows.values)
+
+
+@pytest.mark.parametrize("step", [None, 2, -1, -2, 2**70, -(2**70)])
+def test_slices_of_tokens(rows, step):
+    ends = [None, *range(-4, 5), 2**70, -(2**70), np.uint8(1)]
+    for start, stop in itertools.product(ends, ends):
+        assert rows[:, start:stop:step].tolist() == [row[start:stop:step] for row in ROWS]
+
+
+def test_rows_and_their_tokens_at_once(rows):
+    assert rows[[3, 0, 3], -2:].tolist() == [[5, 6], [1, 2], [5, 6]]
+    assert rows[2:, :1].tolist() == [[3], [4]]
+    assert rows[3:1, 1:].tolist() == []
+    assert type(rows[-1, ::-1]) is type(rows.values)
+    assert rows[-1, ::-1].tolist() == [6, 5, 4]
+
+
+@pytest.mark.parametrize("tokens", [np.s_[1:], np.s_[:-1], np.s_[::-2], np.s_[9:]])
+def test_the_gradient_of_sliced_tokens(tokens):
+    def sliced(values):
+        return rk.Ragged.from_lengths(values, LENGTHS)[[3, 1, 0, 3], tokens].values
+
+    assert torch.autograd.gradcheck(sliced, torch.arange(6.0).double().requires_grad_())
 
 
 def test_a_plain_slice_is_a_view_and_other_selections_are_not(rows):
@@ -83,7 +107,11 @@ def test_a_large_selection_keeps_any_type(dtype):
         ([0.0], TypeError, "integers or bools, got float64"),
         (1.0, TypeError, "got float"),
         (None, TypeError, "got NoneType"),
-        ((0, 1), TypeError, "got tuple"),
+        ((0, 1), TypeError, r"rows and a slice, as in r\[:, 1:\], got \(int, int\)"),
+        (np.s_[:, :, :], TypeError, r"got \(slice, slice, slice\)"),
+        (np.s_[(0, 1), :], TypeError, "got tuple"),
+        (np.s_[:, np.arange(4) :], TypeError, "a slice of tokens must be of integers or None"),
+        (np.s_[:, ::0], ValueError, "step cannot be zero"),
         ([[0]], TypeError, r"got shape \[1, 1\]"),
         (rk.Ragged.from_lists(ROWS) > 1, TypeError, "got Ragged"),
     ],

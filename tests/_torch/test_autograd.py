@@ -80,6 +80,34 @@ def test_value_loss_and_bradley_terry():
     assert_same_gradients([ours], [theirs], [chosen, rejected])
 
 
+@pytest.mark.parametrize("smoothing", [0, 0.2, 1])
+def test_the_options_of_bradley_terry(smoothing):
+    chosen, rejected = randn(0, (5,), 3), randn(1, (5,))
+    margin, weights = (randn(seed, (5,)).detach() for seed in (2, 3))
+    right, swapped = (
+        -torch.nn.functional.logsigmoid(a - b - margin)
+        for a, b in [(chosen, rejected), (rejected, chosen)]
+    )
+    theirs = (weights * ((1 - smoothing) * right + smoothing * swapped)).sum() / 7
+    options = {"margin": margin, "smoothing": smoothing, "weights": weights, "denominator": 7}
+    ours = rk.bradley_terry_loss(chosen, rejected, **options)
+    assert_same_gradients([ours.loss], [theirs], [chosen, rejected])
+    assert ours.metrics == rk.bradley_terry_loss(chosen, rejected).metrics
+
+
+@pytest.mark.parametrize("reduction", ["token_mean", "sequence_mean"])
+def test_mean(simd, reduction):
+    x = randn(0)
+    ours = rk.mean(x, mask=MASK, reduction=reduction)
+    assert_same_gradients([ours], [formulas.reduce(x, MASK, reduction)], [x])
+
+
+def test_an_overflowed_gradient_reaches_only_the_valid_tokens_of_a_mean():
+    x = randn(0)
+    rk.mean(x, mask=MASK).backward(torch.tensor(torch.inf))
+    assert torch.equal(x.grad, torch.where(MASK.bool(), torch.inf, 0).double())
+
+
 @pytest.mark.parametrize("vocabulary", [5, 1031])
 @pytest.mark.parametrize(
     ("dtype", "rtol", "atol"),
@@ -139,6 +167,7 @@ DIFFERENTIABLE = {
     "GMPO": lambda a, _: rk.policy_loss(a, CONSTANT, [1, 2, -1], objective=rk.GMPO()).loss,
     "SAPO": lambda a, _: rk.policy_loss(a, CONSTANT, -CONSTANT, objective=rk.SAPO()).loss,
     "value_loss": lambda a, _: rk.value_loss(a, CONSTANT, -CONSTANT, mask=MASK, clip=0.3).loss,
+    "mean": lambda a, _: rk.mean(packed(a), reduction="sequence_mean", denominator=5),
     "bradley_terry_loss": lambda a, b: rk.bradley_terry_loss(a[0], b[0]).loss,
     "log_probs": lambda a, _: rk.log_probs_and_entropy(a, TOKENS, temperature=2).log_probs,
     "entropy": lambda a, _: rk.log_probs_and_entropy(a, TOKENS).entropy,

@@ -67,6 +67,7 @@ def by_turn(x, _, mask):
 DIFFERENTIABLE = {
     "policy_loss": lambda x, y, mask: rk.policy_loss(x, y, [1, 2, -1], mask=mask).loss,
     "value_loss": lambda x, y, mask: rk.value_loss(x, None, y, mask=mask).loss,
+    "mean": lambda x, _, mask: rk.mean(x, mask=mask),
     "sequence_kl": lambda x, y, mask: rk.sequence_kl(x, y, mask=mask, estimator="k3").sum(),
     "pairs": lambda x, y, mask: (
         rk.bradley_terry_loss(rk.sequence_sum(x, mask=mask), rk.sequence_sum(y)).loss

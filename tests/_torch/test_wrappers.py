@@ -39,6 +39,18 @@ SWEEP = {
     ),
     "sequence_lengths": (rk.sequence_lengths, {"like": X, "mask": MASK}),
     "denominator": (rk.denominator, {"like": X, "mask": MASK}),
+    "completion_mask": (
+        rk.completion_mask,
+        {"tokens": (3 * X).long(), "stop": -LABELS, "mask": MASK},
+    ),
+    "span_mask": (
+        partial(rk.span_mask, end=0),
+        {"tokens": (3 * X).long(), "start": -LABELS[1:3] - 1},
+    ),
+    "plan_batches": (
+        lambda **data: tuple(rk.plan_batches(**data, max_tokens=21).batches[0]),
+        {"lengths": LENGTHS, "groups": LABELS},
+    ),
     "to_tokens": (rk.to_tokens, {"per_response": EACH, "like": X}),
     "gae-lam": (partial(rk.gae, X, X), {"lam": EACH, "bootstrap": EACH}),
     "group_stats": (rk.group_stats, {"rewards": EACH, "groups": LABELS, "trajectories": LENGTHS}),
@@ -48,7 +60,7 @@ SWEEP = {
     ),
     "bradley_terry_loss": (
         rk.bradley_terry_loss,
-        {"chosen": EACH, "rejected": -EACH, "margin": EACH},
+        {"chosen": EACH, "rejected": -EACH, "margin": EACH, "weights": EACH},
     ),
     "log_probs_and_entropy": (
         rk.log_probs_and_entropy,

@@ -23,6 +23,7 @@ CALLS = {
         ("log_probs_policy", "log_probs_reference"),
     ),
     "sequence_sum": (rk.sequence_sum, ("x",)),
+    "mean": (partial(rk.mean, reduction="sequence_mean"), ("x",)),
     "moments": (rk.moments, ("x",)),
     "whiten": (rk.whiten, ("x",)),
     "gae": (partial(rk.gae, gamma=0.99, lam=0.9), ("token_rewards", "values")),

@@ -78,6 +78,7 @@ def samples():
         rk.gae(ROWS, REF),
         rk.ppo_advantages([1, 2, 3], ROWS, REF, beta=0.5),
         rk.value_loss(ROWS, None, REF),
+        rk.plan_batches([3, 1, 2], max_tokens=3, ranks=2),
         rk.group_stats([1, 0, 1, 1], 2),
         rk.log_probs_and_entropy([[0.0, float("-inf")]], [0]),
         rk.Head([[1.0]], [[2.0], [3.0]], scale=0.5),

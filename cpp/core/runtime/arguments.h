@@ -19,7 +19,15 @@ enum Rule : unsigned {
   kNonNegative = 1 << 8,  // at least 0
   kFraction = 1 << 9,     // from 0 to 1
   kOnTokens = 1 << 10,    // acts on valid tokens only, so an empty response's may be anything
+  kWhole = 1 << 11,       // ids or counts; see is_whole()
 };
+
+// Whether a number that was stored as `dtype` is an integer, and no other was rounded to it.
+RK_INLINE bool is_whole(double number, Dtype dtype) {
+  constexpr double kLimits[] = {0x1p53, 0x1p24, 0x1p8, 0x1p11};
+  if (dtype > Dtype::kFloat16) return true;
+  return (__builtin_fabs(number) < kLimits[int(dtype)]) & (__builtin_trunc(number) == number);
+}
 
 template <unsigned kRules>
 struct Input : Column {};

@@ -17,6 +17,8 @@ struct FlagBytes {
   }
 };
 
+constexpr FlagBytes kFlagBytes;
+
 struct StoreFlags : Store<false> {
   template <class T>
   struct Writer {
@@ -24,7 +26,6 @@ struct StoreFlags : Store<false> {
 
     template <class Lanes>
     RK_INLINE void write(Lanes lanes, Mask<Vec<T>> is_set) {
-      static constexpr FlagBytes kBytes;
       const unsigned bits = true_lanes<T>(is_set) & lanes.valid;
       char* const to = flags + lanes.at;
       if constexpr (Lanes::kTail) {
@@ -33,7 +34,7 @@ struct StoreFlags : Store<false> {
         prefetch(to, lanes.bytes_ahead / int{sizeof(T)});
         constexpr int kStep = kLanes<T> < 8 ? kLanes<T> : 8;
         for (int lane = 0; lane < kLanes<T>; lane += kStep) {
-          __builtin_memcpy(to + lane, &kBytes.of[bits >> lane & 255], kStep);
+          __builtin_memcpy(to + lane, &kFlagBytes.of[bits >> lane & 255], kStep);
         }
       }
     }

@@ -13,7 +13,7 @@ from rlhf_kernels import _core
 from rlhf_kernels._export.containers import as_array, as_real_array, not_rectangular
 from rlhf_kernels._export.plain import Exporter
 from rlhf_kernels._ragged import arithmetic, packing
-from rlhf_kernels._ragged.selection import gather, read_index
+from rlhf_kernels._ragged.selection import gather, read_index, slice_rows, split_index
 from rlhf_kernels._torch import jagged, tensors
 from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels._torch.place import Place, together
@@ -35,9 +35,10 @@ def _reflected(ufunc: np.ufunc) -> Callable[[Ragged, Any], Ragged]:
 class Ragged(_core.Packed, Generic[T_co]):
     """Per-token data without padding: row i is `values[offsets[i]:offsets[i + 1]]`.
 
-    A slice, a list of integers or a list of bools selects rows. Arithmetic, comparisons, `&` and
-    NumPy's elementwise functions work on the tokens; the other operand is a number, a Ragged of the
-    same lengths, or one value per response. Like an array, it has no truth value and no hash.
+    A slice, a list of integers or a list of bools selects rows, and `r[:, a:b]` slices each row.
+    Arithmetic, comparisons, `&` and NumPy's elementwise functions work on the tokens; the other
+    operand is a number, a Ragged of the same lengths, or one value per response. Like an array, it
+    has no truth value and no hash.
 
     Args:
         values: A 1-D NumPy array or tensor. It is kept, not copied.
@@ -248,26 +249,35 @@ class Ragged(_core.Packed, Generic[T_co]):
         return len(self.offsets) - 1
 
     @overload
-    def __getitem__(self, index: slice | Sequence[int]) -> Ragged[T_co]: ...
+    def __getitem__(
+        self, index: slice | Sequence[int] | tuple[slice | Sequence[int], slice]
+    ) -> Ragged[T_co]: ...
     @overload
-    def __getitem__(self, index: int) -> T_co: ...
+    def __getitem__(self, index: int | tuple[int, slice]) -> T_co: ...
     @overload
-    def __getitem__(self, index: SupportsIndex | ArrayLike) -> Array: ...
+    def __getitem__(self, index: SupportsIndex | ArrayLike | tuple[Any, slice]) -> Array: ...
     @opaque
     def __getitem__(self, index: Any) -> Array:
         """A view of one row; or several rows as a Ragged, which is a view for a plain slice."""
         offsets = self.offsets
+        index, tokens = split_index(index)
         rows = read_index(index, len(offsets) - 1)
         if isinstance(rows, int):
+            if tokens is not None:
+                return self[rows : rows + 1][:, tokens].values
             start, end = offsets[rows : rows + 2].tolist()
             return self._values[start:end]
-        if isinstance(rows, range):
+        if isinstance(rows, range) and tokens is None:
             own = offsets[rows.start : rows.start + len(rows) + 1]
             return Ragged(self._values[int(own[0]) : int(own[-1])], own - own[0])
-        starts = offsets[rows]
-        lengths = offsets[rows + 1] - starts
+        picked = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
+        starts, step = offsets[:-1][picked], 1
+        lengths = offsets[1:][picked] - starts
+        if tokens is not None:
+            skipped, lengths, step = slice_rows(tokens, lengths)
+            starts = starts + skipped
         bounds = _core.make_offsets(lengths, True, int(lengths.sum()))
-        return Ragged._wrap(gather(self._values, starts, bounds), bounds)
+        return Ragged._wrap(gather(self._values, starts, step, bounds), bounds)
 
     @opaque
     def __iter__(self) -> Iterator[T_co]:

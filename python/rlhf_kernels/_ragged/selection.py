@@ -1,4 +1,4 @@
-"""Which rows of a Ragged an index stands for, and their copy."""
+"""Which rows and tokens of a Ragged an index stands for, and their copy."""
 
 from __future__ import annotations
 
@@ -13,6 +13,43 @@ from rlhf_kernels._export.containers import as_numpy
 from rlhf_kernels._torch import memory, tensors
 
 
+def split_index(index: Any) -> tuple[Any, slice | None]:
+    """The index of the rows, and the slice of their tokens if there is one."""
+    if not isinstance(index, tuple):
+        return index, None
+    if len(index) != 2 or not isinstance(index[1], slice):
+        came = ", ".join(type(part).__name__ for part in index)
+        raise TypeError(
+            f"a Ragged's index of two parts must be rows and a slice, as in r[:, 1:], got ({came})"
+        )
+    try:
+        index[1].indices(0)
+    except TypeError:
+        raise TypeError(f"a slice of tokens must be of integers or None, got {index[1]}") from None
+    return index
+
+
+def slice_rows(
+    tokens: slice, lengths: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], NDArray[np.int64], int]:
+    """What `row[tokens]` is in rows of these lengths: its first position, its length, its step."""
+    reach = int(lengths.max(initial=0)) + 1  # a larger number means the same, and might overflow
+
+    def within_reach(number: Any) -> int:
+        return max(-reach, min(operator.index(number), reach))
+
+    step = 1 if tokens.step is None else within_reach(tokens.step)
+    low, high = (0, lengths) if step > 0 else (-1, lengths - 1)
+
+    def position(given: Any, default: int) -> Any:
+        at = default if given is None else within_reach(given)
+        return np.clip(at + lengths * (at < 0), low, high)
+
+    first, last = (-reach, reach) if step > 0 else (reach, -reach)
+    start, stop = position(tokens.start, first), position(tokens.stop, last)
+    return start, np.maximum(-((start - stop) // step), 0), step
+
+
 def read_index(index: Any, count: int) -> int | range | NDArray[np.int64]:
     """One row, a range of rows with step 1, or any rows; all counted from the start."""
     if isinstance(index, slice):
@@ -23,7 +60,7 @@ def read_index(index: Any, count: int) -> int | range | NDArray[np.int64]:
         if not -count <= row < count:
             raise _out_of_range(row, count)
         return row % count
-    # Elsewhere a tuple is a row and a token, and a Ragged of bools would pick tokens.
+    # Elsewhere a tuple is an index for each axis, and a Ragged of bools would pick tokens.
     if isinstance(index, (tuple, _core.Packed)):
         raise _not_rows(type(index).__name__)
     if tensors.is_tensor(index):
@@ -59,14 +96,14 @@ def _not_rows(came: str) -> TypeError:
     )
 
 
-def gather(values: Any, starts: NDArray[np.int64], bounds: object) -> Any:
-    """Copy the rows of packed `values` that begin at `starts`, to the given `bounds`."""
+def gather(values: Any, starts: NDArray[np.int64], step: int, bounds: object) -> Any:
+    """Copy rows of packed `values` to `bounds`. They begin at `starts`, and go by `step`."""
     size = len(values)
 
     def positions(model: Any) -> Any:
         offsets = _core.copy_offsets(bounds)
-        places = np.repeat(starts - offsets[:-1], np.diff(offsets))
-        places += np.arange(len(places))
+        places = np.repeat(starts - step * offsets[:-1], np.diff(offsets))
+        places += np.arange(0, step * len(places), step)
         return tensors.like(places, model)
 
     def add_back(grad: Any) -> Any:
@@ -76,5 +113,7 @@ def gather(values: Any, starts: NDArray[np.int64], bounds: object) -> Any:
     if tensors.is_off_cpu(values):
         return values.index_select(0, positions(values))
     return memory.copy_bits(
-        values, lambda bits: _core.copy_rows(np.ascontiguousarray(bits), starts, bounds), add_back
+        values,
+        lambda bits: _core.copy_rows(np.ascontiguousarray(bits), starts, step, bounds),
+        add_back,
     )

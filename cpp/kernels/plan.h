@@ -1,0 +1,17 @@
+// Cuts a batch into micro-batches for several ranks, under a budget of tokens.
+#pragma once
+
+#include "kernels/bins.h"
+
+namespace rk {
+
+struct Plan {
+  Index steps;
+  std::vector<Index> batches;  // each item's micro-batch: rank * steps + step
+  double efficiency;
+};
+
+// No item may have more than `max_tokens`.
+Plan plan_batches(const std::vector<Weight>& items, Index max_tokens, Index ranks);
+
+}  // namespace rk
