@@ -23,7 +23,8 @@ CPP := $(shell find cpp -type f)
 TEST_CPP := $(wildcard tests/cpp/*.cpp tests/cpp/*.h)
 
 .PHONY: install-all demo test test-trainers lint format bench bench-files bench-trainers bench-heads \
-	trainer-changes wheel test-wheel sanitized-build sanitize neon portability compatibility fuzz
+	bench-plans trainer-changes wheel test-wheel sanitized-build sanitize neon portability \
+	compatibility fuzz
 
 demo: $(VENV)/.built
 	@$(BIN)/rlhf-kernels shape examples/sentiment.jsonl --beta 0.1 --kl-target 0.2
@@ -35,9 +36,13 @@ test: $(VENV)/.test
 	$(BIN)/pytest -q -n $(WORKERS) --maxprocesses 4 --dist loadfile \
 		$(addprefix --ignore=,$(WITH_VERL) $(WITH_TRAINERS))
 
+# These tests need nothing from the hub but one tokenizer.
+FETCH := from huggingface_hub import hf_hub_download as get; \
+	[get("distilbert/distilgpt2", name) for name in ("config.json", "tokenizer.json")]
 test-trainers: export HF_HUB_OFFLINE := 1
 test-trainers: $(VENV)/.trainers
 	$(VERL_PYTEST) -q $(WITH_VERL)
+	HF_HUB_OFFLINE=0 $(BIN)/python -c '$(FETCH)'
 	$(BIN)/pytest -q $(WITH_TRAINERS)
 
 lint: $(VENV)/.dev
@@ -64,6 +69,9 @@ bench-files: $(VENV)/.dev
 
 bench-trainers: $(VENV)/.dev $(VENV)/.trainers
 	OMP_NUM_THREADS=1 $(VERL_PYTHON) -m bench.trainers
+
+bench-plans: $(VENV)/.dev $(VENV)/.trainers
+	$(VERL_PYTHON) -m bench.plans
 
 bench-heads: $(VENV)/.dev $(VENV)/.trainers
 	$(BIN)/python -m bench.heads

@@ -5,7 +5,6 @@ import random
 from typing import NamedTuple
 
 import torch
-from _training import response_mask
 from torch import Tensor, nn
 from tqdm import trange
 
@@ -140,8 +139,8 @@ def warm_start(held_out: list[Equation], steps: int) -> Solver:
     for _ in trange(steps, desc="warm start"):
         equations = random.sample(lessons, 32)
         tokens = torch.tensor([careless_solution(equation) for equation in equations])
-        mask = response_mask(tokens, END)
-        loss = -model.log_probs(encode_prompts(equations), tokens, mask).sum() / mask.sum()
+        mask = rk.completion_mask(tokens, END)
+        loss = -rk.mean(model.log_probs(encode_prompts(equations), tokens, mask), mask=mask)
         optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)

@@ -39,12 +39,6 @@ def sample_tokens(logits: Tensor) -> Tensor:
     return torch.searchsorted(cumulative, torch.rand_like(total) * total).squeeze(-1)
 
 
-def response_mask(tokens: Tensor, end_token: int) -> Tensor:
-    """Mark each row's tokens up to and including its first end token."""
-    is_end = (tokens == end_token).long()
-    return is_end.cumsum(1) - is_end == 0
-
-
 class RunLog:
     """Writes a run's rollouts and metrics as it goes, and its plot at the end."""
 

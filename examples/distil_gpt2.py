@@ -13,7 +13,7 @@ import sys
 from typing import Any, NamedTuple
 
 import torch
-from _training import RunLog, flag_parser, response_mask, sample_tokens
+from _training import RunLog, flag_parser, sample_tokens
 from torch import Tensor
 from tqdm import trange
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -50,7 +50,7 @@ def generate(model: Any, prompts: Tensor, length: int) -> Samples:
         output = model(text[-1], past_key_values=cache, logits_to_keep=1)
         text.append(sample_tokens(output.logits))
         cache = output.past_key_values
-    mask = response_mask(torch.cat(text[1:], 1), model.config.eos_token_id)
+    mask = rk.completion_mask(torch.cat(text[1:], 1), model.config.eos_token_id)
     return Samples(torch.cat(text, 1), mask)
 
 
@@ -64,7 +64,7 @@ def divergence(student: Any, teacher: Any, samples: Samples, mix: float = 1.0) -
     """The mean over tokens. At a `mix` of 1 it is KL(student || teacher)."""
     heads, mask = (head_of(student, samples), head_of(teacher, samples)), samples.mask
     each: Tensor = rk.jsd(*heads, mix=mix, mask=mask) if mix < 1 else rk.exact_kl(*heads, mask=mask)
-    return each.sum() / mask.sum()
+    return rk.mean(each, mask=mask)
 
 
 def kl_of_full_logits(student: Any, teacher: Any, samples: Samples) -> Tensor:

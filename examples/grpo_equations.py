@@ -13,7 +13,7 @@ import random
 
 import torch
 from _equations import END, Equation, Solver, decode, encode_prompts, split_equations, warm_start
-from _training import RunLog, flag_parser, response_mask, sample_tokens
+from _training import RunLog, flag_parser, sample_tokens
 from torch import Tensor
 from tqdm import trange
 
@@ -39,7 +39,8 @@ def generate(model: Solver, equations: list[Equation]) -> tuple[Tensor, Tensor, 
         distinct, rows = sequence.unique(dim=0, return_inverse=True)  # type: ignore[no-untyped-call]
         sequence = torch.cat([sequence, sample_tokens(model(distinct)[rows, -1:])], 1)
     tokens = sequence[:, prompts.shape[1] :]
-    return prompts, tokens, response_mask(tokens, END), [decode(row) for row in tokens.tolist()]
+    mask = rk.completion_mask(tokens, END)
+    return prompts, tokens, mask, [decode(row) for row in tokens.tolist()]
 
 
 def evaluate(model: Solver, equations: list[Equation]) -> dict[str, float]:

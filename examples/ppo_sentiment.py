@@ -12,7 +12,7 @@ import copy
 from typing import Any, NamedTuple
 
 import torch
-from _training import RunLog, flag_parser, response_mask, sample_tokens
+from _training import RunLog, flag_parser, sample_tokens
 from torch import Tensor, nn
 from tqdm import trange
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
@@ -195,7 +195,7 @@ def train(args: argparse.Namespace) -> None:
     for step in progress:
         # 1. Sample responses and score them.
         tokens, log_probs, features = generate(language_model, prompt_tokens)
-        mask = response_mask(tokens, tokenizer.eos_token_id)
+        mask = rk.completion_mask(tokens, tokenizer.eos_token_id)
         responses = tokenizer.batch_decode(
             tokens.where(mask, tokenizer.eos_token_id), skip_special_tokens=True
         )

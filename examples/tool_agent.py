@@ -57,10 +57,8 @@ def learn(policy: Policy, optimizer: torch.optim.Optimizer, rows: Rows) -> dict[
         result = rk.policy_loss(
             new, old[part], advantages[part], mask=mask[part], weights=weights[part]
         )
-        token_count = mask[part].values.sum().clamp(1)
-        mean_entropy = rk.sequence_sum(entropy, mask=mask[part]).sum() / token_count
         optimizer.zero_grad()
-        (result.loss - ENTROPY_BONUS * mean_entropy).backward()
+        (result.loss - ENTROPY_BONUS * rk.mean(entropy, mask=mask[part])).backward()
         torch.nn.utils.clip_grad_norm_(policy.parameters(), 1.0)
         optimizer.step()
 

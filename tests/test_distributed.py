@@ -251,7 +251,7 @@ def torchrun(ranks, folder):
     command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
     command += ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--local-addr=127.0.0.1"]
     command += [f"--rdzv-endpoint={folder}/agent"]
-    command += [EXAMPLE, f"--init-method={folder.as_uri()}/store"]
+    command += [EXAMPLE, "--max-tokens=100", f"--init-method={folder.as_uri()}/store"]
     environment = {**ENVIRONMENT, "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
     return subprocess.check_output(command, env=environment, text=True, timeout=300)
 
@@ -273,7 +273,7 @@ print(*(name.read_text().strip() for name in pathlib.Path("/proc/self/task").glo
     return lines, threads
 
 
-def test_the_example_gives_one_curve_for_any_number_of_ranks(tmp_path, one_rank):
+def test_the_example_gives_one_curve_for_any_ranks_and_micro_batches(tmp_path, one_rank):
     lines = torchrun(3, tmp_path).splitlines()
     assert lines[0].endswith("mean KL 0.5342, next beta 0.1500")
     assert lines == one_rank[0]

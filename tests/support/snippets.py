@@ -13,10 +13,8 @@ PAGES = [
 ]
 
 
-def snippets(page, heading=""):
-    """With a `heading`, only those from there on."""
+def snippets(page):
     code, text = [], page.read_text("utf-8")
-    text = text[text.index(heading) :]
     for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.S | re.M):
         if language == "python":
             code.append(block)

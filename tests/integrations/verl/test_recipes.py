@@ -1,11 +1,12 @@
-"""The manual's distillation recipes, and its table of KL gradients, against verl's functions."""
+"""The manual's recipes, and its table of KL gradients, against verl's functions."""
 
 from types import SimpleNamespace
 
 import pytest
 import torch
 from verl.trainer.distillation.fsdp.losses import compute_forward_kl_topk
-from verl.trainer.ppo.core_algos import compute_policy_loss_vanilla, kl_penalty
+from verl.trainer.ppo.core_algos import agg_loss, compute_policy_loss_vanilla, kl_penalty
+from verl.utils.torch_functional import entropy_from_logits, get_response_mask
 from verl.workers.config import ActorConfig
 
 import rlhf_kernels as rk
@@ -31,6 +32,20 @@ def test_on_policy_distillation(r):
     )
     theirs = clipped_loss(own, -kl_penalty(own, taught, "k1"), r.mask)
     assert_same_with_gradients(r.on_policy, theirs, r)
+
+
+def test_an_entropy_bonus(r):
+    logits = r.hidden @ r.weight.T
+    own = logits.log_softmax(-1).gather(-1, r.drawn[..., None])[..., 0]
+    clipped = clipped_loss(own, torch.tensor([[1], [-1], [0.5], [0]]), r.mask)
+    bonus = 0.01 * agg_loss(entropy_from_logits(logits), r.mask, "token-mean")
+    assert_same_with_gradients(r.with_bonus, clipped - bonus, r)
+    assert_same_with_gradients(r.clipped - r.with_bonus, bonus, r)
+
+
+def test_the_mask_of_what_was_generated(r):
+    theirs = get_response_mask(torch.tensor(r.completions), r.STOP)
+    assert r.generated.tolist() == theirs.bool().tolist()
 
 
 def test_top_k_without_a_tail(r):
