@@ -18,7 +18,8 @@ START, END = "<!-- make bench: start -->", "<!-- make bench: end -->"
 # The rows of the performance page. It also shows any other that misses a target.
 SHOWN = """k1 short int64 bool token_kl lists ppo ppo_undiscounted ppo_padded whiten groups loss
     backward logits logits_backward small_kl_8 small_kl_1 small_backward_8 small_backward_1
-    agent_mismatch agent_rejection_token from_padded"""
+    agent_mismatch agent_rejection_token from_padded batch_completion batch_span batch_mean
+    batch_plan"""
 
 Record = dict[str, Any]
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 import rlhf_kernels as rk
-from bench import agents, layouts
+from bench import agents, batches, layouts
 from bench import workloads as w
 from rlhf_kernels._bench.data import log_normal, uniform
 from rlhf_kernels._bench.limit import LIMIT
@@ -27,9 +27,10 @@ OTHER_WORK = {
     "ten tenths",
     "no trajectories",
     "plain copy",
+    "verl's one rank",
 }
 # These are no peers, so only their target holds.
-NO_FLOOR = (OTHER_WORK - {"bfloat16"}) | {"packed"}
+NO_FLOOR = (OTHER_WORK - {"bfloat16", "verl's one rank"}) | {"packed"}
 
 # Which of [all threads, one thread] a row runs on.
 BOTH, ALL_THREADS, ONE_THREAD = slice(None), slice(1), slice(-1, None)
@@ -312,6 +313,53 @@ ROWS += [
             {"no trajectories": 0.4},
         )
         for kind in ("string", "integer")
+    ),
+]
+
+ROWS += [
+    *(
+        Row(
+            f"batch_completion{'_padded' if padded else ''}",
+            f"`completion_mask`, 1,024 x 8,192 int64 ids, {title}",
+            partial(batches.completion_mask, padded),
+            {LIMIT: 0.7, "torch": None},
+            idles=True,
+        )
+        for padded, title in [(False, "full rows"), (True, "log-normal lengths")]
+    ),
+    Row(
+        "batch_span",
+        "`span_mask`, 1,024 x 8,192 int64 ids, turns of 300",
+        batches.span_mask,
+        {LIMIT: 0.7, "torch": None},
+        idles=True,
+    ),
+    *(
+        Row(
+            f"batch_mean{'_padded' if padded else ''}",
+            f"`mean(...).backward()`, {title}",
+            partial(batches.mean, log_normal(count), padded),
+            {LIMIT: 0.7, "torch": None},
+            idles=True,
+        )
+        for padded, count, title in [
+            (False, 8192, "large, packed"),
+            (True, 2048, "padded 2,048 x 8,192, bool mask"),
+        ]
+    ),
+    Row(
+        "batch_plan",
+        "`plan_batches`, 65,536 responses on 64 ranks",
+        batches.plan,
+        {"verl's one rank": 50},
+        ONE_THREAD,
+    ),
+    Row(
+        "batch_plan_growth",
+        "ten times the batch: `plan_batches`",
+        batches.plan_growth,
+        {"ten tenths": 0.7},
+        ONE_THREAD,
     ),
 ]
 
