@@ -69,9 +69,17 @@ def test_every_layout_and_mask(seed):
         (rk.denominator(torch.tensor(OLD), mask=MASK), 1),
     ],
 )
-def test_what_is_made_from_it_keeps_both_counts(derived, factor):
+def test_what_is_made_from_it_keeps_its_counts(derived, factor):
     assert derived == pytest.approx(factor * TOKENS)
     assert counts(derived) == pytest.approx([factor * TOKENS, factor * RESPONSES])
+
+
+def test_a_pair_counts_even_if_its_chosen_response_is_empty():
+    scores = NEW[:, 0], OLD[:, 0] + 1
+    summed = sum(rk.denominator(OLD[rows], mask=MASK[rows]) for rows in PARTS)
+    for whole in (WHOLE, summed, pickle.loads(pickle.dumps(WHOLE))):
+        loss = rk.bradley_terry_loss(*scores, denominator=whole).loss
+        assert loss == rk.bradley_terry_loss(*scores).loss
 
 
 def test_elsewhere_it_is_a_float():

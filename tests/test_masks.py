@@ -129,6 +129,11 @@ def test_bad_tokens(tokens, message):
         rk.span_mask(tokens, 0, 1)
 
 
+def test_inside_is_not_per_row():
+    with pytest.raises(TypeError, match="inside must be one bool for all rows"):
+        rk.span_mask([[7], [7]], 5, 6, inside=[False, False])
+
+
 def test_a_bad_mask():
     with pytest.raises(ValueError, match=r"mask must be 0 or 1, got 2\.0 at response 0, token 2"):
         rk.completion_mask([[0, 1, 1]], 0, mask=[[1, 1, 2]])

@@ -136,7 +136,7 @@ def test_extreme_options():
     [
         ([3, 11], {}, ValueError, "^response 1 has 11 tokens, but max_tokens is 10$"),
         ([3, 9], {"pad_to": 4}, ValueError, "^response 1 has 12 tokens once padded, but"),
-        ([1, 1, 5, 6], {"groups": 2}, ValueError, "^group 1, which begins at response 2, has 11 "),
+        ([1, 1, 5, 6], {"groups": 2}, ValueError, "^group 1 by .* of response 2, has 11 "),
         ([1, -1], {}, ValueError, "lengths must not be negative, got -1 at response 1"),
         ([1, 2.5], {}, ValueError, "lengths must be whole numbers, got 2.5 at response 1"),
         ([None], {}, ValueError, "lengths must be whole numbers, got nan at response 0"),

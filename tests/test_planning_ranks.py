@@ -27,7 +27,7 @@ FEATURES = torch.tensor(rng.normal(size=(22, 30, 4)))
 OLD, REF = rng.normal(-1, 0.2, (2, 22, 30))
 ADVANTAGES = rng.normal(size=22)
 MASK = (np.arange(30) < LENGTHS[:, None]) & (rng.random(OLD.shape) < 0.8)
-MASK[:, 0], MASK[[5, 9]] = True, False
+MASK[:, 0], MASK[[5, 8]] = True, False
 OBJECTIVES = [rk.PPOClip(), rk.GSPO(0.1, 0.1), rk.CISPO(), rk.SAPO(), rk.GMPO(), rk.DPPO(0.1, 0.1)]
 # Responses, ranks and max_tokens. With two responses, some rank has nothing to do.
 SETTINGS = [(22, 1, 60), (22, 2, 60), (22, 3, 60), (22, 3, 1000), (2, 3, 60)]

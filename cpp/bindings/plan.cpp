@@ -34,7 +34,7 @@ std::vector<Weight> weigh_groups(const std::vector<double>& lengths, const Group
   for (std::size_t row = 0; row < lengths.size(); ++row) {
     const Index group = groups.group[row];
     if (items[group].tokens <= max_tokens) continue;
-    throw over_budget(text("group ", group, ", which begins at response ", row, ","),
+    throw over_budget(text("group ", group, " by first appearance, that of response ", row, ","),
                       items[group].tokens);
   }
   return items;

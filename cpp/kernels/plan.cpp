@@ -51,16 +51,17 @@ std::optional<Bins> pack(const Problem& problem, Index steps, Index tries) {
   return std::nullopt;
 }
 
-// The lower bound nearly always holds. If not, this bisects up to first-fit decreasing, whose own
-// bins are the last resort since they are the hardest to balance.
+// The lower bound nearly always holds. If not, first-fit decreasing is often the best there is, so
+// the bisection starts just below it. Its own bins are the last resort, being hard to balance.
 Bins pack_in_fewest_steps(const Problem& problem) {
   Index low = lower_bound_of_steps(problem);
   if (std::optional<Bins> bins = pack(problem, low, kTries)) return std::move(*bins);
   Bins best = first_fit(problem);
-  Index high = static_cast<Index>(best.size()) / problem.ranks;
-  if (high == low) return best;
-  for (Index steps = low; low <= high; steps = (low + high) / 2) {
-    if (std::optional<Bins> bins = pack(problem, steps, tries_for_a_step(problem))) {
+  const Index enough = static_cast<Index>(best.size()) / problem.ranks;
+  if (enough == low) return best;
+  for (Index high = enough, steps = high - 1; low <= high; steps = (low + high) / 2) {
+    const Index tries = steps < enough ? tries_for_a_step(problem) : kTries;
+    if (std::optional<Bins> bins = pack(problem, steps, tries)) {
       best = std::move(*bins), high = steps - 1;
     } else {
       low = steps + 1;

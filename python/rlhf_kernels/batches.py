@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any, SupportsFloat
+from typing import Any, Literal, NamedTuple, SupportsFloat
 
 import numpy as np
 
@@ -17,28 +17,30 @@ from rlhf_kernels._typing import A, Reduction, Tokens
 from rlhf_kernels.sequences import sequence_lengths
 
 
-class _Denominator(float):
-    """A count that knows both of a batch's counts, so that a loss takes the one that it needs.
+class _Counts(NamedTuple):
+    tokens: float  # the valid ones
+    responses: float  # the non-empty ones
+    rows: float
 
-    Scaling and adding act on both. A plain float would reach GSPO as a count of tokens.
+
+class _Denominator(float):
+    """A count that knows all of a batch's counts, so that a loss takes the one that it needs.
+
+    Scaling and adding act on all. A plain float would reach GSPO as a count of tokens.
     """
 
-    __slots__ = ("responses", "tokens")
-    tokens: float
-    responses: float
+    __slots__ = ("counts",)
+    counts: _Counts
 
-    def __new__(cls, value: float, tokens: float, responses: float) -> _Denominator:
+    def __new__(cls, value: float, *counts: float) -> _Denominator:
         self = super().__new__(cls, value)
-        self.tokens, self.responses = tokens, responses
+        self.counts = _Counts(*counts)
         return self
 
     @classmethod
-    def of(cls, tokens: int, responses: int, ranks: int) -> _Denominator:
+    def of(cls, counts: _Counts, ranks: int) -> _Denominator:
         """A batch without tokens counts as 1, so that its loss is 0."""
-        return cls(max(tokens, 1) / ranks, tokens / ranks, responses / ranks)
-
-    def count(self, by_sequence: bool) -> float:
-        return (self.responses if by_sequence else self.tokens) or float(self)
+        return cls(max(counts.tokens, 1) / ranks, *(count / ranks for count in counts))
 
     def __mul__(self, other: Any) -> Any:
         return _scaled(self, other, float.__mul__)
@@ -49,13 +51,9 @@ class _Denominator(float):
     def __add__(self, other: Any) -> Any:
         if not isinstance(other, numbers.Real):
             return NotImplemented
-        term = _Denominator(*_parts(other))
+        _, *counts = map(float.__add__, _parts(self), _parts(other))
         # An empty batch counts as 1 only by itself.
-        if not term.tokens:
-            return self
-        if not self.tokens:
-            return term
-        return _Denominator(*map(float.__add__, _parts(self), _parts(term)))
+        return _Denominator(counts[0] or float(self), *counts)
 
     __rmul__, __radd__ = __mul__, __add__
 
@@ -66,15 +64,13 @@ class _Denominator(float):
         plain = (float(x) if isinstance(x, _Denominator) else x for x in operands)
         return getattr(ufunc, method)(*plain, **options)
 
-    def __reduce__(self) -> tuple[type[_Denominator], tuple[float, float, float]]:
+    def __reduce__(self) -> tuple[type[_Denominator], tuple[float, ...]]:
         return _Denominator, _parts(self)
 
 
-def _parts(count: Any) -> tuple[float, float, float]:
+def _parts(count: Any) -> tuple[float, ...]:
     value = float(count)
-    if isinstance(count, _Denominator):
-        return value, count.tokens, count.responses
-    return value, value, value
+    return value, *(count.counts if isinstance(count, _Denominator) else (value, value, value))
 
 
 def _scaled(count: _Denominator, by: Any, operation: Callable[[float, float], float]) -> Any:
@@ -83,10 +79,9 @@ def _scaled(count: _Denominator, by: Any, operation: Callable[[float, float], fl
     return _Denominator(*(operation(part, float(by)) for part in _parts(count)))
 
 
-def _counts(like: Tokens, mask: Tokens | None) -> tuple[int, int]:
-    """The valid tokens and the non-empty responses."""
+def _counts(like: Tokens, mask: Tokens | None) -> _Counts:
     lengths = sequence_lengths(like, mask=mask)
-    return int(lengths.sum()), int((lengths > 0).sum())
+    return _Counts(int(lengths.sum()), int((lengths > 0).sum()), len(lengths))
 
 
 @opaque
@@ -110,16 +105,20 @@ def denominator(like: Tokens, *, mask: Tokens | None = None, ranks: int = 1) -> 
         >>> whole, float(part.loss)
         (4.0, -0.5)
     """
-    return _Denominator.of(*_counts(like, mask), integer("ranks", ranks, 1))
+    return _Denominator.of(_counts(like, mask), integer("ranks", ranks, 1))
+
+
+def _divisor(given: SupportsFloat | None, unit: Literal["tokens", "responses", "rows"]) -> float:
+    """What a kernel divides by, where 0 stands for the count of its own batch."""
+    if isinstance(given, _Denominator):
+        given = getattr(given.counts, unit) or float(given)
+    return 0.0 if given is None else number("denominator", given, 0.0, above=True)
 
 
 def _reduction(reduction: str, denominator: SupportsFloat | None) -> dict[str, Any]:
-    """A kernel's options. A denominator of 0 stands for the batch's own count."""
-    counts_responses = by_sequence(reduction)
-    if isinstance(denominator, _Denominator):
-        denominator = denominator.count(counts_responses)
-    count = 0.0 if denominator is None else number("denominator", denominator, 0.0, above=True)
-    return {"by_sequence": counts_responses, "denominator": count}
+    if by_sequence(reduction):
+        return {"by_sequence": True, "denominator": _divisor(denominator, "responses")}
+    return {"by_sequence": False, "denominator": _divisor(denominator, "tokens")}
 
 
 @opaque

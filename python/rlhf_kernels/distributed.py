@@ -20,7 +20,7 @@ from rlhf_kernels._torch import tensors
 from rlhf_kernels._torch.collective import ProcessGroup, exchange
 from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels._typing import A, Array, Groups, Reduction, Responses, Tokens
-from rlhf_kernels.batches import _counts, _Denominator
+from rlhf_kernels.batches import _Counts, _counts, _Denominator, _divisor
 from rlhf_kernels.groups import _as_float64
 
 __all__ = ["denominator", "group_advantages", "moments"]
@@ -65,14 +65,13 @@ def denominator(
         process_group: The ranks that take part; by default all.
     """
 
-    def read() -> tuple[dict[str, Any], tuple[int, int]]:
+    def read() -> tuple[dict[str, Any], _Counts]:
         by_sequence(reduction)
         return {"the call": "denominator", "reduction": reduction}, _counts(like, mask)
 
     _, counts = exchange(read, process_group)
-    tokens, responses = map(sum, zip(*counts, strict=True))
-    whole = _Denominator.of(tokens, responses, len(counts))
-    return whole.count(by_sequence=True) if by_sequence(reduction) else whole
+    whole = _Denominator.of(_Counts(*map(sum, zip(*counts, strict=True))), len(counts))
+    return _divisor(whole, "responses") if by_sequence(reduction) else whole
 
 
 class _Shard(NamedTuple):

@@ -23,7 +23,7 @@ from rlhf_kernels._typing import (
     Tokens,
     U_co,
 )
-from rlhf_kernels.batches import _reduction
+from rlhf_kernels.batches import _divisor, _reduction
 from rlhf_kernels.objectives import PPOClip, _Objective
 from rlhf_kernels.ragged import Ragged
 
@@ -207,8 +207,8 @@ def bradley_terry_loss(
         smoothing: The share of labels that are taken to be wrong, from 0 to 1. So much of a pair's
             loss is that of the two scores swapped, with the same margin.
         weights: One per pair. They multiply its loss.
-        denominator: Replaces the count of pairs. With the `rlhf_kernels.denominator` of the whole
-            batch's chosen responses, micro-batches add up to it.
+        denominator: Replaces the count of pairs. Micro-batches add up to the whole batch with its
+            pairs over the ranks, or with the `rlhf_kernels.denominator` of its chosen responses.
 
     Returns:
         `loss`, `grad` with respect to `chosen`, and `metrics`, whose `accuracy` is the share of
@@ -221,7 +221,7 @@ def bradley_terry_loss(
     data = {"chosen": chosen, "rejected": rejected, "margin": margin, "weights": weights}
     options = {
         "smoothing": number("smoothing", smoothing, 0.0, 1.0),
-        "denominator": _reduction("sequence_mean", denominator)["denominator"],
+        "denominator": _divisor(denominator, "rows"),
     }
     return Loss(*run(_core.bradley_terry_loss, data, _PAIR_DERIVATIVE, **options))
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Set
 from typing import SupportsIndex, TypeAlias, overload
 
+import numpy as np
+
 from rlhf_kernels import _core
 from rlhf_kernels._call.options import integer
 from rlhf_kernels._call.run import run
@@ -74,9 +76,11 @@ def span_mask(
         >>> span_mask([[1, 2, 7, 0, 1, 8]], start=[1, 2], end=0).tolist()
         [[False, False, True, True, False, False]]
     """
+    if np.ndim(inside):
+        raise TypeError("inside must be one bool for all rows: make a call for each kind of row")
     markers = {"start": _ids("start", start), "end": _ids("end", end)}
     data = {"tokens": tokens, "mask": mask}
-    return run(_core.span_mask, data, None, None, inside=bool(inside), **markers)[0]
+    return run(_core.span_mask, data, inside=bool(inside), **markers)[0]
 
 
 def _ids(name: str, given: object) -> list[int]:

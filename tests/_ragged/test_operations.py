@@ -45,7 +45,9 @@ def test_rows_and_their_tokens_at_once(rows):
     assert rows[2:, :1].tolist() == [[3], [4]]
     assert rows[3:1, 1:].tolist() == []
     assert type(rows[-1, ::-1]) is type(rows.values)
-    assert rows[-1, ::-1].tolist() == [6, 5, 4]
+    assert (rows[-1, ::-1].tolist(), rows[3, 2:1].tolist()) == ([6, 5, 4], [])
+    rows[3, 1:][:] = 0
+    assert rows[3].tolist() == [4, 0, 0]
 
 
 @pytest.mark.parametrize("tokens", [np.s_[1:], np.s_[:-1], np.s_[::-2], np.s_[9:]])

@@ -258,15 +258,17 @@ class Ragged(_core.Packed, Generic[T_co]):
     def __getitem__(self, index: SupportsIndex | ArrayLike | tuple[Any, slice]) -> Array: ...
     @opaque
     def __getitem__(self, index: Any) -> Array:
-        """A view of one row; or several rows as a Ragged, which is a view for a plain slice."""
+        """One row, or several as a Ragged. It is a view for `r[i]`, `r[i, a:b]` and `r[a:b]`."""
         offsets = self.offsets
         index, tokens = split_index(index)
         rows = read_index(index, len(offsets) - 1)
         if isinstance(rows, int):
-            if tokens is not None:
-                return self[rows : rows + 1][:, tokens].values
             start, end = offsets[rows : rows + 2].tolist()
-            return self._values[start:end]
+            if tokens is None:
+                return self._values[start:end]
+            if (kept := range(start, end)[tokens]).step == 1:
+                return self._values[kept.start : kept.stop]
+            return self[rows : rows + 1, tokens].values
         if isinstance(rows, range) and tokens is None:
             own = offsets[rows.start : rows.start + len(rows) + 1]
             return Ragged(self._values[int(own[0]) : int(own[-1])], own - own[0])

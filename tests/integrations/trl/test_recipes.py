@@ -155,6 +155,8 @@ def test_simpo(r):
     assert_same_with_gradients(256 * r.simpo, 256 * cpo_loss(r, "simpo", 0), r, r.leaf)
 
 
-def test_smoothing(r):
-    ours = rk.bradley_terry_loss(r.likelihood[0::2], r.likelihood[1::2], smoothing=0.2).loss
-    assert_same_with_gradients(256 * ours, 256 * cpo_loss(r, "sigmoid", 0.2), r, r.leaf)
+@pytest.mark.parametrize(("loss_type", "margin"), [("sigmoid", 0), ("simpo", 0.5)])
+def test_smoothing(r, loss_type, margin):
+    scores = r.likelihood[0::2] - margin, r.likelihood[1::2]
+    ours = rk.bradley_terry_loss(*scores, smoothing=0.2).loss
+    assert_same_with_gradients(256 * ours, 256 * cpo_loss(r, loss_type, 0.2), r, r.leaf)
