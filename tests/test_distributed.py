@@ -1,14 +1,8 @@
-"""Three gloo processes on loopback, with uneven shards and an empty one, against one process.
+"""Three gloo processes on loopback, with uneven shards and an empty one, against one process."""
 
-Run as a script, this file starts the ranks. Each plays every scenario and saves what came of it.
-"""
-
-import os
-import pickle
 import re
 import subprocess
 import sys
-from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +15,8 @@ from torch.distributed.tensor import DTensor, init_device_mesh
 
 import rlhf_kernels as rk
 from rlhf_kernels import distributed
+from tests.support.ranks import ENVIRONMENT, on_ranks
 
-ENVIRONMENT = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 EXAMPLE = Path(__file__).parents[1] / "examples" / "data_parallel.py"
 SHARDS = [slice(0, 17), slice(17, 17), slice(17, 24)]
 
@@ -105,10 +99,7 @@ def scenarios(rank):
     }
 
 
-def play(rank, folder):
-    dist.init_process_group(
-        "gloo", (folder / "store").as_uri(), timedelta(seconds=120), len(SHARDS), rank
-    )
+def play(rank):
     torch._lazy.ts_backend.init()
     outcomes = {}
     for name, scenario in scenarios(rank).items():
@@ -116,17 +107,13 @@ def play(rank, folder):
             outcomes[name] = scenario()
         except (TypeError, ValueError) as error:
             outcomes[name] = error
-    (folder / f"{rank}.pickle").write_bytes(pickle.dumps(outcomes))
-    dist.barrier()
-    dist.destroy_process_group()
+    return outcomes
 
 
 @pytest.fixture(scope="module")
 def outcomes(tmp_path_factory):
     """For each scenario, what each rank returned or raised."""
-    folder = tmp_path_factory.mktemp("ranks")
-    subprocess.run([sys.executable, __file__, folder], env=ENVIRONMENT, check=True, timeout=300)
-    ranks = [pickle.loads((folder / f"{rank}.pickle").read_bytes()) for rank in range(3)]
+    ranks = on_ranks(play, tmp_path_factory.mktemp("ranks"))
     return {name: [rank[name] for rank in ranks] for name in ranks[0]}
 
 
@@ -281,8 +268,3 @@ def test_the_example_gives_one_curve_for_any_ranks_and_micro_batches(tmp_path, o
 
 def test_the_example_leaves_no_gloo_worker_to_abort_its_exit(one_rank):
     assert "pt_gloo_runloop" not in one_rank[1].split()
-
-
-if __name__ == "__main__":
-    # Forked, so that torch is imported once.
-    torch.multiprocessing.start_processes(play, (Path(sys.argv[1]),), 3, start_method="fork")

@@ -1,14 +1,6 @@
-"""Planned micro-batches on gloo ranks under DDP, against one pass over the whole batch.
+"""Planned micro-batches on gloo ranks under DDP, against one pass over the whole batch."""
 
-Run as a script, this file starts the ranks, which save what they found.
-"""
-
-import pickle
-import subprocess
-import sys
-from datetime import timedelta
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,8 +10,7 @@ import torch.distributed.nn  # see examples/data_parallel.py
 from torch.nn.parallel import DistributedDataParallel
 
 import rlhf_kernels as rk
-from tests.support.snippets import ROOT
-from tests.test_distributed import ENVIRONMENT
+from tests.support.ranks import on_ranks
 
 rng = np.random.default_rng(0)
 LENGTHS = rng.integers(1, 30, 22)
@@ -80,8 +71,7 @@ def accumulate(model, loss, batches, denominator):
     return torch.cat([x.grad.flatten() for x in model.parameters()]).numpy(), totals
 
 
-def play(rank, folder):
-    dist.init_process_group("gloo", (folder / "store").as_uri(), timedelta(seconds=120), 3, rank)
+def play(rank):
     found = {}
     for count, ranks, max_tokens in SETTINGS:
         group = dist.new_group(range(ranks))
@@ -95,17 +85,12 @@ def play(rank, folder):
             found[name, count, ranks, max_tokens] = accumulate(
                 model, loss, plan.batches[rank], whole
             )
-    (folder / f"{rank}.pickle").write_bytes(pickle.dumps(found))
-    dist.barrier()
-    dist.destroy_process_group()
+    return found
 
 
 @pytest.fixture(scope="module")
 def outcomes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("ranks")
-    command = [sys.executable, "-m", __name__, folder]
-    subprocess.run(command, cwd=ROOT, env=ENVIRONMENT, check=True, timeout=300)
-    return [pickle.loads((folder / f"{rank}.pickle").read_bytes()) for rank in range(3)]
+    return on_ranks(play, tmp_path_factory.mktemp("ranks"))
 
 
 @pytest.mark.parametrize("name", LOSSES)
@@ -117,8 +102,3 @@ def test_the_whole_batchs_gradient_loss_and_metrics(outcomes, name, count, ranks
     for own, _ in found:
         np.testing.assert_allclose(own, gradient, rtol=1e-10, atol=1e-14)
     np.testing.assert_allclose(np.mean([own for _, own in found], axis=0), totals, rtol=1e-10)
-
-
-if __name__ == "__main__":
-    # Forked, so that torch is imported once.
-    torch.multiprocessing.start_processes(play, (Path(sys.argv[1]),), 3, start_method="fork")

@@ -23,7 +23,7 @@ class Plan(NamedTuple):
         batches: `batches[rank][step]` holds a micro-batch's response indices. It is a NumPy array
             whatever held the lengths, and so indexes arrays, tensors on any device and a `Ragged`.
         efficiency: The share of the ranks' time that goes into work, if they wait for each other
-            at every step: the total cost over ranks times the sum of each step's largest cost.
+            at every step: the total cost / (ranks * the sum of each step's largest cost).
     """
 
     batches: list[list[NDArray[np.int64]]]
