@@ -7,13 +7,6 @@
 namespace rk {
 namespace {
 
-std::vector<double> costs_of(const Bins& bins) {
-  std::vector<double> costs;
-  costs.reserve(bins.size());
-  for (const Bin& bin : bins) costs.push_back(bin.weight.cost);
-  return costs;
-}
-
 // Each item goes into a bin in use or into the next one, so that no partition is seen twice.
 struct Search {
   const Problem& problem;
@@ -44,7 +37,9 @@ struct Search {
 }  // namespace
 
 double total_time(const Bins& bins, Index ranks) {
-  std::vector<double> costs = costs_of(bins);
+  std::vector<double> costs;
+  costs.reserve(bins.size());
+  for (const Bin& bin : bins) costs.push_back(bin.weight.cost);
   std::sort(costs.rbegin(), costs.rend());
   double time = 0;
   for (std::size_t at = 0; at < costs.size(); at += ranks) time += costs[at];

@@ -61,14 +61,15 @@ struct PairLoss {
 template <class T>
 void bradley_terry_loss(const Rows& rows, Responses chosen, Responses rejected,
                         Input<kPerResponse | kOneNumber> margins,
-                        Input<kPerResponse | kOptional> weights, double smoothing,
+                        Input<kPerResponse | kOptional> optional_weights, double smoothing,
                         double denominator, ScalarOutput loss, TokenOutput grad,
                         PairMetrics& metrics) {
   const double pairs = static_cast<double>(rows.count > 0 ? rows.count : 1);
   if (denominator == 0) denominator = pairs;
+  const auto weights = or_else(optional_weights, ones());
   double sum = 0, wins = 0;
   for (Index row = 0; row < rows.count; ++row) {
-    const double lead = chosen[row] - rejected[row], weight = weights.data ? weights[row] : 1;
+    const double lead = chosen[row] - rejected[row], weight = weights[row];
     PairLoss pair(lead - margins[row]);
     if (smoothing > 0) {
       const PairLoss swapped(-lead - margins[row]);

@@ -39,6 +39,9 @@ class TokenShares {
     reduction_.denominator = static_cast<double>(count > 0 ? count : 1);
   }
 
+  // Known only if the rows were measured.
+  bool is_empty(Index row) const { return lengths_[row] == 0; }
+
   // A function from a non-empty response to the share of each of its tokens.
   auto of_row() const {
     return [this](Index row) {
@@ -57,17 +60,15 @@ template <class T>
 void mean(const Rows& rows, Tokens x, Reduction reduction, ScalarOutput result,
           ResponseOutput shares) {
   const Scratch<double> sums(rows.count);
-  const Index* lengths;
   const TokenShares token_shares(rows, reduction, [&](Index* counts) {
     const auto keep = [=, to = sums.data()](Index row, double sum, Index tokens) {
       to[row] = sum, counts[row] = tokens;
     };
-    sum_tokens<T>(rows, keep, [](auto x) { return x; }, wide(x));
-    lengths = counts;
+    sum_responses<T>(rows, x, keep);
   });
   double total = 0;
   for (Index row = 0; row < rows.count; ++row) {
-    const double share = lengths[row] > 0 ? token_shares.of_row()(row) : 0;
+    const double share = token_shares.is_empty(row) ? 0 : token_shares.of_row()(row);
     total += share * sums[row];
     shares.set(row, share);
   }

@@ -11,8 +11,8 @@ void sequence_lengths(const Rows& rows, Like, CountOutput lengths) {
   count_tokens(rows, lengths);
 }
 
-template <class T, class Values>
-void sum_responses(const Rows& rows, Values x, ResponseOutput sums) {
+template <class T, class Values, class Target>
+void sum_responses(const Rows& rows, Values x, Target sums) {
   sum_tokens<T>(rows, sums, [](auto x) { return x; }, wide(x));
 }
 

@@ -116,9 +116,9 @@ def _divisor(given: SupportsFloat | None, unit: Literal["tokens", "responses", "
 
 
 def _reduction(reduction: str, denominator: SupportsFloat | None) -> dict[str, Any]:
-    if by_sequence(reduction):
-        return {"by_sequence": True, "denominator": _divisor(denominator, "responses")}
-    return {"by_sequence": False, "denominator": _divisor(denominator, "tokens")}
+    counts_responses = by_sequence(reduction)
+    divisor = _divisor(denominator, "responses" if counts_responses else "tokens")
+    return {"by_sequence": counts_responses, "denominator": divisor}
 
 
 @opaque
