@@ -1,37 +1,53 @@
 """How often the report's warnings err on simulated runs.
 
-python -m bench.runs [--seeds 300]
+python -m bench.runs [--seeds 300] [--first-seed 1000]
 """
 
 import argparse
+from multiprocessing import Pool
 
 import numpy as np
+from tabulate import tabulate
 
-from rlhf_kernels._analysis.trend_warnings import trend_warnings
-from tests.support.runs import CASES, FAULTS, simulate
+from rlhf_kernels._analysis.data_sets import run_warnings
+from tests.support.runs import CASES, FAULTS, as_log, simulate
 
-# The rules were tuned on lower seeds.
-FIRST_SEED = 1000
+# Steps, prompts, and for a log the steps from one accuracy to the next.
+SIZES = [(10, 128, 0), (20, 32, 0), (100, 4, 0), (100, 32, 0), (400, 16, 0), (1000, 1, 0)]
+SIZES += [(30, 32, 1), (101, 64, 10), (500, 2, 1)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=300, help="runs of each size and case")
-    seeds = parser.parse_args().seeds
-    print("steps x prompts, case: runs that are missed, or warned in vain; the onset's error")
-    for steps, prompts in ((10, 128), (20, 32), (100, 4), (100, 32), (1000, 1), (400, 16)):
-        for faults in CASES:
-            wrong, errors = 0, []
-            for seed in range(FIRST_SEED, FIRST_SEED + seeds):
-                run = simulate(seed, faults, steps=steps, prompts=prompts)
-                raised = list(trend_warnings(run.columns, "tokens"))
-                found = [one for one in raised if any(FAULTS[f] in one.text for f in faults)]
-                wrong += len(found) < len(faults) if faults else bool(raised)
-                errors += [abs((one.step or 0) - run.onset) / steps for one in found]
-            late = "{:.1%} of the run, {:.1%} at the 90th percentile"
-            error = late.format(*np.percentile(errors, [50, 90])) if errors else ""
-            case = " + ".join(faults) or "sound"
-            print(f"{steps:>4} x {prompts:<4}{case:<28}{wrong / seeds:>6.1%}  {error}", flush=True)
+    parser.add_argument("--first-seed", type=int, default=1000, help="tune the rules on lower ones")
+    flags = parser.parse_args()
+    seeds = range(flags.first_seed, flags.first_seed + flags.seeds)
+    table = {"": [" + ".join(case) or "sound" for case in CASES] + ["onset's error, steps"]}
+    with Pool() as pool:
+        columns = pool.starmap(_errors, [(seeds, *size) for size in SIZES], chunksize=1)
+    for (steps, prompts, every), column in zip(SIZES, columns, strict=True):
+        table[f"{'log of ' if every else ''}{steps} x {prompts}"] = column
+    print("Sound runs that are warned, and ruined ones whose faults are not all named")
+    print(tabulate(table, "keys", "github", stralign="right", disable_numparse=True))
+
+
+def _errors(seeds: range, steps: int, prompts: int, every: int) -> list[str]:
+    cells, offsets = [], []
+    for case in CASES:
+        # Only single responses can show that.
+        if every and "broken reward" in case:
+            cells.append("")
+            continue
+        wrong, expected = 0, [FAULTS[fault] for fault in case if fault in FAULTS]
+        for seed in seeds:
+            columns, onset = simulate(seed, case, steps=steps, prompts=prompts)
+            raised = list(run_warnings(as_log(columns, every) if every else columns, "tokens"))
+            found = [one for one in raised if any(words in one.text for words in expected)]
+            wrong += len(found) < len(expected) if expected else bool(raised)
+            offsets += [abs((one.step or 0) - onset) for one in found]
+        cells.append(f"{wrong / len(seeds):.1%}")
+    return [*cells, f"{np.median(offsets):g}"]
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from rlhf_kernels._ragged.ragged import Ragged
-from rlhf_kernels._rollouts.columns import COLUMNS, Resolver, check_renames, plain
-from rlhf_kernels._rollouts.groups import Groups
+from rlhf_kernels._rollouts.columns import COLUMNS, Resolver, check_renames
+from rlhf_kernels._rollouts.groups import NO_GROUP, Groups
 from rlhf_kernels._rollouts.stream import display_name, read_chunks
 from rlhf_kernels._torch.opaque import opaque
 
@@ -30,7 +30,8 @@ def read_rollouts(
         Those of these columns that the file has: `reward` (float64, NaN where missing), `step`
         (int64), `prompt_id`, `prompt`, `response` and `ground_truth` (lists of strings, None where
         missing), and `log_probs_policy`, `log_probs_reference`, `log_probs_updated` and `values`
-        (each a `Ragged`). A warning says where the labels disagree with the prompts or references.
+        (each a `Ragged`). With a label or a prompt there is also `group` (int64), the groups that
+        the commands use. A response with neither has a negative number of its own.
 
     Raises:
         ValueError: The file is broken or ambiguous. The message has the file, row and cause.
@@ -40,20 +41,13 @@ def read_rollouts(
     chunks = list(read_chunks(location, resolver))
     names = [name for name in COLUMNS if name in chunks[-1].columns]
     result = {name: _join([chunk.get(name) for chunk in chunks]) for name in names}
-    # A label under our own name comes back as it was written; a dump's must give the groups.
-    key = chunks[-1].keys.get("prompt_id", "")
-    groups = Groups("prompt_id" in renames or plain(key) == "promptid", resolver.naming)
+    groups = Groups(resolver)
     list(groups.of_file(chunks, display_name(location)))
-    is_overruled = key and groups.basis != key
-    # Rows of lists are groups, which their prompts may not tell apart.
-    is_unlabelled = (
-        not key
-        and groups.basis == "row"
-        and len(set(result.get("prompt", []))) <= groups.numbers.max()
-    )
-    if is_overruled or is_unlabelled:
-        return result | {"prompt_id": list(map(str, groups.numbers.tolist()))}
-    return result | {"prompt_id": groups.labels} if key else result
+    if groups.basis == chunks[-1].keys.get("prompt_id"):
+        result["prompt_id"] = groups.labels
+    elif "prompt_id" in result or groups.basis == "row":
+        result["prompt_id"] = list(map(str, groups.or_alone().tolist()))
+    return result | {"group": groups.or_alone()} if groups.numbers.max() > NO_GROUP else result
 
 
 def _join(parts: list[Any]) -> Any:

@@ -32,7 +32,14 @@ def test_against_every_draw_of_k(evaluate):
     assert list(result) == ["all", "by"]
     for name, prompts in (*sets.items(), ("all", sets["a"] + sets["b"])):
         summary = result["by"].get(name, result["all"])
-        assert list(summary) == ["responses", "prompts", "pass@1", "pass@3", "majority"]
+        assert list(summary) == [
+            "responses",
+            "prompts",
+            "no_answer",
+            "pass@1",
+            "pass@3",
+            "majority",
+        ]
         assert (summary["responses"], summary["prompts"]) == (6 * len(prompts), len(prompts))
         expected = {"majority": mean(Counter(one).most_common(1)[0][0] == 1 for one in prompts)}
         for k in (1, 3):
@@ -50,46 +57,56 @@ def test_prompts_weigh_alike_and_equal_answers_vote_together(evaluate, run):
     values = [summary[key]["value"] for key in ("pass@1", "pass@2", "pass@5", "majority")]
     assert values == [0.25, pytest.approx(5 / 6), None, 0.5]
     assert "pass@2 leaves out 1 of 2 prompts" in run.said
-    assert "1 responses have no ground truth" in run.said
+    assert "left out 1 response with no ground truth" in run.said
+    assert summary["no_answer"] == 2
+    assert "counted as wrong: 2 responses with no <answer>" in run.said
 
 
 def test_the_table(run):
     rows = [r for step in (10, 9) for r in boxed(0, ["1", str(step - 8)] * 8, step=step)]
     table = [" ".join(line.split()) for line in run("eval", write(rows), "--by=step").splitlines()]
-    assert table[0] == "step responses prompts pass@1 pass@8 pass@16 majority"
-    starts = ["9 16 1 100.0% (", "10 16 1 50.0% (", "all 32 2 75.0% ("]
+    assert table[0] == "step responses prompts no_answer pass@1 pass@8 pass@16 majority"
+    starts = ["9 16 1 0 100.0% (", "10 16 1 0 50.0% (", "all 32 2 0 75.0% ("]
     assert [line[: len(start)] for line, start in zip(table[1:], starts, strict=True)] == starts
 
 
 @pytest.mark.parametrize(
     ("row", "flags"),
     [
-        ({"reward": 1}, []),
+        ({"reward": 1}, ["--column", "correct=reward"]),
         ({"reward": 0.3, "acc": True}, []),
-        ({"reward": 1, "response": "It is 1", "ground_truth": "1"}, []),
+        ({"is_correct": 1, "response": "It is 1", "ground_truth": "1"}, []),
         ({"ok": 1, **boxed(0, "2")[0]}, ["--column", "correct=ok"]),
     ],
 )
 def test_a_files_own_verdicts(evaluate, run, row, flags):
     summary = evaluate([{"prompt": "p", **row}], *flags)["all"]
     assert (summary["pass@1"]["value"], summary["majority"]["value"]) == (1, None)
-    assert "note: not graded" in run.said
+    assert "not graded, so have no majority" in run.said
 
 
 def test_grades_beat_a_reward(evaluate, run):
     assert evaluate(boxed(0, "11", reward=0))["all"]["pass@1"]["value"] == 1
-    assert "the grades often differ from reward" in run.said
+    assert "reward disputes 2 grades" in run.said
 
 
-def test_each_data_set_is_judged_in_its_own_way(evaluate):
-    rows = boxed(0, "111", data_source="a", reward=1) + boxed(1, [None], data_source="b", reward=1)
-    assert evaluate(rows)["all"] == evaluate(rows, "--by", "data_source")["all"]
-    assert evaluate(rows)["all"]["pass@1"]["value"] == 1
+def test_a_format_reward_is_no_verdict(evaluate):
+    row = {"prompt": "p", "completion": "a", "advantage": 0, "accuracy_reward": 0}
+    assert evaluate([row | {"format_reward": 1}] * 2)["all"]["pass@1"]["value"] == 0
 
 
-def test_a_data_set_without_references_takes_its_rewards(evaluate):
+@pytest.mark.parametrize("by", ["data_source", "step"])
+def test_each_data_set_is_judged_in_its_own_way_whatever_the_table_is_by(evaluate, by):
+    rows = boxed(0, "11", data_source="a", acc=1, step=1)
+    rows += boxed(1, [None], data_source="a", acc=1, step=2)
+    rows += boxed(2, [None], data_source="b", acc=1, step=2)
+    assert evaluate(rows)["all"] == evaluate(rows, "--by", by)["all"]
+    assert evaluate(rows)["all"]["pass@1"]["value"] == pytest.approx(2 / 3)
+
+
+def test_a_data_set_without_references_is_not_left_out_in_silence(refusal):
     rows = boxed(0, "2", data_source="a", reward=1) + boxed(1, "2", None, data_source="b", reward=1)
-    assert evaluate(rows)["all"]["pass@1"]["value"] == 0.5
+    assert "line 2: no verdict" in refusal("eval", write(rows))
 
 
 def run_of(keys, *stretches):
@@ -119,7 +136,7 @@ TWO_SETS = [
         pytest.param(
             run_of("reward", (30, None, 1), (20, "1", 1)), [], 0.4, id="answers come late"
         ),
-        pytest.param(run_of("acc reward", (1, "1", 0), (3, None, 0)), [], 0, id="few answers"),
+        pytest.param(run_of("acc reward", (1, "1", 0), (3, None, 0)), [], 0.25, id="few answers"),
         pytest.param(
             run_of("ok", (1, "1", 0), (3, "1", 1)), ["--column=correct=ok"], 0.75, id="named"
         ),
@@ -146,11 +163,17 @@ def test_unread_answers_are_pointed_out(evaluate, run):
 
 
 @pytest.mark.parametrize(
-    ("row", "cause"),
-    [({"reward": 0.5}, "line 1: reward is 0.5, which is neither"), ({}, "line 1: no ground truth")],
+    ("row", "flags", "cause"),
+    [
+        ({"reward": 1}, [], "no verdict"),
+        ({"reward": 0.5}, ["--column=correct=reward"], "reward is 0.5, which is neither"),
+        ({"acc": 40}, ["--column=correct=acc"], "acc is 40, which is neither"),
+    ],
 )
-def test_without_a_verdict(refusal, row, cause):
-    assert cause in refusal("eval", write([{"prompt": "p", **row}]))
+def test_without_a_verdict(refusal, row, flags, cause):
+    message = refusal("eval", write([{"prompt": "p", **row}]), *flags)
+    assert f"line 1: {cause}" in message
+    assert "--column correct=KEY" in message
 
 
 @pytest.mark.parametrize(("prompts", "size"), [(10, 1), (30, 8), (500, 4)])

@@ -1,6 +1,7 @@
 """The report: its figures, its warnings, and a page that holds only what we wrote."""
 
 import gzip
+import lzma
 from pathlib import Path
 
 import pytest
@@ -55,7 +56,7 @@ def test_a_folder_of_steps(report, monkeypatch):
 
 
 def test_ratios_outside_the_band(report):
-    row = {"log_probs_policy": [0, 0, 0, -300], "log_probs_updated": [0, 0.1, -0.3, 0]}
+    row = {"log_probs_policy": [0, -0.1, 0, -300], "log_probs_updated": [0, 0, -0.3, 0]}
     summary, _ = report(write([row]))
     assert "Warning: 50% of tokens have a ratio outside the clip band" in summary
 
@@ -154,6 +155,16 @@ def test_grading_that_finds_no_answers_says_so(report):
     assert "Warning: 100% of responses have no <answer> block or \\boxed{} to grade" in summary
     assert "--extract line" in summary
     assert "Correct 100%" in report("in.jsonl")[0]
+
+
+def test_a_folder_names_all_that_it_does_not_read(run):
+    write([rollout(1, 1, 0)], "1.jsonl")
+    Path("2.jsonl.xz").write_bytes(lzma.compress(Path("1.jsonl").read_bytes()))
+    Path("3.ndjson.gz").write_bytes(gzip.compress(Path("1.jsonl").read_bytes()))
+    Path("4.jsonl").symlink_to("nowhere")
+    Path("later").mkdir()
+    assert run("report", ".", "-o", "out.html").startswith("2 responses from 2 files")
+    assert "left out '2.jsonl.xz', '4.jsonl', 'later'" in run.said
 
 
 def test_a_folder_leaves_out_our_own_output_and_says_so(capsys):

@@ -36,6 +36,12 @@ def verifiers(key):
     ]
 
 
+def trace(question, text, reward):
+    nodes = [{"message": turn} for turn in chat("user", question) + chat("assistant", text)]
+    rewards = {"right": {"score": 2 * reward, "weight": 0.5}, "brief": {"score": 1, "weight": 0}}
+    return {"nodes": nodes, "rewards": rewards}
+
+
 def nemo_output(text):
     return [
         {"type": "reasoning", "summary": [], "role": None},
@@ -52,6 +58,11 @@ def nemo_output(text):
 DUMPS = {
     "verifiers": verifiers("example_id"),
     "older verifiers": verifiers("id"),
+    "verifiers' traces": [
+        {"id": f"e{at}", "env": {"id": "sums"}, "traces": [trace(q, text, reward)]}
+        | {"task": {"type": "Sum", "data": {"idx": at // 2, "prompt": q, "answer": answer}}}
+        for at, (q, answer, text, reward) in enumerate(SAMPLES)
+    ],
     "NeMo Gym": [
         {"responses_create_params": {"input": chat("user", q)}, "reward": reward}
         | {"response": {"output": nemo_output(text)}, "expected_answer": answer}
@@ -77,6 +88,7 @@ DUMPS = {
         for q, answer, text, reward in SAMPLES
     ],
 }
+VERDICTS = {"Atropos": "scores", "a group a row": "rewards"}
 
 
 def save(rows, form):
@@ -107,9 +119,10 @@ def test_a_dump_gives_its_responses_groups_and_grades(run, dump, form):
     rows = records(run("advantages", file))
     assert [row["group"] for row in rows] == [0, 0, 1, 1]
     assert "4 responses in 2 groups of 2" in run.said
-    assert json.loads(run("eval", file, "--json"))["all"]["pass@1"]["value"] == (
-        1.0 if dump == "TRL" else 0.75
-    )
+    assert columns["group"].tolist() == [0, 0, 1, 1]
+    flags = [] if "ground_truth" in columns else [f"--column=correct={VERDICTS[dump]}"]
+    summary = json.loads(run("eval", file, "--json", *flags))["all"]
+    assert summary["pass@1"]["value"] == (1.0 if dump == "TRL" else 0.75)
 
 
 @pytest.mark.parametrize("dump", ["Atropos", "a group a row"])
@@ -126,7 +139,7 @@ def test_a_trl_dump_with_an_example_id_and_as_lists():
 
 def test_an_answer_is_no_reference_in_an_unknown_layout():
     row = {"prompt": "p", "completion": "a", "answer": "the model's"}
-    assert rk.read_rollouts(write([row])) == {"prompt": ["p"], "response": ["a"]}
+    assert list(rk.read_rollouts(write([row]))) == ["prompt", "response", "group"]
 
 
 @pytest.mark.parametrize("key", ["rewards", "scores"])
@@ -134,12 +147,27 @@ def test_one_response_beside_a_list_of_rewards_is_ambiguous(key, refusal):
     file = write([{"prompt": "p", "completion": "a", key: [0.25, 0.5]}])
     assert f"as in --column reward={key}.0+{key}.1" in refusal("advantages", file)
     assert rk.read_rollouts(file, columns={"reward": f"{key}.0+{key}.1"})["reward"] == [0.75]
-    assert rk.read_rollouts(file, columns={"reward": ""}) == {"prompt": ["p"], "response": ["a"]}
+    assert rk.read_rollouts(file, columns={"reward": ""})["response"] == ["a"]
 
 
 def test_the_reference_of_a_group_may_be_alternatives(run):
     row = {"prompt": "p", "response": [r"\boxed{2}", r"\boxed{3}"], "ground_truth": ["1", "2"]}
     assert [row["reward"] for row in records(run("advantages", write([row])))] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"prompt": "p", "response": r"\boxed{6}", "ground_truth": ["6", "six"]},
+        {"prompt": "p", "response": r"\boxed{6}", "ground_truth": {"target": ["6"]}},
+        {"prompt": "p", "responses": [r"\boxed{6}", "#### 6"], "ground_truth": "6"},
+    ],
+)
+@pytest.mark.parametrize("written", [str, json.dumps])
+def test_a_list_in_a_csv_cell_is_as_in_json(run, row, written):
+    cells = {key: cell if isinstance(cell, str) else written(cell) for key, cell in row.items()}
+    assert run("eval", save([cells], "csv")) == (table := run("eval", write([row])))
+    assert "100.0%" in table
 
 
 def test_rewards_beside_a_score_are_only_its_parts():

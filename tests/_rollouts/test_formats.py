@@ -54,7 +54,8 @@ def quoted(cell):
 
 
 def as_lists(columns):
-    return {k: cells if isinstance(cells, list) else cells.tolist() for k, cells in columns.items()}
+    """Without the groups, which have tests of their own."""
+    return {k: x if isinstance(x, list) else x.tolist() for k, x in columns.items() if k != "group"}
 
 
 def to_csv(rows, **dialect):
@@ -179,7 +180,14 @@ BROKEN = [
     ('response,reward\n"a\nb",1\nc\n', "line 4: 1 cells, but the header has 2"),
     ('response,reward\n"a,1\n', "line 2: a quote is unclosed"),
     ("reward,reward\n1,2\n", "line 1: the column 'reward' appears twice"),
-    ('reward\n"1,234"\n', "line 2: reward must be a number, got '1,234'"),
+    ('reward\n"1,234"\n', "line 2: '1,234' may be thousands or a decimal"),
+    ("step;reward\n1;0,5\n1.000;1\n", "line 3: '1.000' may be thousands or a decimal"),
+    ('response\treward\n"a\t1\nb\t0\nc"\t1\n', "line 2: a quoted cell may as well be several rows"),
+    (
+        '{"log_probs_policy": [-0.1, 1.0]}',
+        "log_probs_policy[1] must be at most 0, got 1.0; if that",
+    ),
+    ('{"reward": 1, "epoch": 0.5}', "it is read from 'epoch', unless you pass columns={'step'"),
     ("prompt,response,reward\na,b,1\nTotal,,1\n", "line 3: the row 'Total' is a summary"),
     ("values\n[1. 2. ... 9.]\n", "line 2: values at token 2 must be a number, got Ellipsis"),
     ("prompt,reward\na,1\nprompt,reward,note\nb,1,x\n", "line 3: 3 cells, but the header has 2"),
@@ -329,7 +337,9 @@ def test_half_a_surrogate_pair_is_replaced(read):
     assert read(content) == {"response": ["\ufffd \\ud800 \U0001f600 \ufffd"]}
 
 
-@pytest.mark.parametrize("key", ["mask", "response_mask", "loss_mask", "action_mask"])
+@pytest.mark.parametrize(
+    "key", ["mask", "response_mask", "loss_mask", "action_mask", "completion_mask"]
+)
 def test_a_trainers_mask_is_used(read, key):
     rows = [{"values": [1, 2], key: None}, {"values": [3, 4], key: [False, True]}]
     for content in (lines(rows), to_csv(rows), to_parquet(pa.Table.from_pylist(rows))):
@@ -376,7 +386,6 @@ def test_dotted_paths(read):
         "None",
         " a\r\n\nb ",
         "[]",
-        '["a"]',
         "a\nstep,prompt,reward\n",
     ],
 )
@@ -404,7 +413,7 @@ def test_thinking_that_a_parser_split_off_is_put_back(read):
 def test_the_responses_of_one_row_share_its_chat_prompt(read):
     chat = [{"role": "system", "content": "a"}, {"role": "user", "content": "b"}]
     columns = read(lines([{"prompt": chat, "rewards": [1, 0]}]))
-    assert columns == {"prompt": ["system: a\nuser: b"] * 2, "reward": [1, 0]}
+    assert (columns["prompt"], columns["reward"]) == (["system: a\nuser: b"] * 2, [1, 0])
 
 
 def test_a_float32_answer_keeps_its_short_decimal(read):

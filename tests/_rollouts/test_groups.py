@@ -1,4 +1,4 @@
-"""Groups are never merged or split without a word."""
+"""The one rule for groups, and the files that allow two readings."""
 
 import pytest
 
@@ -8,6 +8,7 @@ from tests.support.commands import records, write
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
 UUID = "0f0f0f0f-0f0f-4f0f-8f0f-0f0f0f0f0f0f"
+SCOPES = ("step", "global_step", "epoch", "data_source", "dataset", "source", "env", "task")
 
 
 def table(**columns):
@@ -42,57 +43,64 @@ def groups(run):
         (ours(prompt_id="...a", prompt="abab"), "0102"),
         (ours(prompt_id="1212", prompt="aaaa", ground_truth="xxxx"), "0101"),
         (ours(prompt_id="1111", prompt="a.aa", ground_truth=".xx."), "0000"),
+        (ours(prompt_id="0123", prompt="aabb"), "0123"),
+        (ours(prompt="aaaa", ground_truth="x.x."), "0000"),
+        (ours(example_id="0011", prompt="aaaa", response="wxyz"), "0011"),
+        (verifiers(id="01234", prompt="aabbb"), "00111"),
+        (verifiers(id="0011", prompt="aabb"), "0011"),
+        (ours(id=range(12), prompt="aaaabbbbcdef"), "000011112345"),
+        (verl(input="aaaa", gts="0011"), "0011"),
         (verl(input="ab", uid=["gsm8k_0_17", "gsm8k_0_18"]), "01"),
-        (verl(input="aaaa", uid=["gsm8k_0_17", "gsm8k_0_18"] * 2), "0101"),
-        (verl(input="ab", uid=["gsm8k_0_0", "gsm8k_0_1"]), "01"),
+        (verl(input="aabb", uid=[f"algebra_{p}_{n}" for p in (12, 40) for n in (0, 1)]), "0011"),
         (verl(input="aa", uid=["p_0_0", "p_0_0"]), "00"),
-        (verl(input="aba", uid=["p_0_0", "p_0_1", "p_1_0"]), "000"),
-        (verl(input="ab", uid=[f"{UUID}_0_0", f"{UUID}_0_1"]), "00"),
+        (verl(input="aba", uid=[f"{UUID}_{end}" for end in ("0_0", "0_1", "1_0")]), "000"),
+        ([{"prompts": list("aabb"), "completions": list("wxyz"), "rewards": [1] * 4}], "0011"),
+        *((ours(prompt_id="0000", **{key: "1122"}), "0011") for key in SCOPES),
+        *((ours(prompt="aaaa", **{key: "1122"}), "0011") for key in SCOPES),
     ],
 )
-def test_labels_that_agree_need_no_note(groups, run, rows, expected):
+def test_the_commands_and_read_rollouts_agree(groups, run, rows, expected):
     assert groups(rows) == expected
     assert "note" not in run.said
+    assert "".join(map(str, rk.read_rollouts("in.jsonl")["group"])) == expected
 
 
 @pytest.mark.parametrize(
-    ("rows", "expected", "cause"),
+    ("rows", "cause", "by_text"),
     [
-        (verl(input="aaaa", gts="0011"), "0011", "one input has several"),
-        (ours(prompt_id="00110000", prompt="aabbccdd"), "00112233", "one prompt_id has several"),
-        (ours(prompt_id="0000", data_source="xxyy"), "0011", "one prompt_id has several"),
-        (ours(prompt_id="00", prompt="ab", ground_truth="xy"), "01", "one prompt_id has several"),
-        (verifiers(id="000111222", prompt="abcabcabc"), "012012012", "id cuts across"),
-        (verifiers(id="00001111", prompt="aaaaaaaa", answer="xyxyxyxy"), "01010101", "cuts across"),
-        (verifiers(id="01234", prompt="aabbb"), "00111", "each response has its own id"),
-        (ours(prompt_id="0123", prompt="aabb"), "0123", "each response has its own prompt_id"),
+        (
+            ours(prompt_id="0011", prompt="abcd"),
+            "2 have the same prompt_id but different p",
+            "0123",
+        ),
+        (
+            ours(prompt_id="0011", prompt="aaaa", ground_truth="xyxy"),
+            "different references",
+            "0101",
+        ),
+        (verifiers(id="0011", prompt="abab"), "2 have the same id but different prompts", "0101"),
+        (ours(id="0011", prompt="aaaa"), "3 have different ids but not different prompts", "0000"),
+        (ours(id="00123", prompt="aaabb"), "3 have different ids", "00011"),
     ],
 )
-def test_a_disagreement_is_settled_with_a_note(groups, run, rows, expected, cause):
-    assert groups(rows) == expected
-    assert cause in run.said
-    assert "--column prompt_id=" in run.said
-    with pytest.warns(UserWarning, match="grouped by"):
+def test_two_readings_are_refused_until_a_flag_picks_one(groups, refusal, rows, cause, by_text):
+    key, message = next(iter(rows[0])), refusal("advantages", write(rows))
+    for words in ("in.jsonl: line 1 and line ", cause, f"--column prompt_id={key}, "):
+        assert words in message
+    with pytest.raises(ValueError, match=cause):
         rk.read_rollouts("in.jsonl")
+    assert groups(rows, f"--column=prompt_id={key}") == "".join(row[key] for row in rows)
+    assert groups(rows, "--column=prompt_id=") == by_text
 
 
-@pytest.mark.parametrize(
-    "rows",
-    [
-        ours(prompt_id="0011", prompt="abcd"),
-        ours(prompt_id="0011", prompt="abcd", ground_truth="xxyy"),
-        ours(prompt_id="0011", ground_truth="xyxy"),
-        ours(prompt_id="00111", prompt="ababb"),
-    ],
-)
-def test_what_is_unclear_is_refused_until_the_label_is_named(groups, run, refusal, rows):
-    assert "--column prompt_id=prompt_id" in refusal("advantages", write(rows))
-    assert groups(rows, "--column", "prompt_id=prompt_id")[:4] == "0011"
-    assert "note: in.jsonl: one prompt_id has several" in run.said
+@pytest.mark.parametrize("uid", ["aime_2024_{}", f"{UUID}_0_{{}}"])
+def test_a_flag_is_taken_at_its_word(groups, uid):
+    rows = verl(input="aaa", uid=[uid.format(n) for n in range(3)])
+    assert groups(rows, "--column=prompt_id=uid") == "012"
 
 
 def test_a_repeated_verl_uid_is_not_taken_for_a_session(run):
-    rows = verl(input=["", ""], score=[0, 1], uid=["p_0_0"] * 2)
+    rows = verl(input=["", ""], score=[0, 1], uid=[f"{UUID}_0_0"] * 2)
     advantages = [row["advantage"] for row in records(run("advantages", write(rows)))]
     assert advantages == pytest.approx([-0.7071, 0.7071], abs=1e-4)
 
@@ -101,18 +109,13 @@ def test_a_label_may_join_keys(groups):
     assert groups(ours(n="0101", split="aaab"), "--column", "prompt_id=split+n") == "0102"
 
 
-def test_read_rollouts_corrects_a_dumps_label_but_not_ours():
-    with pytest.warns(UserWarning, match="cuts across"):
-        columns = rk.read_rollouts(write(verifiers(id="7788", prompt="abab")))
-    assert columns["prompt_id"] == list("0101")
-    with pytest.warns(UserWarning, match="has several"):
-        columns = rk.read_rollouts(write(ours(prompt_id="7788", prompt="abab")))
-    assert columns["prompt_id"] == list("7788")
+def test_read_rollouts_returns_no_label_that_is_a_rows_own():
+    assert rk.read_rollouts(write(verifiers(id="6789", prompt="abab")))["prompt_id"] == list("0101")
+    assert rk.read_rollouts(write(verifiers(id="7878", prompt="abab")))["prompt_id"] == list("7878")
 
 
-def test_one_note_stands_for_a_folder(run):
+def test_groups_never_span_files(run):
     for step in range(3):
-        write(verl(input="aaaa", gts="0011"), f"{step}.jsonl")
+        write(verl(input="aaaa", gts="0011", acc="1111"), f"{step}.jsonl")
     run("eval", ".")
-    assert "12 responses in 6 groups of 2 by input and reference within each file" in run.said
-    assert run.said.count("has several") == run.said.count("(and in 2 more)") == 1
+    assert "12 responses in 6 groups of 2 by input within each file" in run.said

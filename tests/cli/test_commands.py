@@ -59,6 +59,11 @@ def test_beta_follows_the_unrounded_mean(run):
     assert (result["mean_kl"], result["updated_beta"]) == (0.75, 0.3)
 
 
+def test_shape_says_that_it_pools_steps(run):
+    run("shape", write({**ROW, "step": step} for step in (1, 2)), *KL_FLAGS)
+    assert "2 steps are pooled as one batch" in run.said
+
+
 def test_a_file_may_hold_the_arguments_and_flags_win(run):
     job = {"rewards": [1], "log_probs_policy": [[-1, 0]], "log_probs_reference": [[-2, -9]]}
     job |= {"beta": 0.5, "kl_target": 0.1, "beta_update_factor": 3, "mask": [[1, 0]]}
@@ -72,7 +77,7 @@ def test_a_file_may_hold_the_arguments_and_flags_win(run):
         ({**ROW, "reward": None}, KL_FLAGS, "in.jsonl: line 2: reward must be a number"),
         ({"reward": 1}, KL_FLAGS, "in.jsonl: line 2: no log_probs_policy, though"),
         (
-            {**ROW, "log_probs_policy": [1e308], "log_probs_reference": [-1e308]},
+            {**ROW, "log_probs_policy": [0, 0], "log_probs_reference": [-1e308] * 2},
             KL_FLAGS,
             "line 2: the KL overflows",
         ),
@@ -114,9 +119,9 @@ def test_groups_span_chunks_but_not_steps(run, monkeypatch):
 
 @pytest.mark.parametrize(("row", "cause"), [(ROW, "no prompt_id"), ({"prompt": "p"}, "no reward")])
 def test_a_failure_keeps_the_old_output(refusal, row, cause):
-    Path("out").write_text("old")
+    Path("out").write_text(old := '{"index": 0, "group": 0, "reward": 1, "advantage": 0.0}\n')
     assert f"line 1: {cause}" in refusal("advantages", write([row]), "-o", "out")
-    assert Path("out").read_text() == "old"
+    assert Path("out").read_text() == old
     assert sorted(os.listdir()) == ["in.jsonl", "out"]
 
 
@@ -131,6 +136,20 @@ def test_the_input_is_never_replaced(refusal, monkeypatch, command, link):
         monkeypatch.setattr(sys, "stdin", stdin)
         assert "is also an input" in refusal(command, "-", "-o", file)
     assert Path(file).read_text() == before
+
+
+@pytest.mark.parametrize("command", ["advantages", "report"])
+def test_only_an_earlier_output_of_its_kind_is_replaced(run, refusal, command):
+    first, second = (write([{**ROW, "prompt": "p"}], name) for name in ("1.jsonl", "2.jsonl"))
+    run("report" if command == "advantages" else "advantages", second, "-o", "other")
+    for name in (first, "other"):
+        before = Path(name).read_bytes()
+        assert f"{name}: exists, and is no earlier output" in refusal(command, "-o", name, second)
+        assert Path(name).read_bytes() == before
+    run(command, MATH, "-o", "out")
+    before = Path("out").read_bytes()
+    run(command, second, "-o", "out")
+    assert Path("out").read_bytes() != before
 
 
 def test_an_output_keeps_its_link_and_mode(run):
@@ -267,7 +286,7 @@ def test_a_broken_library_gives_its_own_error(refusal, monkeypatch):
 )
 def test_each_command_says_what_it_read(capsys, arguments, account):
     assert main(list(map(str, arguments))) == 0
-    (line,) = capsys.readouterr().err.splitlines()
+    line = capsys.readouterr().err.splitlines()[0]
     assert line.startswith(f"rlhf-kernels: read {account}")
 
 

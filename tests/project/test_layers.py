@@ -39,6 +39,7 @@ LAYERS = [
     ["_grading.chat"],
     ["_grading"],
     ["_rollouts"],
+    ["_logs"],
     ["public"],
     ["_analysis"],
     ["_report", "_bench", "integrations"],
@@ -163,11 +164,11 @@ def test_torchs_private_names_stand_in_one_file():
     private = r"""\b(torch|Tensor|tensor)("\])?(\.\w+)*\._(?!_)|torch\.fx\.experimental"""
     asked = r"""[gh][ea][ts]attr\([^,]+, "_(?!_|is_gil)|\["_[a-z]"""
     assert modules_with(private) == {"_torch.private"}
-    assert modules_with(asked) == {"_torch.private", "controllers"}
+    assert modules_with(asked) == {"_torch.private", "controllers", "integrations.trl._reward"}
 
 
 def test_the_reader_knows_no_flag():
-    assert "_rollouts" not in set(map(layer_of, users := modules_with(r"(?<!-)--[a-z]")))
+    assert not {"_rollouts", "_logs"} & set(map(layer_of, users := modules_with(r"(?<!-)--[a-z]")))
     assert "cli._arguments" in users
 
 

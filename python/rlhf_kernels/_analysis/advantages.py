@@ -9,7 +9,6 @@ from typing import Any
 import rlhf_kernels as rk
 from rlhf_kernels._analysis.grades import FileGrader, is_gradable
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
-from rlhf_kernels._rollouts.groups import has_group
 from rlhf_kernels._rollouts.reading import Reading
 
 
@@ -17,12 +16,16 @@ def advantage_table(reading: Reading, grader: FileGrader) -> dict[str, list[Any]
     table: dict[str, list[Any]] = {}
     scores: defaultdict[str, list[Any]] = defaultdict(list)
     for _, chunk in reading:
-        _check_labelled(chunk)
         if "step" in chunk.columns:
             table.setdefault("step", []).extend(chunk.columns["step"].tolist())
         for name, cells in _scores(chunk, grader).items():
             scores[name].extend(cells)
     groups, rewards = reading.groups, scores.pop("reward")
+    if groups.first_alone:
+        raise RolloutError(
+            f"{groups.first_alone}: no prompt_id or prompt to group by; "
+            "name one with --column prompt_id=KEY"
+        )
     if "prompt_id" in chunk.columns:
         table["prompt_id"] = groups.labels
     advantages = rk.group_advantages(groups.counted(rewards), groups.numbers)
@@ -30,14 +33,6 @@ def advantage_table(reading: Reading, grader: FileGrader) -> dict[str, list[Any]
     table["reward"] = [None if math.isnan(reward) else reward for reward in rewards]
     table["advantage"] = advantages[groups.stand_ins].tolist()
     return table
-
-
-def _check_labelled(chunk: Chunk) -> None:
-    if not all(grouped := has_group(chunk)):
-        raise RolloutError(
-            f"{chunk.place(grouped.index(False))}: no prompt_id or prompt to group by; "
-            "name one with --column prompt_id=KEY"
-        )
 
 
 def _scores(chunk: Chunk, grader: FileGrader) -> dict[str, list[Any]]:

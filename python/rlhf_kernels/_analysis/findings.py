@@ -9,13 +9,13 @@ import numpy as np
 
 import rlhf_kernels as rk
 from rlhf_kernels._analysis.grades import MAX_UNANSWERED
-from rlhf_kernels._analysis.section import Chart, Section, has_steps, over_time
+from rlhf_kernels._analysis.section import Chart, Section, has_steps, over_time, trend
 from rlhf_kernels._analysis.survey import CLIP_BAND, RATIO_EDGES, Survey
 from rlhf_kernels._analysis.trend_warnings import has_learnt
 from rlhf_kernels._analysis.words import percent
 from rlhf_kernels._rollouts.groups import NO_GROUP
 
-# Rules of thumb; docs/commands.md lists them.
+# Rules of thumb; docs/report.md lists them.
 _MAX_SILENT_GROUPS = 0.5
 _MAX_OUTSIDE_BAND = 0.2
 _MAX_MALFORMED = 0.1
@@ -23,6 +23,8 @@ _MAX_PENALTY_SHARE = 0.5
 
 _LOG_PROBS = "log_probs_policy and log_probs_reference"
 _REWARD = "reward, or response and ground_truth"
+_LOGGED = {title: title.lower() for title in ("Reward", "Length", "Entropy", "KL")}
+_LOGGED["Accuracy against reward"] = "correct"
 _NEEDS = {"reward": _REWARD, "kl": _LOG_PROBS}
 
 
@@ -30,9 +32,11 @@ def sections(survey: Survey, settings: Mapping[str, float]) -> list[Section]:
     step, reward, kl = (survey.columns[name] for name in ("step", "reward", "kl"))
     length, metrics = f"length in {survey.length_unit}", survey.metrics.items()
     steps = "" if has_steps(step) else "two steps or more; name the column with --column step=KEY"
-    return [
+    validation = over_time(survey, "Validation score", "validation", "validation score", "")
+    found = [
         _reward(survey),
         _accuracy(survey),
+        *([validation] if validation.chart else []),
         over_time(survey, "Length", "length", length, "response or log_probs_policy"),
         _entropy(survey),
         _groups(survey),
@@ -44,6 +48,15 @@ def sections(survey: Survey, settings: Mapping[str, float]) -> list[Section]:
         _formats(survey),
         Section("Warnings about trends", needs=steps),
     ]
+    return [one for one in map(_of_a_log, found) if one] if survey.is_log else found
+
+
+def _of_a_log(section: Section) -> Section | None:
+    """A log lacks a column because it has another name, or else can never have it."""
+    if not section.needs or section.chart or section.title == "Warnings about trends":
+        return section
+    name = _LOGGED.get(section.title)
+    return Section(section.title, needs=f"--column {name}=KEY") if name else None
 
 
 def _reward(survey: Survey) -> Section:
@@ -51,7 +64,7 @@ def _reward(survey: Survey) -> Section:
     section = over_time(survey, "Reward", "reward", "reward", _REWARD)
     if survey.grader.grades_are_rewards:
         section.caption += " Without a reward column, a correct answer counts 1 and any other 0."
-    if missing.any() and not section.needs:
+    if missing.any() and not (section.needs or survey.is_log):
         section.warnings.append(f"{missing.sum():,} of {len(missing):,} responses have no reward")
     return section
 
@@ -61,18 +74,18 @@ def _accuracy(survey: Survey) -> Section:
     if not known.any():
         section.needs = "answers to grade against ground_truth, or --column correct=KEY"
         return section
-    step, correct, reward, sets = (
-        survey.columns[name][known] for name in ("step", "accuracy", "reward", "set")
-    )
-    section.facts["Correct"] = percent(correct.mean())
+    step, correct, reward, sets = (survey.columns[x] for x in ("step", "accuracy", "reward", "set"))
+    section.facts["Correct"] = percent(correct[known].mean())
+    # A log has its reward at other steps. A response without a verdict is of another task.
+    reward = reward if survey.is_log else np.where(known, reward, np.nan)
     has_reward = not (survey.grader.grades_are_rewards or np.isnan(reward).all())
-    if has_steps(step):
-        section.follows = "accuracy"
+    if has_steps(step[known]):
+        section.follows, section.trend = "accuracy", trend(survey, "accuracy", "Accuracy")
         section.caption = "Solid: the share of correct answers."
         section.caption += " Dashed: the mean reward, on the right axis." * has_reward
         rewards = reward if has_reward else None
         section.chart = Chart("shares", (step, correct, sets, "% correct", rewards))
-    elif has_reward:
+    elif has_reward and not survey.is_log:
         kinds = {"correct": reward[correct >= 1], "not correct": reward[correct < 1]}
         means = {kind: np.nanmean(x) for kind, x in kinds.items() if not np.isnan(x).all()}
         section.caption = "A correct answer should earn more than any other."
@@ -82,7 +95,8 @@ def _accuracy(survey: Survey) -> Section:
 
 def _entropy(survey: Survey) -> Section:
     section = over_time(survey, "Entropy", "entropy", "entropy", "log_probs_policy")
-    section.caption = f"Of the sampled tokens, in nats a token. {section.caption}"
+    if not survey.is_log:
+        section.caption = f"Of the sampled tokens, in nats per token. {section.caption}"
     return section
 
 
@@ -99,7 +113,8 @@ def _kl(survey: Survey, target: float | None) -> Section:
     step, kl = survey.columns["step"], survey.columns["kl"]
     if (section := over_time(survey, "KL", "kl", "KL", _LOG_PROBS, target)).needs:
         return section
-    section.caption = f"In nats per response. {section.caption}"
+    if not survey.is_log:
+        section.caption = f"In nats per response. {section.caption}"
     mean, when = _last_batch(step, kl)
     if target is not None and rk.ThresholdController(1.0, target).update(mean) > 1:
         section.warnings.append(
@@ -216,7 +231,7 @@ def _formats(survey: Survey) -> Section:
         if statuses["bad_reference"]:
             section.warnings.append(f"{statuses['bad_reference']:,} responses have no ground truth")
     # A task that never asks for the tags has not failed by leaving them out.
-    if not survey.grader.uses_tags:
+    if not survey.uses_tags:
         section.needs = "a response column with <think> or <answer> tags"
         return section
     total = survey.formats.total()

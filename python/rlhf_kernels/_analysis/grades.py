@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 import rlhf_kernels as rk
 from rlhf_kernels._grading.chat.conversations import last_turn, read_prompt
 from rlhf_kernels._grading.chat.replies import own_text
-from rlhf_kernels._grading.extract.formats import TAGS
 from rlhf_kernels._grading.grader import prompts_for
 from rlhf_kernels._grading.references import targets
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
@@ -25,18 +24,18 @@ MAX_UNANSWERED = 0.5
 
 
 class FileGrader:
-    """Grades chunk after chunk, with the options of `grade`, and then says where the grades hold.
+    """Grades chunk after chunk, with the options of `grade`.
 
-    They hold nowhere if the user has named a column of verdicts.
+    No grade counts if the user has named a column of verdicts.
     """
 
     def __init__(self, has_verdicts: bool, think_prefilled: bool, **options: Any) -> None:
         rk.grade([], [], **options)  # refuses bad flags before a file is read
         self.has_verdicts, self.format = has_verdicts, options["format"]
         self._think_prefilled, self._options = think_prefilled, options
-        # Whether the grades stand in for a missing reward, and whether any response has the tags.
-        self.grades_are_rewards = self.uses_tags = False
-        self._tasks: dict[tuple[str | None, str | None], int] = {}
+        # Whether the grades stand in for a missing reward.
+        self.grades_are_rewards = False
+        self._tasks: dict[str | None, int] = {}
 
     def grade(self, chunk: Chunk) -> tuple[list[str], Grades]:
         """Each response's last turn, from its opening `<think>`, and the grades of those.
@@ -56,7 +55,6 @@ class FileGrader:
             if cell and answers[-1] is None and is_reward:
                 _refuse(chunk, row, "ground_truth", "text, a number or a list of those")
         self.grades_are_rewards |= is_reward
-        self.uses_tags = self.uses_tags or any(tag in x for x in texts for tag in TAGS[self.format])
         problems = prompts_for(self._options, [problem for problem, _ in prompts])
         return texts, rk.grade(texts, answers, prompts=problems, **self._options)
 
@@ -66,36 +64,19 @@ class FileGrader:
         if grades and is_gradable(chunk) and not self.has_verdicts:
             graded = grades.correct
             answered = np.where(np.isnan(graded), np.nan, np.array(grades.status) != "no_answer")
-        # A response's task is its value of --by together with its data_source.
-        names = zip(chunk.get("by"), chunk.get("data_source"), strict=True)
-        task = np.array([self._tasks.setdefault(name, len(self._tasks)) for name in names])
-        step, logged = (chunk.columns.get(name, unknown) for name in ("step", "correct"))
+        tasks = [self._tasks.setdefault(x, len(self._tasks)) for x in chunk.get("data_source")]
+        step, reward, logged = (
+            chunk.columns.get(x, unknown) for x in ("step", "reward", "correct")
+        )
+        refuse_verdicts(chunk, abs(logged) > 1)
         return {
-            "task": task,
+            "task": np.array(tasks),
             "step": step,
-            "logged": logged,
+            "reward": reward,
+            "logged": np.maximum(logged, 0),
             "graded": graded,
             "answered": answered,
         }
-
-    def grades_hold(self, columns: Mapping[str, NDArray[Any]]) -> NDArray[np.bool_]:
-        """For each response, whether `grade` can read the task of its data set."""
-        holds = np.zeros(len(columns["task"]), bool)
-        in_order = np.lexsort((columns["step"], columns["task"]))
-        for rows in np.split(in_order, 1 + np.flatnonzero(np.diff(columns["task"][in_order]))):
-            accepted = columns["logged"][rows] >= 1
-            missed = accepted & (columns["graded"][rows] != 1)
-            misses_most = missed.sum() > MAX_UNANSWERED * accepted.sum()
-            holds[rows] = not misses_most and self._finds_answers(columns["answered"][rows])
-        return holds
-
-    def _finds_answers(self, answered: NDArray[Any]) -> bool:
-        """A run with rewards of its own may write its answers in a way that `grade` misses."""
-        if not len(answered := answered[~np.isnan(answered)]):
-            return False
-        tenths = np.array_split(answered, np.clip(len(answered) // 20, 1, 10))
-        at_times = any(1 - part.mean() <= MAX_UNANSWERED for part in tenths)
-        return at_times or self.grades_are_rewards or (self.uses_tags and bool(answered.any()))
 
     def what_is_lacking(self) -> str:
         if self._options["extract"] == "line":
@@ -103,6 +84,31 @@ class FileGrader:
         return (
             r"no <answer> block or \boxed{} to grade; "
             "--extract line also reads a line like '#### 18'"
+        )
+
+
+def grades_hold(columns: Mapping[str, NDArray[Any]]) -> NDArray[np.bool_]:
+    """For each response, whether it has a grade, and `grade` can read the task of its data set."""
+    holds: NDArray[np.bool_] = ~np.isnan(columns["graded"])
+    in_order = np.lexsort((columns["step"], columns["task"]))
+    in_order = in_order[holds[in_order]]
+    for rows in np.split(in_order, 1 + np.flatnonzero(np.diff(columns["task"][in_order]))):
+        logged, graded, reward = (columns[name][rows] for name in ("logged", "graded", "reward"))
+        if not np.isnan(logged).all():
+            holds[rows] = (graded[logged == 1] == 0).sum() <= MAX_UNANSWERED * (logged == 1).sum()
+        elif len(answered := columns["answered"][rows][reward > 0]):
+            # A run that was read at some time has changed, not its task.
+            tenths = np.array_split(answered, np.clip(len(answered) // 20, 1, 10))
+            holds[rows] = any(1 - part.mean() <= MAX_UNANSWERED for part in tenths)
+    return holds
+
+
+def refuse_verdicts(chunk: Chunk, is_bad: NDArray[np.bool_]) -> None:
+    for row in np.flatnonzero(is_bad)[:1]:
+        raise RolloutError(
+            f"{chunk.place(row)}: {chunk.keys['correct']} is {chunk.columns['correct'][row]:g}, "
+            "which is neither right (1) nor wrong (0 or -1); name the verdicts with "
+            "--column correct=KEY, or none with --column correct="
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -18,13 +19,17 @@ def shaped(
     reading: Reading, settle: Callable[[dict[str, float]], dict[str, float]]
 ) -> rk.AdaptiveKLResult:
     """`settle` turns the settings that the file holds into those to use."""
-    rewards, kls = [], []
+    rewards, kls, steps = [], [], set()
     for _, chunk in reading:
         settings = settle(chunk.settings)
         for row in np.flatnonzero(np.isnan(chunk.columns["reward"]))[:1]:
             raise RolloutError(f"{chunk.place(row)}: reward must be a number, got null or NaN")
         rewards.append(chunk.columns["reward"])
         kls.append(response_kl(chunk))
+        steps.update(np.unique(chunk.columns.get("step", [])).tolist())
+    if len(steps) > 1:
+        cause = f"{len(steps):,} steps are pooled as one batch"
+        warnings.warn(f"{cause}; report takes the next beta from the last alone", stacklevel=1)
     # Each response becomes one token that carries its whole KL, so that the public function
     # takes the mean, moves beta and rounds.
     kl = np.concatenate(kls)[:, None]

@@ -20,8 +20,13 @@ EXTREMES = (
     ("Highest KL", "kl", 1),
 )
 EXHIBITS = {
-    "longest": "The longest response of the last steps",
-    "surest": "The response of the last steps with the lowest entropy",
+    "length up": "The longest response of the last steps",
+    "length down": "The shortest response of the last steps",
+    "entropy up": "The response of the last steps with the highest entropy",
+    "entropy down": "The response of the last steps with the lowest entropy",
+    "kl up": "The response of the last steps with the highest KL",
+    "kl down": "The response of the last steps with the lowest KL",
+    "unpaid": "The response of the last steps with the lowest reward",
     "overpaid": "The wrong answer of the last steps with the highest reward",
     "underpaid": "The correct answer of the last steps with the lowest reward",
     "failed": "A failed response of the last steps",
@@ -88,9 +93,12 @@ def _merits(part: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     """The higher, the better a response shows the fault; NaN if it does not."""
     is_graded = (part["answered"] == 1) | np.isnan(part["logged"])
     verdict = np.where(is_graded, part["graded"], part["logged"])
+    length = np.where(np.isnan(part["tokens"]), part["characters"], part["tokens"])
+    drifting = {"length": length, "entropy": part["entropy"], "kl": part["kl"]}
     return {
-        "longest": np.where(np.isnan(part["tokens"]), part["characters"], part["tokens"]),
-        "surest": -part["entropy"],
+        **{f"{name} up": values for name, values in drifting.items()},
+        **{f"{name} down": -values for name, values in drifting.items()},
+        "unpaid": -part["reward"],
         "overpaid": np.where(verdict <= 0, part["reward"], np.nan),
         "underpaid": np.where(verdict == 1, -part["reward"], np.nan),
         "failed": np.where(verdict <= 0, part["step"], np.nan),

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlhf_kernels._analysis.survey import Survey
-from rlhf_kernels._analysis.words import figure
+from rlhf_kernels._analysis.trend_warnings import series_of
+from rlhf_kernels._analysis.words import change, figure
 
 
 class Chart(NamedTuple):
@@ -31,10 +32,17 @@ class Section:
     needs: str = ""
     # If it is drawn by step, with a line for each data set: of which column.
     follows: str = ""
+    # How that has changed over the run.
+    trend: str = ""
 
 
 def has_steps(step: NDArray[Any]) -> bool:
     return len(np.unique(step[~np.isnan(step)])) > 1
+
+
+def trend(survey: Survey, name: str, title: str) -> str:
+    series = series_of(survey.columns, name)._replace(span=1)
+    return f"{title} went {change(series, series.ends(), is_share=name == 'accuracy')}"
 
 
 def over_time(
@@ -49,8 +57,9 @@ def over_time(
     label = "value" if name in survey.metrics else label
     if has_steps(step):
         section.title, section.follows = f"{title} by step", name
+        section.trend = trend(survey, name, title)
         band = ", and a band from the 10th to the 90th percentile" * (len(survey.sets) == 1)
-        section.caption = f"Each step's mean{band}."
+        section.caption = "As logged." if survey.is_log else f"Each step's mean{band}."
         section.chart = Chart("by_step", (step, values, sets, label, target))
     else:
         section.caption = "With a step column of two values or more, this is drawn by step."

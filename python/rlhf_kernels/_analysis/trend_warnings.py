@@ -1,28 +1,35 @@
-"""The ways in which a run is ruined. docs/commands.md states the rules, and how often they err."""
+"""Harm to a run, and what has drifted since it stopped gaining. docs/report.md has the rules."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rlhf_kernels._analysis.intervals import interval
-from rlhf_kernels._analysis.trends import Series
+from rlhf_kernels._analysis.trends import Series, Windows
+from rlhf_kernels._analysis.words import change
 
 Columns = Mapping[str, NDArray[Any]]
 
 # In standard errors.
-_POSSIBLE, _LIKELY, _SURE, _BEYOND_DOUBT = 1.0, 2.0, 4.0, 5.0
-# The factor by which a quantity must have moved, and the larger one while the run still gains.
-_RUNAWAY, _COLLAPSE = (2.5, 4.0), (3.0, 5.0)
+_PLAUSIBLE, _LIKELY, _SURE = 1.5, 2.0, 4.0
+# Below this a change of an accuracy or a reward is neither harm nor gain, however sure.
+_MIN_CHANGE = 0.04
+_ACCURACY_FALL, _REWARD_FALL = 0.1, 0.2
+# The share of a reward's rise that the accuracy must follow.
+_MIN_FOLLOWED = 0.1
+# The factors that are a far rise and a far fall, and the value below which none is.
+_FAR = {"length": (3, 4, 1.0), "entropy": (3, 4, 1e-3), "kl": (10, 10, 5e-3)}
+# A quantity that is back within this factor of its start has recovered.
+_RECOVERED = 1.5
+# The factor by which responses shrink when a policy stops reasoning.
+_CUT_SHORT = 10.0
 _SOLVED = 0.9
-_MIN_FALL, _MIN_RELATIVE_FALL = 0.1, 0.25
-# Of a whole run, and of its last steps, where chance plays a larger part.
-_MAX_CONTRADICTED, _MAX_LATELY_CONTRADICTED = 0.3, 0.35
-_MIN_AFFECTED = 0.05
+# The largest standard error at which a run can be seen to have stopped gaining.
+_MAX_NOISE = 0.1
+_NAMES = {"length": "response length", "kl": "KL", "validation": "validation score"}
 
 
 class TrendWarning(NamedTuple):
@@ -33,137 +40,145 @@ class TrendWarning(NamedTuple):
     exhibit: str
 
 
+class _Move(NamedTuple):
+    step: int
+    windows: Windows
+
+
+def series_of(columns: Columns, name: str) -> Series:
+    return Series.of(columns["step"], columns[name], columns.get("group"))
+
+
 def trend_warnings(columns: Columns, length_unit: str) -> Iterator[TrendWarning]:
-    """`columns` has each response's step, group, reward, accuracy, answered, length and entropy."""
-
-    def series(name: str) -> Series:
-        return Series.of(columns["step"], columns[name], columns["group"])
-
-    accuracy, reward = series("accuracy"), series("reward")
-    progress = accuracy if _progress_column(columns) == "accuracy" else reward
-    if drift := _drift(series("length"), 1, _RUNAWAY, progress):
-        text = "Response length has run away since step {}, from {:,.0f} to {:,.0f} {}"
-        yield TrendWarning(text.format(*drift, length_unit), "length", drift[0], "longest")
-    # A policy that has solved its task is rightly sure of itself.
-    is_solved = any(accuracy.mean(ending) >= _SOLVED for ending in accuracy.endings()[-1:])
-    if not is_solved and (drift := _drift(series("entropy"), -1, _COLLAPSE, progress)):
-        text = "The entropy has collapsed since step {}, from {:.3g} to {:.3g} nats a token"
-        yield TrendWarning(text.format(*drift), "entropy", drift[0], "surest")
-    yield from _falling_accuracy(accuracy, reward)
-    yield from _contradiction(columns)
+    """`columns` has a step and each quantity, by response with its group, or by a log's row."""
+    run = {name: series_of(columns, name) for name in ("accuracy", "reward", "validation", *_FAR)}
+    harms = list(_harms(run))
+    # A reward that has parted from the accuracy is no gain.
+    is_parted = any(one.exhibit == "overpaid" for one in harms)
+    gains = [run["accuracy"], run["validation"], *([] if is_parted else [run["reward"]])]
+    yield from harms
+    for name in _FAR:
+        for sign, move in _drifts(name, run, [one for one in gains if len(one.steps) > 1]):
+            unit = f" {length_unit}" if name == "length" else ""
+            text = f"{_moved(name, sign, run[name], move, unit)}, and the run has stopped gaining"
+            yield TrendWarning(text, name, move.step, f"{name} {'up' if sign > 0 else 'down'}")
 
 
 def has_learnt(columns: Columns) -> bool:
-    progress = Series.of(columns["step"], columns[_progress_column(columns)], columns["group"])
-    return any(progress.rise(progress.start(), end) > _SURE for end in progress.endings()[:1])
+    progress = series_of(columns, "reward" if np.isnan(columns["accuracy"]).all() else "accuracy")
+    return len(progress.steps) > 1 and bool(progress.rise(*progress.ends()) > _SURE)
 
 
-def _progress_column(columns: Columns) -> str:
-    return "reward" if np.isnan(columns["accuracy"]).all() else "accuracy"
+def _harms(run: Mapping[str, Series]) -> Iterator[TrendWarning]:
+    accuracy, reward = run["accuracy"], run["reward"]
+    # Where the grades are the reward, there is one thing to say.
+    has_reward = len(reward.steps) > 1 and not np.array_equal(reward.means, accuracy.means)
+    if move := _fall(accuracy, is_share=True):
+        text, exhibit = _moved("accuracy", -1, accuracy, move), "failed"
+        if has_reward and reward.rise(*(paid := reward.during(accuracy, move.windows))) > _LIKELY:
+            text, exhibit = f"{text}, while the reward rose {change(reward, paid)}", "overpaid"
+        yield TrendWarning(text, "accuracy", move.step, exhibit)
+    elif has_reward and (move := _unearned_rise(reward, accuracy)):
+        earned = change(accuracy, accuracy.during(reward, move.windows), is_share=True)
+        text = f"{_moved('reward', 1, reward, move)}, without the accuracy, which went {earned}"
+        yield TrendWarning(text, "accuracy", move.step, "overpaid")
+    for name in ("validation", "reward") if has_reward else ("validation",):
+        if move := _fall(run[name], is_share=False):
+            yield TrendWarning(_moved(name, -1, run[name], move), name, move.step, "unpaid")
 
 
-def _drift(
-    series: Series, sign: int, factors: tuple[float, float], progress: Series
-) -> tuple[int, float, float] | None:
-    logs, start = series.logarithm(), series.start()
-
-    def has_moved(before: slice, ending: slice, factor: float) -> bool:
-        # By the median, so that one odd step does not count.
-        median = np.quantile(sign * logs.means[ending], 0.5, method="lower")
-        move = median - sign * logs.mean(before)
-        return bool(move > math.log(factor) and sign * logs.rise(before, ending) > _SURE)
-
-    def has_gained(since: slice, ending: slice) -> bool:
-        return progress.rise(*(progress.during(series, w) for w in (since, ending))) > _POSSIBLE
-
-    for ending in series.endings()[::-1]:
-        # Sound runs move fast at first, and turn round, so these baselines need more.
-        others = [*series.beginnings(), logs.extreme(-sign, ending)]
-        others = [
-            w for w in others if has_moved(w, ending, factors[1]) and not has_gained(w, ending)
-        ]
-        if not (others or has_moved(start, ending, factors[0])):
-            continue
-        # A steady fall gets ever steeper in logarithms, though it began long before.
-        onset = logs.onset(sign) if sign > 0 else logs.onset(sign, np.exp)
-        before = series.leading_to(onset)
-        if (
-            others
-            or has_moved(start, ending, factors[1])
-            or not has_gained(before, series.endings()[-1])
-        ):
-            return int(series.steps[onset]), series.mean(before), series.mean(series.endings()[0])
-    return None
+def _fall(series: Series, is_share: bool) -> _Move | None:
+    before, after = series.pairs()
+    if not len(before):
+        return None
+    if is_share:
+        least = np.minimum(_ACCURACY_FALL, series.mean(before) / 2)
+    else:
+        least = _REWARD_FALL * _size(series, before, after)
+    fall = series.mean(before) - series.level(-1, after) - series.error(before, after)
+    is_far = fall >= np.maximum(least, _MIN_CHANGE)
+    return _surest(series, -1, before, after, is_far * series.rise(after, before))
 
 
-def _falling_accuracy(accuracy: Series, reward: Series) -> Iterator[TrendWarning]:
-    found: dict[str, slice] = {}
-    for ending in accuracy.endings()[::-1]:
-        for best in (accuracy.extreme(1, ending), *accuracy.beginnings()):
-            high, low = accuracy.mean(best), accuracy.mean(ending)
-            sureness = -accuracy.rise(best, ending)
-            # A few steps at the start are too few to tell a small fall.
-            is_steep = low < (1 - _MIN_RELATIVE_FALL) * high and sureness > _BEYOND_DOUBT
-            is_sure = sureness > _SURE and best.stop - best.start >= accuracy.start().stop
-            if high - low < min(_MIN_FALL, high / 2) or not (is_steep or is_sure):
-                continue
-            if reward.rise(*(reward.during(accuracy, x) for x in (best, ending))) > _LIKELY:
-                found["overpaid"] = ending
-            elif is_steep:
-                found["failed"] = ending
-    if not found:
+def _unearned_rise(reward: Series, accuracy: Series) -> _Move | None:
+    # The accuracy leads, since it may be known at few steps.
+    judged = accuracy.pairs()
+    if not len(judged[0]):
+        return None
+    before, after = (reward.during(accuracy, windows) for windows in judged)
+    rise, size = reward.mean(after) - reward.mean(before), _size(reward, before, after)
+    # The most that the accuracy may have gained.
+    gain = accuracy.mean(judged[1]) - accuracy.mean(judged[0]) + accuracy.error(*judged)
+    is_far = (rise >= np.maximum(size / 2, 2 * _MIN_CHANGE)) & (before[:, 1] <= after[:, 0])
+    is_far &= gain < _MIN_FOLLOWED * rise / np.maximum(size, 1)
+    is_far &= accuracy.mean(judged[1]) < _SOLVED
+    return _surest(reward, 1, before, after, is_far * reward.rise(before, after))
+
+
+def _size(reward: Series, before: Windows, after: Windows) -> NDArray[Any]:
+    """A reward has no unit, and may pass through 0, so changes are measured against this."""
+    levels = reward.mean(np.concatenate([before, after]))
+    return np.asarray(np.ptp(np.append(levels, 0)))
+
+
+def _drifts(
+    name: str, run: Mapping[str, Series], gains: list[Series]
+) -> Iterator[tuple[int, _Move]]:
+    (up, down, floor), accuracy = _FAR[name], run["accuracy"]
+    series = run[name]._replace(means=np.maximum(run[name].means, floor))
+    before, after = series.pairs()
+    if not len(before):
         return
-    exhibit, onset = "overpaid" if "overpaid" in found else "failed", accuracy.onset(-1)
-    step, windows = int(accuracy.steps[onset]), (accuracy.leading_to(onset), found[exhibit])
-    text = "The accuracy has fallen since step {}, from {:.0%} to {:.0%}"
-    text = text.format(step, *map(accuracy.mean, windows))
-    if exhibit == "overpaid":
-        means = (reward.mean(reward.during(accuracy, window)) for window in windows)
-        text += ", while the reward rose from {:.3g} to {:.3g}".format(*means)
-    yield TrendWarning(text, "accuracy", step, exhibit)
+    # The KL starts from 0, so it always leaves its first few steps far behind.
+    far = {1: np.where((before[:, 1] < series.tenth) & (name == "kl"), up**2, up), -1: down}
+    has_stalled = _has_stalled(gains, series, before, after)
+    # A policy that has solved its task is rightly brief, and sure of itself.
+    is_solved = len(accuracy.steps) and accuracy.mean(accuracy.ends()[1]) >= _SOLVED
+    for sign in (1,) if is_solved else (1, -1):
+        level, start = series.level(sign, after), series.means[: series.span].mean()
+        moved = (level / series.mean(before)) ** sign
+        is_far = (moved > far[sign]) & has_stalled
+        # A policy that stops reasoning gains a little by it, as for its format, and then no more.
+        if name == "length" and sign < 0:
+            middle = np.array([[len(series.steps) // 3, len(series.steps) // 2]])
+            is_far |= (moved > _CUT_SHORT) & _has_stalled(gains, series, middle, after)
+        is_far &= (level / start) ** sign > _RECOVERED
+        sureness = sign * series.logarithm().rise(before, after)
+        if move := _surest(series, sign, before, after, is_far * sureness):
+            yield sign, move
+            return
 
 
-def _contradiction(columns: Columns) -> Iterator[TrendWarning]:
-    """Only answers count: a response in which none was found may have one that we cannot read."""
-    known = (columns["answered"] == 1) & ~np.isnan(columns["reward"] + columns["accuracy"])
-    step, reward, group = (columns[name][known] for name in ("step", "reward", "group"))
-    step, right = np.nan_to_num(step), columns["accuracy"][known] == 1
-    if not known.any():
-        return
-    # With nothing to compare with, only the usual 1 for right and 0 for wrong can be told.
-    overpaid = reward >= _step_medians(step, reward, right) if right.any() else reward == 1
-    underpaid = reward == 0 if right.all() else reward <= _step_medians(step, reward, ~right)
-    for among, flags, exhibit, what in (
-        (~right, overpaid, "overpaid", "wrong answers earn as much as a correct one"),
-        (right, underpaid, "underpaid", "correct answers earn no more than a wrong one"),
-    ):
-        series = Series.of(step, np.where(among, flags, np.nan), group)
-        firsts = [-np.inf, *(series.steps[ending.start] for ending in series.endings())]
-        if not any(_is_common(flags, among, step >= first) for first in firsts):
-            continue
-        is_new = series.mean(series.start()) < _MAX_CONTRADICTED and len(series.steps) > 1
-        first = int(series.steps[series.onset(1) if is_new else 0])
-        late, has_steps = step >= first, np.ptp(step) > 0
-        accuracy = np.nanmean(columns["accuracy"][np.nan_to_num(columns["step"]) >= first])
-        text = (
-            f"The reward contradicts the grades{f' since step {first}' * int(has_steps)}: "
-            f"{flags[among & late].sum():,} of {(among & late).sum():,} {what}, "
-            f"at an accuracy of {accuracy:.0%}"
-        )
-        yield TrendWarning(text, "accuracy", first if has_steps else None, exhibit)
-        return
+def _has_stalled(
+    gains: list[Series], series: Series, before: Windows, after: Windows
+) -> NDArray[np.bool_]:
+    """No gain from `before`, to `after` or to all the steps since. The windows are of `series`."""
+    has_gained, is_clear = np.zeros((2, len(after)), bool)
+    since = np.stack(np.broadcast_arrays(before[:, 1], after[:, 1]), 1)
+    for one in gains:
+        start, end, rest = (one.during(series, windows) for windows in (before, after, since))
+        for later in (end, rest):
+            least = np.maximum(_PLAUSIBLE * one.error(start, later), _MIN_CHANGE)
+            has_gained |= one.mean(later) - one.mean(start) > least
+        # A few noisy steps may hide any gain, and so may a first validation that came late.
+        is_precise = one.error(start, rest) < _MAX_NOISE * np.maximum(_size(one, start, rest), 1)
+        is_clear |= is_precise & (one.steps[0] <= series.steps[before[:, 1] - 1])
+    return is_clear & ~has_gained
 
 
-def _is_common(flags: Any, among: Any, late: Any) -> bool:
-    shares = flags[among & late]
-    limit = _MAX_CONTRADICTED if late.all() else _MAX_LATELY_CONTRADICTED
-    return interval(shares)[0] > limit and shares.sum() > _MIN_AFFECTED * late.sum()
+def _surest(
+    series: Series, sign: int, before: Windows, after: Windows, sureness: NDArray[Any]
+) -> _Move | None:
+    """The clearest of these changes, if any is sure: one from before the onset, if there is one."""
+    if not (is_sure := sureness > _SURE).any():
+        return None
+    before, after, sureness = before[is_sure], after[is_sure], sureness[is_sure]
+    onset = series.onset(sign, before[:, 0].min())
+    best = np.lexsort((sureness, before[:, 1] <= onset))[-1]
+    return _Move(int(series.steps[onset]), np.array([before[best], after[best]]))
 
 
-def _step_medians(step: Any, reward: Any, among: Any) -> NDArray[Any]:
-    """For each response, the median reward of those `among` in its step, or in the steps around."""
-    order = np.lexsort((reward[among], step[among]))
-    steps, starts, counts = np.unique(step[among][order], return_index=True, return_counts=True)
-    ranked = reward[among][order]
-    medians = (ranked[starts + (counts - 1) // 2] + ranked[starts + counts // 2]) / 2
-    return np.asarray(np.interp(step, steps, medians))
+def _moved(name: str, sign: int, series: Series, move: _Move, unit: str = "") -> str:
+    how = change(series, move.windows, is_share=name == "accuracy", unit=unit)
+    verb = "risen" if sign > 0 else "fallen"
+    return f"The {_NAMES.get(name, name)} has {verb} since step {move.step}, {how}"

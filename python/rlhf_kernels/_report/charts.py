@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -16,7 +17,7 @@ _BLUE, _ORANGE, _GREY = "#2563a8", "#c2570c", "#5b6570"
 # For the data sets, largest first. Any further ones are not drawn.
 COLORS = (_BLUE, _ORANGE, "#2f7d4f", "#8a4fb0", "#b8294b", "#0e8f9b", "#8a7414", "#33383f")
 _MAX_MARKERS = 30
-_POINTS_SMOOTHED = 40
+_MAX_POINTS, _POINTS_SMOOTHED = 500, 40
 _STYLE = {
     "font.size": 10,
     "axes.spines.top": False,
@@ -109,7 +110,10 @@ def _split_by_step(step: Any, values: Any) -> tuple[Any, list[Any]]:
     known = np.flatnonzero(~np.isnan(step + values))
     order = known[np.argsort(step[known])]
     steps, starts = np.unique(step[order], return_index=True)
-    return steps, np.split(values[order], starts[1:])
+    # More points than that would only make the page large.
+    firsts = np.arange(0, len(steps), max(1, math.ceil(len(steps) / _MAX_POINTS)))
+    centres = np.add.reduceat(steps, firsts) / np.diff([*firsts, len(steps)])
+    return centres, np.split(values[order], starts[firsts[1:]])
 
 
 def _line_for_each_set(axes: Any, step: Any, values: Any, sets: Any, **style: Any) -> None:

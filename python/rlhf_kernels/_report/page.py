@@ -43,14 +43,14 @@ def render(
         images = [(one, _image(one.chart, one.follows, raised)) for one in found if one.chart]
         colors = itertools.chain(charts.COLORS, itertools.repeat(None))
         data_sets = [(name, next(colors), cells) for name, cells in mean_figures(survey)]
-    scope = _scope(reading, survey.columns["step"])
+    scope, quoted = _scope(reading, survey), not survey.is_log
     html = template.render(
         scope=scope,
-        trend_warnings=[(one.text, EXHIBITS[one.exhibit], sample) for one, sample in raised],
+        trend_warnings=[(one.text, EXHIBITS[one.exhibit], quoted and x) for one, x in raised],
         sections=found,
         charts=images,
         data_sets=data_sets,
-        extremes={title: samples for title, samples in survey.samples.extremes.items() if samples},
+        extremes={title: x for title, x in survey.samples.extremes.items() if x and quoted},
     )
     return Report(html, _summary(scope, found, [one.text for one, _ in raised]))
 
@@ -60,10 +60,10 @@ def _image(chart: Chart, column: str, raised: Sequence[tuple[TrendWarning, objec
     return charts.to_data_uri(chart, [step for step in steps if step is not None])
 
 
-def _scope(reading: Reading, step: Any) -> str:
-    first = display_name(reading.files[0])
+def _scope(reading: Reading, survey: Survey) -> str:
+    first, step = display_name(reading.files[0]), survey.columns["step"]
     source = first if len(reading.files) == 1 else f"{len(reading.files):,} files ({first}, ...)"
-    scope = f"{counted(reading.count, 'response')} from {source}"
+    scope = f"{'A log' if survey.is_log else counted(reading.count, 'response')} from {source}"
     if reading.padding:
         scope += f", without {reading.padding:,} of verl's padding"
     if np.isnan(step).all():
@@ -75,6 +75,7 @@ def _scope(reading: Reading, step: Any) -> str:
 def _summary(scope: str, found: Sequence[Section], raised: Sequence[str]) -> str:
     lines = [scope]
     lines += [f"  {label:<29} {value}" for one in found for label, value in one.facts.items()]
+    lines += [f"  {one.trend}" for one in found if one.trend]
     lines += [f"Warning: {w}" for w in [*raised, *(w for one in found for w in one.warnings)]]
     lines += [f"{one.title}: needs {one.needs}" for one in found if one.needs]
     return "\n".join(lines)

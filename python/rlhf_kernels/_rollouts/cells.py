@@ -16,7 +16,7 @@ import numpy as np
 from rlhf_kernels._ragged.ragged import Ragged
 from rlhf_kernels._rollouts import texts
 from rlhf_kernels._rollouts.chunk import Naming, Place, RolloutError
-from rlhf_kernels._rollouts.columns import PER_TOKEN, name_of
+from rlhf_kernels._rollouts.columns import PER_TOKEN, name_of, plain
 from rlhf_kernels._rollouts.json_file import try_loads
 
 
@@ -29,7 +29,9 @@ def build_columns(
             try:
                 done.extend(map(convert, cells[term]))
             except ValueError as error:
-                raise RolloutError(f"{place(len(done))}: {name} {error}") from None
+                other = f"; it is read from {keys[term]!r}, unless you pass {naming(name, 'KEY')}"
+                advice = "" if plain(keys[term]).startswith(plain(name)) else other
+                raise RolloutError(f"{place(len(done))}: {name} {error}{advice}") from None
         return terms
 
     columns: dict[str, Any] = {}
@@ -48,9 +50,7 @@ def build_columns(
     if not (tokens := {name: columns[name] for name in columns if name in PER_TOKEN}):
         return columns
     lengths, masks = next(iter(tokens.values())).lengths, {}
-    for term, rows in converted(
-        "mask", lambda cell: cell if cell is None else _tokens(cell)
-    ).items():
+    for term, rows in converted("mask", lambda x: x if x is None else _tokens(x)).items():
         pairs = zip(rows, lengths, strict=True)
         masks[keys[term]] = _ragged([np.ones(n) if row is None else row for row, n in pairs])
     return columns | _masked(tokens, masks, place, naming)
@@ -67,13 +67,13 @@ def _masked(
                 f"{others.lengths[row]}{advice}"
             )
 
-    def check(name: str, rows: Ragged, good: Any, expected: str) -> None:
+    def check(name: str, rows: Ragged, good: Any, expected: str, advice: str = "") -> None:
         if not good.all():
             at = int(good.argmin())
             row = int(np.searchsorted(rows.offsets, at, side="right")) - 1
             came = "null or NaN" if np.isnan(rows.values[at]) else rows.values[at]
-            token = at - rows.offsets[row]
-            raise RolloutError(f"{place(row)}: {name}[{token}] must be {expected}, got {came}")
+            token = f"{name}[{at - rows.offsets[row]}]"
+            raise RolloutError(f"{place(row)}: {token} must be {expected}, got {came}{advice}")
 
     for name, mask in masks.items():
         check(name, mask, (mask.values == 0) | (mask.values == 1), "0 or 1")
@@ -83,6 +83,9 @@ def _masked(
         columns = {name: Ragged(rows.values[keep], offsets) for name, rows in columns.items()}
     for name, rows in columns.items():
         check(name, rows, np.isfinite(rows.values), "finite")
+        if name != "values":  # rounding may leave a log-prob a little above 0
+            advice = f"; if that is padding, name its mask with {naming('mask', 'KEY')}"
+            check(name, rows, rows.values < 1e-3, "at most 0", advice)
     return columns
 
 
@@ -94,13 +97,17 @@ def to_number(cell: Any, subject: str = "") -> float:
     if isinstance(cell, (int, float, Decimal)) or (isinstance(cell, str) and "_" not in cell):
         with contextlib.suppress(ValueError, OverflowError):
             return float(cell)
-    hint = "; name a dotted path, or save a table of columns by records" * isinstance(
-        cell, dict | list
-    )
-    raise ValueError(f"{subject}must be a number, got {reprlib.repr(cell)}{hint}")
+    cause = f"{subject}must be a number, got {reprlib.repr(cell)}"
+    if isinstance(cell, dict | list):
+        cause += "; name a dotted path, or save a table of columns by records"
+    raise ValueError(cause)
 
 
 def _reward(cell: Any) -> float:
+    if isinstance(cell, dict):
+        with contextlib.suppress(LookupError, TypeError):  # verifiers' named and weighted rewards
+            scores = [part["score"] * part["weight"] for part in cell.values() if part is not None]
+            cell = sum(scores) if scores else None
     reward = cell if type(cell) is float else to_number(cell)
     if math.isinf(reward):
         raise ValueError(f"must be finite, got {reward}")

@@ -1,4 +1,4 @@
-"""Which of a file's keys holds each of our columns, and the table of known dumps."""
+"""Which of a file's keys holds each of our columns, and the table of their other names."""
 
 from __future__ import annotations
 
@@ -14,26 +14,29 @@ COLUMNS = ("step", "prompt_id", "prompt", "response", "ground_truth", "reward", 
 # The keys that lead to each column. The terms of one that is joined from several are "name+term".
 Plan = dict[str, tuple[str, ...]]
 
-_VERIFIERS = "prompt_id=example_id|id response=completion ground_truth=answer data_source=task"
-# By the keys that a dump is known by; the first that fits is taken. `a|b` is the first of these
-# that the row has, `a+b` joins them, and `*` is all other numbers.
-DUMPS = {
-    "input output score": """
-        prompt_id=uid prompt=input response=output ground_truth=gts reward=score""",  # verl
+# The other names of each column, by the keys that a row must have for them to hold, where `[]` is
+# a row of lists. The first that the row has is taken. `a+b` joins keys; `*` is all other numbers.
+NAMES = {
+    "input output score": "prompt=input response=output ground_truth=gts reward=score",  # verl
     "responses_create_params response": """
         prompt_id=_ng_task_index prompt=responses_create_params.input response=response.output
         ground_truth=expected_answer length=response.usage.output_tokens""",  # NeMo Gym
-    "code pred": "prompt_id=idx response=code ground_truth=gt",  # Qwen2.5-Math, ToRA
+    "code pred": "prompt_id=idx response=code ground_truth=gt correct=score",  # Qwen2.5-Math, ToRA
     "tokens masks scores": "response=messages",  # Atropos
-    "example_id completion reward": _VERIFIERS,
-    "prompt completion advantage": "response=completion ground_truth=solution reward=*",  # TRL
-    **dict.fromkeys(["example_id completion", "id completion", "task completion"], _VERIFIERS),
-    "completion": "response=completion",
+    "task traces": """
+        prompt_id=task.data.idx prompt=task.data.prompt response=traces.0.nodes.-1.message
+        ground_truth=task.data.answer reward=traces.0.rewards length=num_output_tokens
+        data_source=env.id|task.type""",  # verifiers from 0.4
+    **{f"completion {key}": "ground_truth=answer" for key in ("example_id", "id", "task")},
+    "prompt completion advantage": "ground_truth=solution reward=*",  # TRL
+    "[]": """prompt=prompts|questions|problems response=responses|completions
+        ground_truth=ground_truths|answer reward=score|rewards|scores""",
+    "": """step=global_step|epoch prompt_id=example_id|problem_id|question_id|group_id|uid|id
+        prompt=question|problem response=completion data_source=dataset|source|env|task
+        mask=loss_mask+action_mask+response_mask+completion_mask
+        correct=acc|is_correct|accuracy_reward|correct_answer_reward_func
+        length=response_length|completion_length""",
 }
-_IN_ANY_ROW = """mask=loss_mask+action_mask+response_mask data_source=dataset correct=acc
-    length=response_length|completion_length"""
-_IN_A_ROW_OF_LISTS = """prompt=question|problem response=responses|completions ground_truth=answer
-    reward=score|rewards|scores"""
 
 
 @functools.lru_cache(4096)
@@ -44,7 +47,7 @@ def plain(key: str) -> str:
 
 # The first two are pandas' index.
 _NOT_REWARDS = {"", "unnamed:0", "completion", "advantage", *map(plain, COLUMNS)}
-_NOT_REWARDS |= {"solution", "answer", "goldparsed", "answerparsed"}
+_NOT_REWARDS |= {"solution", "answer", "goldparsed", "answerparsed", "id", "exampleid", "epoch"}
 
 
 def name_of(term: str) -> str:
@@ -67,12 +70,13 @@ class Resolver(NamedTuple):
     renames: Mapping[str, str]
     wanted: Collection[str]
     naming: Naming = lambda column, key: f"columns={ {column: key} }"
+    names: Mapping[str, str] = NAMES
 
     def plan(self, row: Mapping[str, Any], of_lists: bool) -> Plan:
         present = {plain(part) for key in row for part in (key, key.partition(".")[0])}
-        fitting = [one for keys, one in DUMPS.items() if present >= {*map(plain, keys.split())}]
-        entries = " ".join([*fitting[:1], _IN_ANY_ROW, _IN_A_ROW_OF_LISTS * of_lists]).split()
-        guesses = [entry.split("=") for entry in entries]
+        present |= {"[]"} if of_lists else set()
+        fitting = [x for keys, x in self.names.items() if present >= {*map(plain, keys.split())}]
+        guesses = [entry.split("=") for entry in " ".join(fitting).split()]
         plan: Plan = {}
         for name in self.wanted:
             keys = [name, *(key for n, keys in guesses if n == name for key in keys.split("|"))]
@@ -104,10 +108,8 @@ class Resolver(NamedTuple):
             is_exact = name in self.renames and start in row
             matches = [start] if is_exact else [k for k in row if plain(k) == plain(start)]
             if len(matches) > 1:
-                both = f"both {matches[0]!r} and {matches[1]!r}"
-                raise ValueError(
-                    f"{both} could be {name}; pick one with {self.naming(name, 'KEY')}"
-                )
+                cause = f"both {matches[0]!r} and {matches[1]!r} could be {name}"
+                raise ValueError(f"{cause}; pick one with {self.naming(name, 'KEY')}")
             if matches:
                 return {name: (matches[0], *inside)}
         return {}

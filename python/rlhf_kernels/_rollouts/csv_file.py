@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
+from rlhf_kernels._grading.references import targets
 from rlhf_kernels._rollouts import chunk, texts
 from rlhf_kernels._rollouts.chunk import Record, RolloutError, check_size, to_utf8
 from rlhf_kernels._rollouts.columns import COLUMNS, Resolver, plain
@@ -19,7 +20,7 @@ _MAX_TITLE_LINES = 50
 _MAX_CELL = 2**25
 _WORDS = {"true": True, "false": False} | dict.fromkeys(["", "na", "n/a", "#n/a", "null", "none"])
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf)")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.I)
 # How NumPy prints an array, unlike Python a list. Strings are matched only to be kept.
 _NUMPY = re.compile(
@@ -48,6 +49,8 @@ def csv_records(text: TextIO, name: str, resolver: Resolver) -> Iterator[Record]
             if any(bare := [cell.strip() for cell in cells]) and bare != header:
                 if len(cells) < len(header) or any(bare[len(header) :]):
                     raise ValueError(f"{len(cells)} cells, but the header has {len(header)}")
+                if delimiter == "\t" and _may_be_rows("\t".join(cells), len(header)):
+                    raise ValueError("a quoted cell may as well be several rows; save it as CSV")
                 if _SUMMARY.fullmatch(bare[0]) and (not all(bare) or readers[0] is not _text):
                     raise ValueError(f"the row {bare[0]!r} is a summary; remove it")
                 typed = zip(header, readers, cells, strict=False)
@@ -58,6 +61,12 @@ def csv_records(text: TextIO, name: str, resolver: Resolver) -> Iterator[Record]
     except (csv.Error, ValueError) as error:
         cause = "a quote is unclosed or stray: " * isinstance(error, csv.Error)
         raise RolloutError(f"{place}: {cause}{error}") from None
+
+
+def _may_be_rows(record: str, width: int) -> bool:
+    """TSV is often written without quoting, so that a quote is only text."""
+    lines = [line for line in re.split(r"[\r\n]", record) if line]
+    return len(lines) > 1 and all(line.count("\t") == width - 1 for line in lines)
 
 
 def _lines(text: TextIO, name: str) -> Iterator[str]:
@@ -73,7 +82,7 @@ def _find_header(top: list[str], resolver: Resolver, name: str) -> tuple[int, st
     def merit(choice: tuple[int, str]) -> tuple[int, ...]:
         line = top[choice[0]][: 2**16].rstrip().replace("\0", "")
         keys = set(map(plain, next(csv.reader([line], delimiter=choice[1]), [])))
-        found = len(Resolver(resolver.renames, COLUMNS).plan(dict.fromkeys(keys), True))
+        found = len(resolver._replace(wanted=COLUMNS).plan(dict.fromkeys(keys), True))
         return min(found, 2), len(keys) * (found < 2), -choice[0], found
 
     if merit(best := max(itertools.product(range(len(top)), ",\t;|"), key=merit))[0]:
@@ -85,24 +94,27 @@ def _find_header(top: list[str], resolver: Resolver, name: str) -> tuple[int, st
 
 
 def _readers(header: list[str], resolver: Resolver, delimiter: str) -> list[Callable[[str], Any]]:
-    def number(cell: str) -> Any:
+    def number(cell: str, is_count: bool = False) -> Any:
         word = cell.strip().casefold().replace("\N{MINUS SIGN}", "-")
-        # Where cells are not parted by semicolons, 1,234 may be a thousand.
-        if _NUMBER.fullmatch(word) and (delimiter == ";" or not _THOUSANDS.fullmatch(word)):
-            return float(word.replace(",", "."))
+        # Where semicolons part the cells, a comma is decimal, and so a point may mark thousands.
+        mark = "," if delimiter != ";" else "." if is_count else ""
+        if (grouped := _THOUSANDS.fullmatch(word)) and grouped[1] == mark:
+            raise ValueError(f"{word!r} may be thousands or a decimal; save it without the mark")
+        if _NUMBER.fullmatch(digits := word.removesuffix("%").rstrip()):
+            return float(digits.replace(",", ".")) / (1 if digits == word else 100)
         return _WORDS[word] if word in _WORDS else _structure(cell.strip())
 
     roles = resolver.roles(header)
     readers = dict.fromkeys(_LABELS, lambda cell: _text(cell.strip()) or None)
+    readers |= dict.fromkeys(("step", "length"), lambda cell: number(cell, is_count=True))
     readers |= {"prompt": lambda cell: _text(cell) or None, "response": _text, "?": lambda _: None}
     return [readers.get(roles.get(key, "?"), number) for key in header]
 
 
 def _text(cell: str) -> Any:
-    """Messages, and Python's lists of strings, are unpacked. The interval [0, 1] stays text."""
+    """Messages, and lists of strings, are unpacked. The interval [0, 1] stays text."""
     value = _structure(cell) if cell.startswith(("[{", "{", "['", '["', "[[{", "[array(")) else cell
-    is_list = isinstance(value, list) and (repr(value) == cell or try_loads(cell.encode()) is None)
-    return value if is_list or texts.conversation(value) else cell
+    return value if isinstance(targets(value), list | str) or texts.conversation(value) else cell
 
 
 def _structure(cell: str) -> Any:

@@ -2,57 +2,37 @@
 
 from __future__ import annotations
 
-import gzip
 import os
-import re
 import warnings
-import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-_SUFFIXES = (".jsonl", ".jsonl.gz", ".ndjson", ".parquet")
-# In a trainer's folder these are mostly settings, state and logs, so they are read only if
-# there is nothing else.
-_DOUBTFUL = (".json", ".json.gz", ".csv", ".csv.gz", ".tsv", ".tsv.gz")
-_ADVANTAGES = re.compile(rb'{"index": 0, .*"reward": [^,]+, "advantage": [^,]+}\s*')
-_NAMES_SHOWN = 5
+# The first of these that a folder has are read: in a trainer's, the last are mostly settings.
+_ENDINGS = ((".jsonl", ".ndjson", ".parquet"), ("trainer_state.json",), (".json", ".csv", ".tsv"))
+_NAMES_SHOWN = 20
 
 
-def expand(paths: Sequence[str]) -> list[str]:
+def expand(paths: Sequence[str], is_output: Callable[[Path], bool]) -> list[str]:
     """Put a folder's rollout files in its place, and drop a file that is named twice."""
     files: dict[str, str] = {}
     for path in paths:
-        for file in _inside(path) if path != "-" and os.path.isdir(path) else [path]:
+        for file in _inside(path, is_output) if path != "-" and os.path.isdir(path) else [path]:
             files.setdefault(os.path.realpath(file), file)
     return list(files.values())
 
 
-def _inside(folder: str) -> list[str]:
-    data = [file for file in sorted(Path(folder).iterdir()) if _is_data(file)]
-    candidates = [file for file in data if _is_rollouts(file)]
-    sure = [file for file in candidates if file.name.lower().endswith(_SUFFIXES)]
-    chosen = {file: str(file) for file in sure or candidates}
+def _inside(folder: str, is_output: Callable[[Path], bool]) -> list[str]:
+    entries = [entry for entry in sorted(Path(folder).iterdir()) if not entry.name.startswith(".")]
+    names = {file: file.name.lower().removesuffix(".gz") for file in entries if file.is_file()}
+    for endings in _ENDINGS:
+        # A log of metrics, and what the commands wrote, have a step and a reward too.
+        data = [f for f, n in names.items() if n.endswith(endings) and not n.startswith("metrics")]
+        if chosen := {file for file in data if not is_output(file)}:
+            break
+    others = [repr(entry.name) for entry in entries if entry not in chosen]
+    shown = ", ".join(others[:_NAMES_SHOWN]) + ", ..." * (len(others) > _NAMES_SHOWN)
     if not chosen:
-        raise ValueError(f"{folder}: the folder has no file of rollouts; name the files")
-    if others := [repr(file.name) for file in data if file not in chosen]:
-        shown = ", ".join(others[:_NAMES_SHOWN]) + ", ..." * (len(others) > _NAMES_SHOWN)
-        warnings.warn(f"{folder}: left out {shown}; name a file to read it", stacklevel=1)
-    return list(chosen.values())
-
-
-def _is_data(file: Path) -> bool:
-    name = file.name.lower()
-    return name.endswith(_SUFFIXES + _DOUBTFUL) and not name.startswith(".") and file.is_file()
-
-
-def _is_rollouts(file: Path) -> bool:
-    """A log of metrics, and what `advantages` wrote, have a step and a reward too."""
-    name = file.name.lower()
-    if name.startswith("metrics"):
-        return False
-    opener = gzip.open if name.endswith(".gz") else open
-    try:
-        with opener(file, "rb") as stream:
-            return not _ADVANTAGES.fullmatch(stream.readline(2**16))
-    except (OSError, EOFError, zlib.error):  # the reader will say what is wrong with it
-        return True
+        raise ValueError(f"{folder}: no file of rollouts among [{shown}]; name the files")
+    if others:
+        warnings.warn(f"{folder}: left out {shown}; name one to read it", stacklevel=1)
+    return sorted(map(str, chosen))

@@ -45,7 +45,7 @@ def spread(
             raise ValueError(f"{keys[term]!r} has {len(cell)} responses {but}")
     is_plural = any(plain(keys[term]) in ("responses", "completions", "scores") for term in lists)
     is_shared = {"prompt", "ground_truth"} & row.keys() - lists.keys()
-    if (is_plural or is_shared) and "prompt" not in lists and "prompt_id" not in row:
+    if (is_plural or is_shared) and not {"prompt", "prompt_id"} & lists.keys():
         row["row"], keys["row"] = number, "row"
     entries = zip(*lists.values(), strict=True) if lists else [()]
     return [row | dict(zip(lists, cells, strict=True)) for cells in entries]

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from rlhf_kernels._rollouts.chunk import Chunk
 from rlhf_kernels._rollouts.columns import COLUMNS, Resolver, plain
-from rlhf_kernels._rollouts.groups import Groups
-from rlhf_kernels._rollouts.stream import display_name, file_size, read_chunks
-
-_VERL_PADDING = re.compile(r"pad[0-9a-f]{32}_\d+_0")
+from rlhf_kernels._rollouts.groups import VERL_PADDING, Groups
+from rlhf_kernels._rollouts.stream import ROLLOUTS, Stages, display_name, file_size, read_chunks
 
 
 class Reading:
@@ -28,11 +24,12 @@ class Reading:
         *,
         needed: Collection[str] = (),
         keep_padding: bool = False,
+        stages: Stages = ROLLOUTS,
     ) -> None:
         self.files, self._resolver, self._progress = files, resolver, progress
-        self._needed, self._keep_padding = needed, keep_padding
+        self._needed, self._keep_padding, self._stages = needed, keep_padding, stages
         self.count = self.padding = 0
-        self.groups = Groups(self.is_named("prompt_id"), resolver.naming)
+        self.groups = Groups(resolver)
         # In the order met: each column with its key, and what the groups of a file are by.
         self.keys: dict[tuple[str, str], None] = {}
         self.bases: dict[str, None] = {}
@@ -60,28 +57,23 @@ class Reading:
         def advance(share: float) -> None:
             self._progress(start + min(share, 1.0) * size, self.count)
 
-        chunks = read_chunks(file, self._resolver, self._needed, advance)
+        chunks = read_chunks(file, self._resolver, self._needed, advance, self._stages)
         if not self._keep_padding:
             chunks = (chunk for chunk in map(self._without_padding, chunks) if chunk.size)
         is_grouped = "prompt_id" in self._resolver.wanted
         return self.groups.of_file(chunks, display_name(file)) if is_grouped else chunks
 
     def _without_padding(self, chunk: Chunk) -> Chunk:
-        """verl fills a batch up with rows that are not responses, and dumps those too."""
         uids = chunk.get("prompt_id") if plain(chunk.keys.get("prompt_id", "")) == "uid" else []
-        real = [row for row, uid in enumerate(uids) if not _VERL_PADDING.fullmatch(uid or "")]
+        real = [row for row, uid in enumerate(uids) if not VERL_PADDING.fullmatch(uid or "")]
         self.padding += len(uids) - len(real)
         if len(real) == len(uids):
             return chunk
         columns = {
-            name: [cells[row] for row in real]
-            if isinstance(cells, list)
-            else cells[np.array(real, int)]
-            for name, cells in chunk.columns.items()
+            name: [x[row] for row in real] if isinstance(x, list) else x[np.array(real, int)]
+            for name, x in chunk.columns.items()
         }
-        return replace(
-            chunk, size=len(real), columns=columns, place=lambda at: chunk.place(real[at])
-        )
+        return Chunk(len(real), columns, lambda at: chunk.place(real[at]), chunk.keys, {})
 
 
 def _is_blank(cells: Any) -> bool:

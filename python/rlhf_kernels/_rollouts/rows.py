@@ -24,7 +24,7 @@ def chunks(records: Iterable[Record], names: Resolver, needed: Collection[str]) 
         place, size, cells = record
         try:
             planner = planner or _Planner(record, names, needed)
-            row = _pick(cells, planner.plan(record))
+            row = pick(cells, planner.plan(record), names.renames)
             if planner.of_lists:
                 lists.read_settings(cells, planner.settings)
                 rows += (responses := lists.spread(row, planner.keys, count, names.naming))
@@ -48,7 +48,7 @@ class _Planner:
         self._plans: dict[tuple[object, ...], Plan] = {}
         self._columns: list[str] | None = None
         self._text_keys: set[str] = set()
-        self.of_lists = lists.holds_lists(_pick(first[2], resolver.plan(first[2], True)))
+        self.of_lists = lists.holds_lists(pick(first[2], resolver.plan(first[2], True), ()))
         self.keys: dict[str, str] = {}
         self.settings: dict[str, float] = {}
 
@@ -80,7 +80,7 @@ class _Planner:
         else:
             name, poorer = next(name for name in columns if name not in first), self._first
             cause = f"has {name}, though the first response does not"
-        which = f"{poorer[0].rpartition(': ')[2]}, with {_keys(poorer[2])}"
+        which = f"{poorer[0].rpartition(': ')[2]}, with {keys_of(poorer[2])}"
         raise ValueError(f"{cause}. If {which}, is a summary or a failed rollout, remove it")
 
     def chunk(self, rows: list[dict[str, Any]], places: list[str]) -> Chunk:
@@ -96,7 +96,7 @@ class _Planner:
         return Chunk(len(rows), columns, places.__getitem__, keys, self.settings)
 
     def _check_found(self, found: Collection[str]) -> None:
-        place, among = self._first[0], f"among {_keys(self._first[2])}"
+        place, among = self._first[0], f"among {keys_of(self._first[2])}"
         for name, key in self._resolver.renames.items():
             if key and name in COLUMNS and name in self._resolver.wanted and name not in found:
                 raise RolloutError(f"{place}: no key {key!r}, given for {name}, {among}")
@@ -117,24 +117,26 @@ class _Planner:
             )
 
 
-def _pick(row: dict[str, Any], plan: Plan) -> dict[str, Any]:
-    return {t: row[path[0]] if len(path) == 1 else _dig(row, path, t) for t, path in plan.items()}
+def pick(row: dict[str, Any], plan: Plan, named: Collection[str]) -> dict[str, Any]:
+    """Only a nested key that the user named must be there: a failed rollout lacks a dump's."""
+    return {t: row[p[0]] if len(p) == 1 else _dig(row, p, t, named) for t, p in plan.items()}
 
 
-def _dig(cell: Any, path: tuple[str, ...], term: str) -> Any:
+def _dig(cell: Any, path: tuple[str, ...], term: str, named: Collection[str]) -> Any:
     if cell is None or not path:
         return cell
     if isinstance(cell, list) and not path[0].removeprefix("-").isdecimal():
-        return [_dig(item, path, term) for item in cell]
+        return [_dig(item, path, term, named) for item in cell]
     try:
-        return _dig(cell[int(path[0]) if isinstance(cell, list) else path[0]], path[1:], term)
+        key = int(path[0]) if isinstance(cell, list) else path[0]
+        return _dig(cell[key], path[1:], term, named)
     except (LookupError, TypeError):
-        if name_of(term) not in COLUMNS:
+        if name_of(term) not in COLUMNS or name_of(term) not in named:
             return None
-        among = f"among {_keys(cell)}" if isinstance(cell, dict) else f"in {reprlib.repr(cell)}"
+        among = f"among {keys_of(cell)}" if isinstance(cell, dict) else f"in {reprlib.repr(cell)}"
         raise ValueError(f"no key {path[0]!r}, for {name_of(term)}, {among}") from None
 
 
-def _keys(row: dict[str, Any]) -> str:
+def keys_of(row: dict[str, Any]) -> str:
     shown = ", ".join(map(reprlib.repr, list(row)[:12])) + ", ..." * (len(row) > 12)
     return f"the keys {shown}" if row else "no keys"

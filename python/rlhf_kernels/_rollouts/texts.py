@@ -41,15 +41,13 @@ def label(cell: Any) -> str | None:
 
 
 def prompt(cell: Any) -> str | None:
-    turns = conversation(cell)
-    if turns is None:
+    if (turns := conversation(cell)) is None:
         return text(cell)
-    return "\n".join(f"{turn['role']}: {_content(turn)}" for turn in turns)
+    return "\n".join(f"{turn['role']}: {words}" for turn in turns if (words := _content(turn)))
 
 
 def response(cell: Any) -> str | None:
-    turns = conversation(cell)
-    if turns is None:
+    if (turns := conversation(cell)) is None:
         return text(cell)
     own = [{**turn, "content": _text_of(turn)} for turn in turns if turn["role"] == "assistant"]
     joined = Rebuilt("\n".join(map(_content, own)))

@@ -46,7 +46,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     evaluate.add_argument("--json", action="store_true", help="print JSON, not a table")
     _add_grading_flags(evaluate)
 
-    summary = "Show on one HTML page whether a run is healthy."
+    summary = "Show on one HTML page whether a run is healthy, from its rollouts or its log."
     _add_reading_flags(report := command("report", _commands.report, summary), many=True)
     report.add_argument(
         "-o", "--output", metavar="OUT", default="report.html", help="default: report.html"

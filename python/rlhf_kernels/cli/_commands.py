@@ -16,12 +16,13 @@ from rlhf_kernels._analysis.advantages import advantage_table
 from rlhf_kernels._analysis.grades import FileGrader
 from rlhf_kernels._analysis.kl import shaped
 from rlhf_kernels._analysis.survey import FIGURES, Survey
+from rlhf_kernels._logs.steps import NAMES_WITH_LOGS, ROLLOUTS_OR_LOGS
 from rlhf_kernels._report.page import load_template, render
 from rlhf_kernels._rollouts import folders
 from rlhf_kernels._rollouts.columns import COLUMNS
 from rlhf_kernels._rollouts.groups import GROUPING
 from rlhf_kernels._rollouts.stream import display_name, printable
-from rlhf_kernels.cli._output import Output
+from rlhf_kernels.cli._output import Output, is_output_of
 from rlhf_kernels.cli._reading import account, read
 
 _KL_FLAGS = {"beta": "--beta", "kl_target": "--kl-target", "beta_update_factor": "--factor"}
@@ -36,7 +37,7 @@ def shape(flags: Namespace) -> str:
         return settings
 
     needed = ("reward", "log_probs_policy", "log_probs_reference")
-    with read(flags, [flags.file], (*needed, "mask"), needed=needed) as reading:
+    with read(flags, [flags.file], (*needed, "mask", "step"), needed=needed) as reading:
         result = shaped(reading, settle)
     try:
         print(json.dumps(result, allow_nan=False))
@@ -46,7 +47,7 @@ def shape(flags: Namespace) -> str:
 
 
 def advantages(flags: Namespace) -> str:
-    grader, output = _grader(flags), Output(flags.output, [flags.file])
+    grader, output = _grader(flags), Output("advantages", flags.output, [flags.file])
     with read(flags, [flags.file], (*GROUPING, "response", "reward"), keep_padding=True) as reading:
         table = advantage_table(reading, grader)
     output.write(
@@ -57,7 +58,7 @@ def advantages(flags: Namespace) -> str:
 
 
 def evaluate(flags: Namespace) -> str:
-    grader, files = _grader(flags), folders.expand(flags.files)
+    grader, files = _grader(flags), _files(flags)
     with read(flags, files, (*GROUPING, "response", "reward", "correct"), _by(flags)) as reading:
         result = evaluation.evaluate(reading, grader, flags.k)
     print(json.dumps(result, indent=2) if flags.json else _table(result, flags.by or ""))
@@ -68,11 +69,13 @@ def report(flags: Namespace) -> str:
     # A missing library or a bad flag is refused before the files are read.
     template = load_template()
     _kl_settings(flags, {})
-    grader, files = _grader(flags), folders.expand(flags.files)
-    output = Output(flags.output, files)
+    grader, files = _grader(flags), _files(flags)
+    output = Output("report", flags.output, files)
     wanted = (*GROUPING, *(name for name in COLUMNS if name != "values"), *FIGURES)
     metrics = {f"metric {at}": key for at, key in enumerate(dict.fromkeys(flags.metric))}
-    with read(flags, files, wanted, metrics | _by(flags)) as reading:
+    with read(
+        flags, files, wanted, metrics | _by(flags), NAMES_WITH_LOGS, stages=ROLLOUTS_OR_LOGS
+    ) as reading:
         survey = Survey(reading, grader, metrics)
     html, summary = render(template, reading, survey, _kl_settings(flags, survey.settings))
     output.write([html])
@@ -80,12 +83,16 @@ def report(flags: Namespace) -> str:
         print(summary, file=sys.stderr)
     else:
         print(f"{summary}\nWrote {display_name(flags.output)}")
-    return account(reading)
+    return account(reading, survey.is_log)
 
 
 def _grader(flags: Namespace) -> FileGrader:
     options = {name: getattr(flags, name) for name in ("match", "extract", "format", "rtol")}
     return FileGrader(bool(dict(flags.column).get("correct")), flags.think_prefilled, **options)
+
+
+def _files(flags: Namespace) -> list[str]:
+    return folders.expand(flags.files, lambda file: is_output_of("advantages", file))
 
 
 def _by(flags: Namespace) -> dict[str, str]:

@@ -42,6 +42,7 @@ def accuracy_reward(
             thought before its content.
         columns: The dataset's columns, and whatever else the trainer passes. Its `prompts` go to
             `grade`, and its `log_metric` is given `no_answer`, the share of completions with none.
+            Its `log_extra` is given the references as `solution`, for TRL's dump of completions.
 
     Examples:
         >>> accuracy_reward(["<answer>6</answer>"] * 3, solution=["6", "7", None])
@@ -72,6 +73,8 @@ def accuracy_reward(
     )
     if texts and (log_metric := columns.get("log_metric")):
         log_metric("no_answer", grades.status.count("no_answer") / len(texts))
+    if (log_extra := columns.get("log_extra")) and not _logs_solution(_trainer(columns)):
+        log_extra("solution", list(columns[answer_column]))
     return [
         None if status == "bad_reference" else correct
         for correct, status in zip(grades.correct.tolist(), grades.status, strict=True)
@@ -130,6 +133,13 @@ def _check_keywords(options: Mapping[str, Any], columns: Mapping[str, Any]) -> N
 def _trainer(columns: Mapping[str, Any]) -> Any:
     """TRL passes neither its tokenizer nor the prompts as rendered, but it does pass a method."""
     return getattr(columns.get("log_metric"), "__self__", None)
+
+
+def _logs_solution(trainer: Any) -> bool:
+    """Whether another reward does. Logged twice, the column is out of step on several ranks."""
+    others = (getattr(one, "func", one) for one in getattr(trainer, "reward_funcs", ()))
+    has_trls = any(getattr(x, "__module__", "") == "trl.rewards.accuracy_rewards" for x in others)
+    return has_trls or "solution" in getattr(trainer, "_pending_extra_logs", ())
 
 
 def _tokenizer(given: Any, columns: Mapping[str, Any]) -> Any:
