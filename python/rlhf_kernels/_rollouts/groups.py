@@ -37,7 +37,7 @@ class _Kind(NamedTuple):
 
 
 class Groups:
-    """The groups of each file that has passed through `of_file`."""
+    """The groups of the files that `of_file` has seen."""
 
     def __init__(self, resolver: Resolver) -> None:
         self._naming, self._is_named = resolver.naming, "prompt_id" in resolver.renames
@@ -147,8 +147,8 @@ def _conflicts(
 
 def _last_outputs(kinds: list[_Kind]) -> Codes:
     """For each of verl's rows, its session's last output."""
-    uids = [(kind.step, *str(kind.label).rsplit("_", 1)) for kind in kinds]
-    outputs = [((step, session), int(output)) for step, session, output in uids]
+    uids = [(kind.step, str(kind.label).rsplit("_", 1)) for kind in kinds]
+    outputs = [((step, session), int(output)) for step, (session, output) in uids]
     lasts = {outputs[at][0]: at for at in sorted(range(len(kinds)), key=lambda at: outputs[at][1])}
     # A row that was written twice stands for itself.
     ends = [(at, lasts[session]) for at, (session, _) in enumerate(outputs)]
