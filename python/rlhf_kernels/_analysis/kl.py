@@ -26,7 +26,7 @@ def shaped(
             raise RolloutError(f"{chunk.place(row)}: reward must be a number, got null or NaN")
         rewards.append(chunk.columns["reward"])
         kls.append(response_kl(chunk))
-        steps.update(np.unique(chunk.columns.get("step", [])).tolist())
+        steps.update(chunk.columns.get("step", ()))
     if len(steps) > 1:
         cause = f"{len(steps):,} steps are pooled as one batch"
         warnings.warn(f"{cause}; report takes the next beta from the last alone", stacklevel=1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,8 +41,7 @@ class Groups:
 
     def __init__(self, resolver: Resolver) -> None:
         self._naming, self._is_named = resolver.naming, "prompt_id" in resolver.renames
-        self.labels: list[str | None] = []  # one for each response
-        # An array for each file.
+        self.labels: list[str | None] = []  # by response; the arrays are by file
         self._numbers: list[Codes] = [none := np.zeros(0, np.int64)]
         self._stand_ins: list[Codes] = [none]
         self._group_count = 0
@@ -103,7 +102,10 @@ class Groups:
 
         # A reference that is missing is that of the prompt's other responses.
         usual = {(k[:2], k.prompt): k.reference for k in kinds[::-1] if k.prompt and k.reference}
-        asked = [(k[:2], k.prompt, k.reference or usual.get((k[:2], k.prompt))) for k in kinds]
+
+        def asked(k: _Kind) -> Hashable:
+            return k[:2], k.prompt, k.reference or usual.get((k[:2], k.prompt))
+
         for first, other, cause in _conflicts(kinds, asked, sizes) if key and not is_sure else ():
             raise RolloutError(
                 f"{name}: {at[first]} and {at[other]} have {cause.format(key)}; group by that with "
@@ -116,7 +118,7 @@ class Groups:
             if key and kind.label is not None:
                 basis: Hashable = kind.step, self._is_named or kind.data_set, kind.label
             elif kind.row or kind.prompt:
-                basis = asked[index], kind.row, None
+                basis = asked(kind), kind.row, None
             else:
                 self.first_alone = self.first_alone or f"{name}: {at[index]}"
                 continue
@@ -126,7 +128,7 @@ class Groups:
 
 
 def _conflicts(
-    kinds: list[_Kind], asked: Sequence[Hashable], sizes: Counter[Any] | None
+    kinds: list[_Kind], asked: Callable[[_Kind], Hashable], sizes: Counter[Any] | None
 ) -> Iterator[tuple[int, int, str]]:
     """Pairs whose labels and texts disagree. There are `sizes` if the label is one of _ROW_IDS."""
     firsts: dict[Hashable, tuple[int, Any]] = {}
@@ -137,7 +139,7 @@ def _conflicts(
             (kind[:3], kind.reference, "the same {} but different references"),
         ]
         if sizes and (kind.prompt or sizes[kind[:3]] == 1):
-            checks.append((asked[index], kind.label, "different {}s but not different prompts"))
+            checks.append((asked(kind), kind.label, "different {}s but not different prompts"))
         for shared, cell, cause in checks:
             if kind.label is not None and cell:
                 first, known = firsts.setdefault((shared, cause), (index, cell))
@@ -147,9 +149,9 @@ def _conflicts(
 
 def _last_outputs(kinds: list[_Kind]) -> Codes:
     """For each of verl's rows, its session's last output."""
-    uids = [(kind.step, str(kind.label).rsplit("_", 1)) for kind in kinds]
+    uids = ((k.step, str(k.label).rsplit("_", 1)) for k in kinds)
     outputs = [((step, session), int(output)) for step, (session, output) in uids]
     lasts = {outputs[at][0]: at for at in sorted(range(len(kinds)), key=lambda at: outputs[at][1])}
-    # A row that was written twice stands for itself.
-    ends = [(at, lasts[session]) for at, (session, _) in enumerate(outputs)]
+    # A repeated row stands for itself.
+    ends = ((at, lasts[session]) for at, (session, _) in enumerate(outputs))
     return np.array([at if outputs[at] == outputs[last] else last for at, last in ends])
