@@ -45,6 +45,7 @@ def groups(run):
         (ours(prompt_id="1111", prompt="a.aa", ground_truth=".xx."), "0000"),
         (ours(prompt_id="0123", prompt="aabb"), "0123"),
         (ours(prompt="aaaa", ground_truth="x.x."), "0000"),
+        (ours(prompt=["a", " a\n"], ground_truth=["x ", "x"]), "00"),
         (ours(example_id="0011", prompt="aaaa", response="wxyz"), "0011"),
         (verifiers(id="01234", prompt="aabbb"), "00111"),
         (verifiers(id="0011", prompt="aabb"), "0011"),

@@ -17,7 +17,7 @@ _BLUE, _ORANGE, _GREY = "#2563a8", "#c2570c", "#5b6570"
 # For the data sets, largest first. Any further ones are not drawn.
 COLORS = (_BLUE, _ORANGE, "#2f7d4f", "#8a4fb0", "#b8294b", "#0e8f9b", "#8a7414", "#33383f")
 _MAX_MARKERS = 30
-_MAX_POINTS, _POINTS_SMOOTHED = 500, 40
+_MAX_POINTS, _POINTS_SMOOTHED = 300, 40
 _STYLE = {
     "font.size": 10,
     "axes.spines.top": False,

@@ -1,4 +1,4 @@
-"""Which responses form a group. docs/rollouts.md states the rule."""
+"""Which responses form a group, by the rule in docs/rollouts.md."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ NO_GROUP = -1
 
 Codes = NDArray[np.int64]
 
-# Such a key is as often a response's own as its prompt's.
+# As often a response's own as its prompt's.
 _ROW_IDS = ("id", "uid")
 # verl's <prompt>_<session>_<output>, and that of the rows with which it fills up a batch.
 _VERL_UID = re.compile(r"([0-9a-f-]{36}|pad[0-9a-f]{32})(_\d{1,9}){2}", re.ASCII)
@@ -68,14 +68,15 @@ class Groups:
         return np.where(numbers == NO_GROUP, -1 - np.arange(len(numbers)), numbers)
 
     def of_file(self, chunks: Iterable[Chunk], name: str) -> Iterator[Chunk]:
-        """Pass the chunks on. Their groups are settled after the last."""
+        """Passes the chunks on, then settles their groups."""
         seen: dict[_Kind, int] = {}
         places: list[str] = []
         rows: list[int] = []
         for chunk in chunks:
             steps = zip(np.asarray(chunk.get("step")).tolist(), chunk.get("by"), strict=True)
             labels = map(chunk.get, ("data_source", "prompt_id", "row"))
-            texts = ([t and hash(t) for t in chunk.get(c)] for c in ("prompt", "ground_truth"))
+            cells = map(chunk.get, ("prompt", "ground_truth"))
+            texts = ([t and hash(t.strip()) for t in column] for column in cells)
             for at, kind in enumerate(map(_Kind, steps, *labels, *texts)):
                 rows.append(seen.setdefault(kind, len(seen)))
                 if len(places) < len(seen):
@@ -100,7 +101,7 @@ class Groups:
         self._stand_ins.append(len(self.labels) + stand_ins)
         self.labels += [kinds[row].label for row in rows]
 
-        # A reference that is missing is that of the prompt's other responses.
+        # A missing reference is that of the prompt's other responses.
         usual = {(k[:2], k.prompt): k.reference for k in kinds[::-1] if k.prompt and k.reference}
 
         def asked(k: _Kind) -> Hashable:
