@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import reprlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -36,8 +37,11 @@ def read_rollouts(
     Raises:
         ValueError: The file is broken or ambiguous. The message has the file, row and cause.
     """
-    check_renames(renames := {} if columns is None else columns, COLUMNS)
-    location, resolver = os.fsdecode(path), Resolver(renames, (*COLUMNS, "data_source"))
+    renames, wanted = {} if columns is None else columns, (*COLUMNS, "data_source")
+    if not (isinstance(renames, Mapping) and all(isinstance(x, str) for x in renames.values())):
+        raise TypeError(f"columns must be a mapping of strings, got {reprlib.repr(columns)}")
+    check_renames(renames, wanted)
+    location, resolver = os.fsdecode(path), Resolver(renames, wanted)
     chunks = list(read_chunks(location, resolver))
     names = [name for name in COLUMNS if name in chunks[-1].columns]
     result = {name: _join([chunk.get(name) for chunk in chunks]) for name in names}

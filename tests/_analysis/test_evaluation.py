@@ -75,6 +75,7 @@ def test_the_table(run):
     [
         ({"reward": 1}, ["--column", "correct=reward"]),
         ({"reward": 0.3, "acc": True}, []),
+        ({"correct": "True"}, []),
         ({"is_correct": 1, "response": "It is 1", "ground_truth": "1"}, []),
         ({"ok": 1, **boxed(0, "2")[0]}, ["--column", "correct=ok"]),
     ],

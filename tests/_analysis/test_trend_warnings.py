@@ -66,6 +66,14 @@ def late(first, last):
     [
         ({"reward": line(0.25, 0.71), "entropy": curve(0.5, 0.05)}, []),
         ({"reward": early(0.25, 0.71), "entropy": early(0.5, 0.05)}, []),
+        ({"reward": early(0.25, 0.71), "entropy": curve(0.5, 0.05)}, []),
+        ({"reward": early(0.25, 0.71), "entropy": line(0.5, 0.05)}, []),
+        ({"reward": early(0.25, 0.71), "entropy": late(0.5, 0.05)}, ["entropy has fallen"]),
+        ({"reward": line(0.3, 0.3), "entropy": curve(0.5, 0.05)}, ["entropy has fallen"]),
+        ({"reward": early(0.25, 0.71), "kl": curve(0.001, 0.05)}, []),
+        ({"reward": line(-0.7, 0.1), "accuracy": line(0.1, 0.16)}, []),
+        ({"reward": line(0.55, 1), "accuracy": line(0.3, 0.3)}, ["without the accuracy"]),
+        ({"reward": line(0.4, 0.4), "kl": curve(0.0005, 0.05)}, ["KL has risen"]),
         ({"reward": line(0.01, 0.48), "length": line(300, 2200)}, []),
         ({"reward": line(0.2, 0.7), "kl": line(0, 0.5)}, []),
         ({"reward": line(0.2, 0.2), "length": line(430, 19)}, ["length has fallen"]),
@@ -95,6 +103,14 @@ def test_the_shapes_of_real_runs(shapes, expected, steps):
     assert len(texts) == len(expected), texts
     for text, words in zip(texts, expected, strict=True):
         assert words in text
+
+
+def test_the_onset_of_a_crash_that_ends_above_the_start():
+    step = np.arange(200.0)
+    log = dict.fromkeys(("accuracy", "validation", "length", "entropy", "kl"), np.nan * step)
+    log |= {"step": step, "reward": np.interp(step, [0, 100, 140], [0, 0.7, 0.2])}
+    (warning,) = run_warnings(log, "tokens")
+    assert abs(warning.step - 100) <= 3
 
 
 def steady(**changes):

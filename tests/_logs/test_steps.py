@@ -58,6 +58,7 @@ LOGS = {
     "gzipped": gzip.compress(console(VERL).encode()),
     "file logger": lines({"step": step, "data": metrics} for step, metrics in entries(VERL)),
     "trainer_state.json": json.dumps(STATE, indent=2),
+    "as CSV": f"_step,{','.join(VERL)}\n1,.25,100,.5,.2\n2,.5,200,.25,\n3,.75,600,.75,.6",
     "its history alone": json.dumps(STATE["log_history"]),
 }
 TABLES = {
@@ -66,7 +67,7 @@ TABLES = {
     "rows of their own": "step,r,n,h,eval\n1,,,,0.2\n1,0.25,100,0.5,\n2,0.5,200,0.25,\n"
     "3,0.75,600,0.75,\n3,,,,0.6\n",
     "lines": lines({"step": step, **x} for step, x in entries(["r", "n", "h", "eval"])),
-    "settings first": lines([{"lr": 1e-6}])
+    "settings first": lines([{"lr": 1e-6}, {"model": "m"}])
     + lines({"step": step, **x} for step, x in entries(["r", "n", "h", "eval"])),
     "newest first": "step,r,n,h,eval\n3,0.75,600,0.75,60\n2,0.5,200,0.25,\n1,0.25,100,0.5,20\n",
 }
@@ -95,6 +96,36 @@ def test_validation_sets_are_averaged_unless_one_is_named(summary_of):
     assert "Correct 60%" in summary_of("log", "--column", "correct=val-core/b/acc/mean@8")
 
 
+def test_a_validation_set_that_joins_later_is_left_out(summary_of):
+    save("step:0 - val/test_score/a:0.7\nstep:5 - val/test_score/a:0.8 - val/test_score/b:0.1\n")
+    assert "Accuracy went from 70% (step 0) to 80% (step 5)" in summary_of("log")
+
+
+@pytest.mark.parametrize("sign", ["", "%"])
+def test_a_key_that_says_percent(summary_of, sign):
+    save(f"step,acc (%)\n1,0.3{sign}\n2,0.1{sign}\n")
+    assert "from 0.3% (step 1) to 0.1% (step 2)" in summary_of("log", "--column=correct=acc (%)")
+
+
+@pytest.mark.parametrize("mean", [1.4, -0.2])
+def test_an_accuracy_reward_that_is_no_share_is_no_accuracy(summary_of, mean):
+    assert "Correct" not in summary_of(write([{"step": 1, "reward": 1, TRL[3]: mean}]))
+
+
+def test_trls_evaluations_count_to_the_last(summary_of):
+    history = [{"step": step, "reward": step / 200} for step in range(1, 201)]
+    history += [{"step": n, "eval_reward": 0.6 if n < 200 else 0.1} for n in range(10, 201, 10)]
+    summary = summary_of(save(json.dumps({"log_history": history})))
+    assert "Warning: The validation score has fallen since step 200" in summary
+
+
+def test_the_states_of_several_checkpoints(summary_of):
+    for last in (10, 5):
+        history = [{"step": step, "reward": 1} for step in range(1, last + 1)]
+        save(json.dumps({"log_history": history}), str(last))
+    assert "steps 1 to 10\n" in summary_of("10", "5")
+
+
 def test_a_validation_score_that_is_no_share_is_no_accuracy(summary_of):
     summary = summary_of(save("step:0 - val/test_score/a:-0.5\nstep:5 - val/test_score/a:0.75\n"))
     assert "Mean validation score 0.125" in summary
@@ -117,21 +148,27 @@ def test_a_resumed_run_may_have_several_logs(summary_of):
     assert "steps 1 to 11\n Mean reward 1\n" in summary_of("a", "b")
 
 
-def test_rewards_that_are_several_to_a_step_are_responses(summary_of):
-    summary = summary_of(write({"step": at // 4, "reward": at % 4} for at in range(12)))
-    assert summary.startswith("12 responses from in.jsonl, steps 0 to 2\n Mean reward 1.5\n")
+@pytest.mark.parametrize("order", ["step", "reward"])
+def test_rewards_that_are_several_to_a_step_are_responses(summary_of, order):
+    rows = [{"step": at // 4, "reward": at % 4} for at in range(40)]
+    summary = summary_of(write(sorted(rows, key=lambda row: row[order])))
+    assert summary.startswith("40 responses from in.jsonl, steps 0 to 9\n Mean reward 1.5\n")
 
 
 def test_a_run_that_diverged(summary_of):
-    save("".join(f"step:{n} - critic/score/mean:{x}\n" for n, x in enumerate([1, "nan", "-inf"])))
-    assert "Mean reward 1\n" in summary_of("log")
+    values = [1, 1, "nan", "-inf", "nan", "nan"]
+    save("".join(f"step:{n} - critic/score/mean:{x}\n" for n, x in enumerate(values)))
+    assert "Mean reward 1\n" in (summary := summary_of("log"))
+    assert (
+        "Warning: Reward has no finite value after step 1, though the log goes on to 5" in summary
+    )
 
 
 @pytest.mark.parametrize(
     ("content", "flags", "cause"),
     [
         (TABLES["percent"], [], "log: a log of steps, with no reward among the keys 'step', 'r'"),
-        (TABLES["percent"], ["--column=reward=x"], "log: no key 'x', given for reward"),
+        (TABLES["percent"], ["--column=reward=x"], "log: no row has a value for 'x', among"),
         (TABLES["percent"], ["--column=correct=n"], "line 3: n is 200, which is no share or perc"),
         (f"{RAY}starting\n", [], "log: is a console's output, but has no line 'step:N"),
         ('{"log_history": [1]}', [], "log: line 1: log_history must be a list of objects"),

@@ -159,6 +159,7 @@ def test_the_reference_of_a_group_may_be_alternatives(run):
     "row",
     [
         {"prompt": "p", "response": r"\boxed{6}", "ground_truth": ["6", "six"]},
+        {"prompt": "p", "response": r"\boxed{6}", "ground_truth": [6, "six"]},
         {"prompt": "p", "response": r"\boxed{6}", "ground_truth": {"target": ["6"]}},
         {"prompt": "p", "responses": [r"\boxed{6}", "#### 6"], "ground_truth": "6"},
     ],

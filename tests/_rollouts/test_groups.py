@@ -57,7 +57,8 @@ def groups(run):
         (verl(input="aba", uid=[f"{UUID}_{end}" for end in ("0_0", "0_1", "1_0")]), "000"),
         ([{"prompts": list("aabb"), "completions": list("wxyz"), "rewards": [1] * 4}], "0011"),
         *((ours(prompt_id="0000", **{key: "1122"}), "0011") for key in SCOPES),
-        *((ours(prompt="aaaa", **{key: "1122"}), "0011") for key in SCOPES),
+        *((ours(prompt="aaaa", **{key: "1122"}), "0011") for key in SCOPES[:5]),
+        *((ours(prompt_id="0000", prompt="aabb", **{key: "1122"}), "0011") for key in SCOPES),
     ],
 )
 def test_the_commands_and_read_rollouts_agree(groups, run, rows, expected):
@@ -92,6 +93,16 @@ def test_two_readings_are_refused_until_a_flag_picks_one(groups, refusal, rows, 
         rk.read_rollouts("in.jsonl")
     assert groups(rows, f"--column=prompt_id={key}") == "".join(row[key] for row in rows)
     assert groups(rows, "--column=prompt_id=") == by_text
+
+
+@pytest.mark.parametrize("key", SCOPES[5:])
+@pytest.mark.parametrize("label", [{}, {"prompt_id": "0000"}])
+def test_a_key_that_may_be_the_data_set_splits_no_prompt(groups, refusal, key, label):
+    rows = ours(prompt="aaaa", **{key: "1112"}, **label)
+    assert f"line 1 and line 4 have different {key}s" in refusal("advantages", write(rows))
+    assert groups(rows, f"--column=data_source={key}") == "0001"
+    assert groups(rows, "--column=data_source=") == "0000"
+    assert rk.read_rollouts("in.jsonl", columns={"data_source": ""})["group"].tolist() == [0] * 4
 
 
 @pytest.mark.parametrize("uid", ["aime_2024_{}", f"{UUID}_0_{{}}"])

@@ -60,6 +60,16 @@ def over_time(
         section.trend = trend(survey, name, title)
         band = ", and a band from the 10th to the 90th percentile" * (len(survey.sets) == 1)
         section.caption = "As logged." if survey.is_log else f"Each step's mean{band}."
+        last, end = np.nanmax(step), np.nanmax(survey.columns["step"])
+        if (
+            survey.is_log
+            and name not in survey.metrics
+            and end - last > 3 * np.nanmax(np.diff(np.unique(step)))
+        ):
+            section.warnings.append(
+                f"{title} has no finite value after step {last:.0f}, "
+                f"though the log goes on to {end:.0f}"
+            )
         section.chart = Chart("by_step", (step, values, sets, label, target))
     else:
         section.caption = "With a step column of two values or more, this is drawn by step."

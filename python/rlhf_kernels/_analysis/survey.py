@@ -27,7 +27,7 @@ CLIP_BAND = (1 - _CLIP.low, 1 + _CLIP.high)
 RATIO_EDGES = np.linspace(0.5, 1.5, 51)
 MAX_SETS = 100
 # What a dump may have logged.
-FIGURES = ("length", "entropy", "kl", "correct")
+FIGURES = ("length", "entropy", "kl", "correct", "validation")
 
 
 class Survey:
@@ -62,7 +62,9 @@ class Survey:
                 )
         self.is_log = True in files
         # A run that was resumed may have several logs, whose names need not sort by time.
-        return sorted(parts, key=lambda part: part["step"].min()) if self.is_log else parts
+        if self.is_log:
+            parts.sort(key=lambda part: (part["step"].min(), part["step"].max()))
+        return parts
 
     def _joined(self, parts: list[dict[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

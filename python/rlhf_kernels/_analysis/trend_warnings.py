@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -17,11 +18,13 @@ Columns = Mapping[str, NDArray[Any]]
 _PLAUSIBLE, _LIKELY, _SURE = 1.5, 2.0, 4.0
 # Below this a change of an accuracy or a reward is neither harm nor gain, however sure.
 _MIN_CHANGE = 0.04
-_ACCURACY_FALL, _REWARD_FALL = 0.1, 0.2
+_ACCURACY_FALL, _REWARD_FALL = 0.08, 0.2
 # The share of a reward's rise that the accuracy must follow.
 _MIN_FOLLOWED = 0.1
 # The factors that are a far rise and a far fall, and the value below which none is.
-_FAR = {"length": (3, 4, 1.0), "entropy": (3, 4, 1e-3), "kl": (10, 10, 5e-3)}
+_FAR = {"length": (3, 4, 1.0), "entropy": (3, 4, 1e-3), "kl": (10, 10, 3e-3)}
+# These moves come with all learning, and go on steadily after it.
+_OF_LEARNING = {("entropy", -1), ("kl", 1)}
 # A quantity that is back within this factor of its start has recovered.
 _RECOVERED = 1.5
 # The factor by which responses shrink when a policy stops reasoning.
@@ -52,6 +55,9 @@ def series_of(columns: Columns, name: str) -> Series:
 def trend_warnings(columns: Columns, length_unit: str) -> Iterator[TrendWarning]:
     """`columns` has a step and each quantity, by response with its group, or by a log's row."""
     run = {name: series_of(columns, name) for name in ("accuracy", "reward", "validation", *_FAR)}
+    for name in ("accuracy", "validation"):  # at a few steps, it is of a whole validation set
+        if "group" not in columns and 2 * len(run[name].steps) < len(run["reward"].steps):
+            run[name] = run[name]._replace(span=1)
     harms = list(_harms(run))
     # A reward that has parted from the accuracy is no gain.
     is_parted = any(one.exhibit == "overpaid" for one in harms)
@@ -66,7 +72,9 @@ def trend_warnings(columns: Columns, length_unit: str) -> Iterator[TrendWarning]
 
 def has_learnt(columns: Columns) -> bool:
     progress = series_of(columns, "reward" if np.isnan(columns["accuracy"]).all() else "accuracy")
-    return len(progress.steps) > 1 and bool(progress.rise(*progress.ends()) > _SURE)
+    count = len(progress.steps)
+    halves = np.array([[0, count // 2], [count // 2, count]])
+    return count > 1 and any(progress.rise(*x) > _LIKELY for x in (progress.ends(), halves))
 
 
 def _harms(run: Mapping[str, Series]) -> Iterator[TrendWarning]:
@@ -109,16 +117,19 @@ def _unearned_rise(reward: Series, accuracy: Series) -> _Move | None:
     rise, size = reward.mean(after) - reward.mean(before), _size(reward, before, after)
     # The most that the accuracy may have gained.
     gain = accuracy.mean(judged[1]) - accuracy.mean(judged[0]) + accuracy.error(*judged)
-    is_far = (rise >= np.maximum(size / 2, 2 * _MIN_CHANGE)) & (before[:, 1] <= after[:, 0])
-    is_far &= gain < _MIN_FOLLOWED * rise / np.maximum(size, 1)
+    # A training reward goes on rising somewhat after the validation has levelled off.
+    least = np.maximum(size / np.where(judged[0][:, 0] == 0, 2.5, 2), 2 * _MIN_CHANGE)
+    is_far = (rise >= least) & (before[:, 1] <= after[:, 0])
+    # What a right answer earns over a wrong one: 1, or 2 where that earns -1.
+    is_far &= gain < _MIN_FOLLOWED * rise / max(size, 2 if reward.means.min() < 0 else 1)
     is_far &= accuracy.mean(judged[1]) < _SOLVED
     return _surest(reward, 1, before, after, is_far * reward.rise(before, after))
 
 
-def _size(reward: Series, before: Windows, after: Windows) -> NDArray[Any]:
-    """A reward has no unit, and may pass through 0, so changes are measured against this."""
+def _size(reward: Series, before: Windows, after: Windows) -> float:
+    """A reward has no unit, so changes are measured against this. With a sign, 0 is no floor."""
     levels = reward.mean(np.concatenate([before, after]))
-    return np.asarray(np.ptp(np.append(levels, 0)))
+    return max(float(np.ptp(np.append(levels, 0))), 1.0 if levels.min() < 0 else 0.0)
 
 
 def _drifts(
@@ -126,22 +137,27 @@ def _drifts(
 ) -> Iterator[tuple[int, _Move]]:
     (up, down, floor), accuracy = _FAR[name], run["accuracy"]
     series = run[name]._replace(means=np.maximum(run[name].means, floor))
-    before, after = series.pairs()
+    (before, after), count = series.pairs(), len(series.steps)
     if not len(before):
         return
-    # The KL starts from 0, so it always leaves its first few steps far behind.
-    far = {1: np.where((before[:, 1] < series.tenth) & (name == "kl"), up**2, up), -1: down}
-    has_stalled = _has_stalled(gains, series, before, after)
+    stalled = functools.partial(_has_stalled, gains, series)
+    start, first = series.means[: series.span].mean(), series.ends()[:1]
+    middle = np.array([[count // 3, max(count // 2, count // 3 + 1)]])
     # A policy that has solved its task is rightly brief, and sure of itself.
     is_solved = len(accuracy.steps) and accuracy.mean(accuracy.ends()[1]) >= _SOLVED
-    for sign in (1,) if is_solved else (1, -1):
-        level, start = series.level(sign, after), series.means[: series.span].mean()
+    for sign, far in [(1, up)] if is_solved else [(1, up), (-1, down)]:
+        level = series.level(sign, after)
         moved = (level / series.mean(before)) ** sign
-        is_far = (moved > far[sign]) & has_stalled
-        # A policy that stops reasoning gains a little by it, as for its format, and then no more.
-        if name == "length" and sign < 0:
-            middle = np.array([[len(series.steps) // 3, len(series.steps) // 2]])
-            is_far |= (moved > _CUT_SHORT) & _has_stalled(gains, series, middle, after)
+        is_far = stalled(before, after) & (moved > far)
+        if (name, sign) in _OF_LEARNING:
+            soon = np.minimum(before + count // 4, [count - series.span, count])
+            is_sudden = (series.mean(soon) / series.mean(before)) ** sign > far
+            never_gained = stalled(first, after) & stalled(first, middle)
+            is_from_zero = (start < 2 * floor) & (before[:, 1] < series.tenth)
+            is_far &= (moved > far**2) | (~is_from_zero & (is_sudden | never_gained))
+        elif (name, sign) == ("length", -1):
+            # A policy that stops reasoning gains a little by it, as for its format, then no more.
+            is_far |= (moved > _CUT_SHORT) & stalled(middle, after)
         is_far &= (level / start) ** sign > _RECOVERED
         sureness = sign * series.logarithm().rise(before, after)
         if move := _surest(series, sign, before, after, is_far * sureness):
@@ -161,7 +177,7 @@ def _has_stalled(
             least = np.maximum(_PLAUSIBLE * one.error(start, later), _MIN_CHANGE)
             has_gained |= one.mean(later) - one.mean(start) > least
         # A few noisy steps may hide any gain, and so may a first validation that came late.
-        is_precise = one.error(start, rest) < _MAX_NOISE * np.maximum(_size(one, start, rest), 1)
+        is_precise = one.error(start, rest) < _MAX_NOISE * max(_size(one, start, rest), 1)
         is_clear |= is_precise & (one.steps[0] <= series.steps[before[:, 1] - 1])
     return is_clear & ~has_gained
 

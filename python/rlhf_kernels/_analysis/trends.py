@@ -128,7 +128,8 @@ class Series(NamedTuple):
         indices = np.arange(since, len(self.steps))
         bins = np.array_split(indices, min(len(indices), _POINTS_FITTED))
         y = sign * np.array([self.means[rows].mean() for rows in bins])
-        y = y[: max(y.argmax() + 1, 2)]  # what follows the extreme may be a recovery
+        # What follows the largest move may be a recovery.
+        y = y[: max((y - np.minimum.accumulate(y)).argmax() + 1, 2)]
         x = np.arange(len(y))
         basis = np.vstack([np.ones(len(y)), np.maximum(x - x[:, None], 0)])
         knots = np.transpose(np.triu_indices(len(y), 1))

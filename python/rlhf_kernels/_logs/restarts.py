@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 
 def repeats_throughout(step: NDArray[Any]) -> bool:
-    """Whether rows are several to a step, as responses are. A log mostly moves forward."""
-    return len(np.unique(step)) < len(step) and bool(np.mean(np.diff(step) <= 0) > 1 / 3)
+    """Whether rows are several to a step, as responses are. A log restarts now and then."""
+    rows = len(step) / max(len(np.unique(step)), 1)
+    return rows >= 4 or (rows > 1 and bool(np.mean(np.diff(step) <= 0) > 1 / 3))
 
 
 def undone(step: NDArray[Any], known: NDArray[np.bool_]) -> NDArray[np.bool_]:

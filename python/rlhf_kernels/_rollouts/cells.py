@@ -116,6 +116,8 @@ def _reward(cell: Any) -> float:
 
 def _figure(cell: Any) -> float:
     """What was only logged never stops a run from being read. A list stands for its mean."""
+    if isinstance(cell, str):
+        cell = {"true": 1, "false": 0}.get(cell.lower(), cell)
     with contextlib.suppress(ValueError):
         return float(_tokens(cell).mean()) if isinstance(cell, list) and cell else _reward(cell)
     return math.nan

@@ -55,13 +55,8 @@ def name_of(term: str) -> str:
 
 
 def check_renames(renames: Mapping[str, str], names: Collection[str]) -> None:
-    if not isinstance(renames, Mapping):
-        raise TypeError(f"columns must be a mapping, got {type(renames).__name__}")
-    for name, key in renames.items():
-        if name not in names:
-            raise ValueError(f"a column must be one of {', '.join(names)}, got {name!r}")
-        if not isinstance(key, str):
-            raise TypeError(f"columns[{name!r}] must be a string, got {type(key).__name__}")
+    for name in (name for name in renames if name not in names):
+        raise ValueError(f"a column must be one of {', '.join(names)}, got {name!r}")
 
 
 class Resolver(NamedTuple):

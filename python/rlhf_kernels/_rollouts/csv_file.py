@@ -8,6 +8,7 @@ import csv
 import itertools
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TextIO
 
 from rlhf_kernels._grading.references import targets
@@ -27,6 +28,7 @@ _NUMPY = re.compile(
     r"""(?P<text>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|(?P<drop>array(?=\()|,\s*dtype=[^)]*)"""
     r"""|(?P<nan>nan)|(?P<gap>(?<=['"\]})\w.])\s+(?=['"[{\w.-]))"""
 )
+PERCENT = re.compile(r"%|percent|pct", re.I)
 _LABELS = ("prompt_id", "ground_truth", "data_source", "by")
 
 
@@ -59,7 +61,7 @@ def csv_records(text: TextIO, name: str, resolver: Resolver) -> Iterator[Record]
     except RolloutError:
         raise
     except (csv.Error, ValueError) as error:
-        cause = "a quote is unclosed or stray: " * isinstance(error, csv.Error)
+        cause = "a quote is unclosed or stray: " if isinstance(error, csv.Error) else ""
         raise RolloutError(f"{place}: {cause}{error}") from None
 
 
@@ -94,26 +96,27 @@ def _find_header(top: list[str], resolver: Resolver, name: str) -> tuple[int, st
 
 
 def _readers(header: list[str], resolver: Resolver, delimiter: str) -> list[Callable[[str], Any]]:
-    def number(cell: str, is_count: bool = False) -> Any:
+    def number(key: str, cell: str) -> Any:
         word = cell.strip().casefold().replace("\N{MINUS SIGN}", "-")
         # Where semicolons part the cells, a comma is decimal, and so a point may mark thousands.
-        mark = "," if delimiter != ";" else "." if is_count else ""
+        mark = "," if delimiter != ";" else "." if roles[key] in ("step", "length") else ""
         if (grouped := _THOUSANDS.fullmatch(word)) and grouped[1] == mark:
             raise ValueError(f"{word!r} may be thousands or a decimal; save it without the mark")
         if _NUMBER.fullmatch(digits := word.removesuffix("%").rstrip()):
-            return float(digits.replace(",", ".")) / (1 if digits == word else 100)
+            return float(digits.replace(",", ".")) / (
+                1 if digits == word or PERCENT.search(key) else 100
+            )
         return _WORDS[word] if word in _WORDS else _structure(cell.strip())
 
     roles = resolver.roles(header)
     readers = dict.fromkeys(_LABELS, lambda cell: _text(cell.strip()) or None)
-    readers |= dict.fromkeys(("step", "length"), lambda cell: number(cell, is_count=True))
-    readers |= {"prompt": lambda cell: _text(cell) or None, "response": _text, "?": lambda _: None}
-    return [readers.get(roles.get(key, "?"), number) for key in header]
+    readers |= {"prompt": lambda cell: _text(cell) or None, "response": _text, "?": str}
+    return [readers.get(roles.get(key, "?"), partial(number, key)) for key in header]
 
 
 def _text(cell: str) -> Any:
     """Messages, and lists of strings, are unpacked. The interval [0, 1] stays text."""
-    value = _structure(cell) if cell.startswith(("[{", "{", "['", '["', "[[{", "[array(")) else cell
+    value = _structure(cell) if "'" in cell or '"' in cell else cell
     return value if isinstance(targets(value), list | str) or texts.conversation(value) else cell
 
 

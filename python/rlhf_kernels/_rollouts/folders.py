@@ -9,7 +9,6 @@ from pathlib import Path
 
 # The first of these that a folder has are read: in a trainer's, the last are mostly settings.
 _ENDINGS = ((".jsonl", ".ndjson", ".parquet"), ("trainer_state.json",), (".json", ".csv", ".tsv"))
-_NAMES_SHOWN = 20
 
 
 def expand(paths: Sequence[str], is_output: Callable[[Path], bool]) -> list[str]:
@@ -30,7 +29,7 @@ def _inside(folder: str, is_output: Callable[[Path], bool]) -> list[str]:
         if chosen := {file for file in data if not is_output(file)}:
             break
     others = [repr(entry.name) for entry in entries if entry not in chosen]
-    shown = ", ".join(others[:_NAMES_SHOWN]) + ", ..." * (len(others) > _NAMES_SHOWN)
+    shown = ", ".join(others if len(others) <= 20 else [*others[:20], "..."])
     if not chosen:
         raise ValueError(f"{folder}: no file of rollouts among [{shown}]; name the files")
     if others:

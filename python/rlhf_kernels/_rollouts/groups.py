@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +18,8 @@ NO_GROUP = -1
 
 Codes = NDArray[np.int64]
 
-# As often a response's own as its prompt's.
-_ROW_IDS = ("id", "uid")
+# Such a label or data set may as well differ for each response to a prompt.
+_ROW_IDS, _SETS = ("id", "uid"), ("source", "env", "task")
 # verl's <prompt>_<session>_<output>, and that of the rows with which it fills up a batch.
 _VERL_UID = re.compile(r"([0-9a-f-]{36}|pad[0-9a-f]{32})(_\d{1,9}){2}", re.ASCII)
 VERL_PADDING = re.compile(f"(?=pad){_VERL_UID.pattern}")
@@ -40,10 +40,9 @@ class Groups:
     """The groups of the files that `of_file` has seen."""
 
     def __init__(self, resolver: Resolver) -> None:
-        self._naming, self._is_named = resolver.naming, "prompt_id" in resolver.renames
+        self._naming, self._named = resolver.naming, resolver.renames
         self.labels: list[str | None] = []  # by response; the arrays are by file
-        self._numbers: list[Codes] = [none := np.zeros(0, np.int64)]
-        self._stand_ins: list[Codes] = [none]
+        self._numbers, self._stand_ins = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
         self._group_count = 0
         # The key that the last file's groups are by, and the place of a response without a group.
         self.basis = self.first_alone = ""
@@ -88,8 +87,9 @@ class Groups:
     def _settle(
         self, kinds: list[_Kind], rows: list[int], keys: dict[str, str], name: str, at: list[str]
     ) -> None:
-        key, is_sure = keys.get("prompt_id", ""), self._is_named
-        stand_ins, sizes = np.arange(len(rows)), None
+        is_sure = is_named = "prompt_id" in self._named
+        key, stand_ins, sizes = keys.get("prompt_id", ""), np.arange(len(rows)), None
+        sets = "" if is_named or "data_source" in self._named else keys.get("data_source", "")
         if plain(key) in _ROW_IDS and not is_sure:
             if is_sure := all(_VERL_UID.fullmatch(kind.label or "") for kind in kinds):
                 stand_ins = _last_outputs([kinds[row] for row in rows])
@@ -107,17 +107,32 @@ class Groups:
         def asked(k: _Kind) -> Hashable:
             return k[:2], k.prompt, k.reference or usual.get((k[:2], k.prompt))
 
-        for first, other, cause in _conflicts(kinds, asked, sizes) if key and not is_sure else ():
-            raise RolloutError(
-                f"{name}: {at[first]} and {at[other]} have {cause.format(key)}; group by that with "
-                f"{self._naming('prompt_id', key)}, or by prompt and reference with "
-                f"{self._naming('prompt_id', '')}"
-            )
+        def checks(k: _Kind) -> Iterator[tuple[str, str, Hashable, Any]]:
+            """A column, a cause, what several kinds share, and the cell that must then agree."""
+            if k.prompt and plain(sets) in _SETS:
+                shared = k.step, key and k.label, k.row, k.prompt, k.reference
+                yield "data_source", "different {}s but the same prompt", shared, k.data_set
+            if key and not is_sure and k.label is not None:
+                yield "prompt_id", "the same {} but different prompts", k[:3], k.prompt
+                yield "prompt_id", "the same {} but different references", k[:3], k.reference
+                if sizes and (k.prompt or sizes[k[:3]] == 1):
+                    yield "prompt_id", "different {}s but not different prompts", asked(k), k.label
+
+        firsts: dict[Hashable, tuple[int, Any]] = {}
+        for index, kind in enumerate(kinds):
+            for column, cause, shared, cell in (x for x in checks(kind) if x[3]):
+                first, known = firsts.setdefault((cause, shared), (index, cell))
+                if cell != known:
+                    raise RolloutError(
+                        f"{name}: {at[first]} and {at[index]} have {cause.format(keys[column])}; "
+                        f"group by that with {self._naming(column, keys[column])}, "
+                        f"or ignore it with {self._naming(column, '')}"
+                    )
         numbers: dict[Hashable, int] = {}
         found = np.full(len(kinds), NO_GROUP)
         for index, kind in enumerate(kinds):
             if key and kind.label is not None:
-                basis: Hashable = kind.step, self._is_named or kind.data_set, kind.label
+                basis: Hashable = kind.step, is_named or kind.data_set, kind.label
             elif kind.row or kind.prompt:
                 basis = asked(kind), kind.row, None
             else:
@@ -126,26 +141,6 @@ class Groups:
             found[index] = self._group_count + numbers.setdefault(basis, len(numbers))
         self._numbers.append(found[rows])
         self._group_count += len(numbers)
-
-
-def _conflicts(
-    kinds: list[_Kind], asked: Callable[[_Kind], Hashable], sizes: Counter[Any] | None
-) -> Iterator[tuple[int, int, str]]:
-    """Pairs whose labels and texts disagree. There are `sizes` if the label is one of _ROW_IDS."""
-    firsts: dict[Hashable, tuple[int, Any]] = {}
-    for index, kind in enumerate(kinds):
-        # What several kinds share, the cell in which they must then agree, and the cause if not.
-        checks: list[tuple[Hashable, Any, str]] = [
-            (kind[:3], kind.prompt, "the same {} but different prompts"),
-            (kind[:3], kind.reference, "the same {} but different references"),
-        ]
-        if sizes and (kind.prompt or sizes[kind[:3]] == 1):
-            checks.append((asked(kind), kind.label, "different {}s but not different prompts"))
-        for shared, cell, cause in checks:
-            if kind.label is not None and cell:
-                first, known = firsts.setdefault((shared, cause), (index, cell))
-                if cell != known:
-                    yield first, index, cause
 
 
 def _last_outputs(kinds: list[_Kind]) -> Codes:

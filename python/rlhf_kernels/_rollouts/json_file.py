@@ -44,10 +44,8 @@ def _loads(source: bytes) -> Any:
 
 
 def try_loads(source: bytes) -> Any:
-    try:
+    with contextlib.suppress(ValueError):
         return _loads(source)
-    except ValueError:
-        return None
 
 
 def json_records(text: TextIO, name: str) -> Iterator[Record]:

@@ -59,7 +59,7 @@ def _is_listed(term: str, cell: Any) -> bool:
 
 def read_settings(record: dict[str, Any], settings: dict[str, float]) -> None:
     for key, cell in record.items():
-        if (name := _SETTINGS.get(plain(key))) and cell is not None:
+        if (name := _SETTINGS.get(plain(key))) and cell not in (None, ""):
             before = settings.setdefault(name, value := to_number(cell, f"{name} "))
             if before != value:
                 raise ValueError(f"{name} is {value}, but was {before} before")

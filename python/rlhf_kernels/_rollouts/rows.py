@@ -138,5 +138,5 @@ def _dig(cell: Any, path: tuple[str, ...], term: str, named: Collection[str]) ->
 
 
 def keys_of(row: dict[str, Any]) -> str:
-    shown = ", ".join(map(reprlib.repr, list(row)[:12])) + ", ..." * (len(row) > 12)
-    return f"the keys {shown}" if row else "no keys"
+    shown = ", ".join(map(reprlib.repr, list(row)[:12]))
+    return f"the keys {shown}{', ...' if len(row) > 12 else ''}" if row else "no keys"
