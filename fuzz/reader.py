@@ -20,7 +20,7 @@ ROW = '{"reward":1,"log_probs_policy":[-1,-2],"log_probs_reference":[-2,-0.5]'
 JOB = '{"rewards":[1,0],"log_probs_policy":[[-1],[]],"log_probs_reference":[[-2],[]]'
 KEYS = ["reward", "Reward", "step", "prompt_id", "prompt", "response", "ground_truth", "values"]
 KEYS += ["mask", "log_probs_policy", "uid", "gts", "beta", "rewards", "x"]
-KEYS += ["completion", "id", "answer", "responses", "loss_mask", "data_source"]
+KEYS += ["completion", "id", "answer", "responses", "loss_mask", "data_source", "source", "epoch"]
 # Random bytes would almost never spell a rollout, so the bytes past ASCII stand for fragments.
 FRAGMENTS = [
     *[ROW, JOB, ROW + "}\n", '{"input":"a","output":"b","score":1', "}\n", "},", "\r\n"],
@@ -30,7 +30,7 @@ FRAGMENTS = [
     *["null", "true", "NaN", "1e999", "9" * 25, "9" * 400, "[1,0]", "[[1],[]]", '"1.5"', '"[1]"'],
     *["prompt,response,reward\n", "id;completion;values;step\n", "[{'role':'user'}]", '{"0":1}'],
     *['{"responses_create_params":{"input":"a"},"response":{"output":', '[{"type":"reasoning"'],
-    *[',"reasoning_content":"a"', '"p_0_1"'],
+    *[',"reasoning_content":"a"', f'"{"0" * 36}_0_1"'],
     *['""', "}]", '"\\ud800"', "\\\\", '\\"', "\ufeff", "\N{SNOWMAN}", "\udcff"],
 ]
 ALPHABET = [chr(byte) if byte < 128 else FRAGMENTS[byte % len(FRAGMENTS)] for byte in range(256)]

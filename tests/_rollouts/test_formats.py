@@ -166,6 +166,7 @@ BROKEN = [
     (json.dumps(ROWS) + "\n[]", "line 2: unexpected '['"),
     ('[\n{"reward": 1},\n{\n"reward": x}]', "line 4, element 2: invalid JSON"),
     ("[1, 2]", "line 1: expected a JSON object"),
+    (CLEAN + "\x1e\n", "line 4: expected a JSON object"),
     (CLEAN + "3\n", "line 4: expected a JSON object, got '3'"),
     ('[{"reward":1} {"reward":2},]', "line 1: expected ',' or ']'"),
     ('[{"reward":1},]', "line 1: expected a JSON object, got ']'"),

@@ -66,7 +66,7 @@ def _objects(text: TextIO, name: str) -> Iterator[Record]:
             check_size(len(line), f"{name}: line {number}")
         if is_object and (record := try_loads(to_utf8(line, name, number))) is not None:
             yield f"{name}: line {number}", len(line), record
-        elif not line.isspace() or not line.endswith("\n"):
+        elif not _SPACE.fullmatch(line) or not line.endswith("\n"):
             yield from _Values(text, name, number, line).records()
             return
 
