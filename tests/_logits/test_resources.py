@@ -1,6 +1,5 @@
 """What a head costs besides time: its memory, and the wait for Ctrl-C."""
 
-import signal
 import tracemalloc
 import weakref
 
@@ -74,11 +73,16 @@ def test_a_teachers_logits_are_freed_by_the_backward_pass():
 
 
 def test_a_signal_stops_a_head_that_would_take_an_hour():
-    hidden = np.broadcast_to(np.ones(64, np.float32), (10**6, 64))
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 1)
-        with pytest.raises(KeyboardInterrupt):
-            rk.log_probs_and_entropy(rk.Head(hidden, hidden), np.zeros(10**6, int))
-    finally:
-        signal.signal(signal.SIGALRM, before)
+    """In a process of its own: Python drops an interrupt in Hypothesis's collector callback."""
+    code = """
+        import signal, time, rlhf_kernels as rk
+        hidden = np.broadcast_to(np.ones(64, np.float32), (10**6, 64))
+        head, start = rk.Head(hidden, hidden), time.monotonic()
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 1, 30)
+        try:
+            rk.log_probs_and_entropy(head, np.zeros(10**6, int))
+        except KeyboardInterrupt:
+            print(time.monotonic() - start < 30)
+    """
+    assert output_of(code) == "True"
