@@ -296,6 +296,12 @@ def test_a_file_of_only_padding_is_refused(refusal, command):
     assert "in.jsonl: holds only verl's padding" in refusal(command, write([row]))
 
 
+def test_dropping_padding_keeps_a_files_settings(summary_of):
+    job = {name: [cell] * 2 for name, cell in ROW.items()} | {"beta": 0.5, "kl_target": 0.1}
+    job["uid"] = [f"{'0' * 36}_0_0", f"pad{'0' * 32}_0_0"]
+    assert "Next beta 0.75" in summary_of(write([job]))
+
+
 @pytest.mark.parametrize("flag", ["--by", "--metric"])
 def test_a_misspelt_key_is_refused(refusal, flag):
     for key in ("sorce", "prompt.sorce"):

@@ -73,7 +73,9 @@ class Reading:
             name: [x[row] for row in real] if isinstance(x, list) else x[np.array(real, int)]
             for name, x in chunk.columns.items()
         }
-        return Chunk(len(real), columns, lambda at: chunk.place(real[at]), chunk.keys, {})
+        return Chunk(
+            len(real), columns, lambda at: chunk.place(real[at]), chunk.keys, chunk.settings
+        )
 
 
 def _is_blank(cells: Any) -> bool:
