@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,22 +23,24 @@ _PLAUSIBLE = 1.5
 _MAX_NOISE = 0.1
 
 
-def drifts(name: str, run: Mapping[str, Series], gains: list[Series]) -> Iterator[tuple[int, Move]]:
+def drift(name: str, run: Mapping[str, Series], gains: list[Series]) -> tuple[int, Move] | None:
+    """A far rise (sign 1), or else a far fall (-1)."""
     (up, down, floor), accuracy = FAR[name], run["accuracy"]
     series = run[name]._replace(means=np.maximum(run[name].means, floor))
     (before, after), count = series.pairs(), len(series.steps)
     if not len(before):
-        return
+        return None
     stalled = functools.partial(_has_stalled, gains, series)
     start, first = series.means[: series.span].mean(), series.ends()[:1]
     middle = np.array([[count // 3, max(count // 2, count // 3 + 1)]])
+    has_stalled, logarithm = stalled(before, after), series.logarithm()
     never_gained = stalled(first, after) & stalled(first, middle)
     # A policy that has solved its task is rightly brief, and sure of itself.
     is_solved = len(accuracy.steps) and accuracy.mean(accuracy.ends()[1]) >= SOLVED
     for sign, far in [(1, up)] if is_solved else [(1, up), (-1, down)]:
         level = series.level(sign, after)
         moved = (level / series.mean(before)) ** sign
-        is_far = stalled(before, after) & (moved > far)
+        is_far = has_stalled & (moved > far)
         if name == "kl" and start < 2 * floor:
             # From 0, it always leaves the start far behind, and the first few steps furthest.
             is_fair = (before[:, 0] >= series.tenth) | never_gained
@@ -52,10 +54,10 @@ def drifts(name: str, run: Mapping[str, Series], gains: list[Series]) -> Iterato
             # A policy that stops reasoning gains a little by it, as for its format, then no more.
             is_far |= (moved > _CUT_SHORT) & stalled(middle, after)
         is_far &= (level / start) ** sign > _RECOVERED
-        sureness = sign * series.logarithm().rise(before, after)
+        sureness = sign * logarithm.rise(before, after)
         if move := surest(series, sign, before, after, is_far * sureness):
-            yield sign, move
-            return
+            return sign, move
+    return None
 
 
 def _has_stalled(

@@ -45,6 +45,16 @@ def trend(survey: Survey, name: str, title: str) -> str:
     return f"{title} went {change(series, series.ends(), is_share=name == 'accuracy')}"
 
 
+def _stops_early(title: str, step: NDArray[Any], end: float) -> list[str]:
+    """A warning if the steps at which a quantity is known stop well before the log's `end`."""
+    last = np.nanmax(step)
+    if end - last <= 3 * np.nanmax(np.diff(np.unique(step))):
+        return []
+    return [
+        f"{title} has no finite value after step {last:.0f}, though the log goes on to {end:.0f}"
+    ]
+
+
 def over_time(
     survey: Survey, title: str, name: str, label: str, needs: str, target: float | None = None
 ) -> Section:
@@ -60,16 +70,8 @@ def over_time(
         section.trend = trend(survey, name, title)
         band = ", and a band from the 10th to the 90th percentile" * (len(survey.sets) == 1)
         section.caption = "As logged." if survey.is_log else f"Each step's mean{band}."
-        last, end = np.nanmax(step), np.nanmax(survey.columns["step"])
-        if (
-            survey.is_log
-            and name not in survey.metrics
-            and end - last > 3 * np.nanmax(np.diff(np.unique(step)))
-        ):
-            section.warnings.append(
-                f"{title} has no finite value after step {last:.0f}, "
-                f"though the log goes on to {end:.0f}"
-            )
+        if survey.is_log and name not in survey.metrics:
+            section.warnings += _stops_early(title, step, np.nanmax(survey.columns["step"]))
         section.chart = Chart("by_step", (step, values, sets, label, target))
     else:
         section.caption = "With a step column of two values or more, this is drawn by step."

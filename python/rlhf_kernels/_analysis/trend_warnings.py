@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlhf_kernels._analysis.drifts import FAR, drifts
+from rlhf_kernels._analysis.drifts import FAR, drift
 from rlhf_kernels._analysis.harms import fall, unearned_rise
 from rlhf_kernels._analysis.moves import Move
 from rlhf_kernels._analysis.trends import Series
@@ -43,9 +43,11 @@ def trend_warnings(columns: Columns, length_unit: str) -> Iterator[TrendWarning]
     # A reward that has parted from the accuracy is no gain.
     is_parted = any(one.exhibit == "overpaid" for one in harms)
     gains = [run["accuracy"], run["validation"], *([] if is_parted else [run["reward"]])]
+    gains = [one for one in gains if len(one.steps) > 1]
     yield from harms
     for name in FAR:
-        for sign, move in drifts(name, run, [one for one in gains if len(one.steps) > 1]):
+        if found := drift(name, run, gains):
+            sign, move = found
             unit = f" {length_unit}" if name == "length" else ""
             text = f"{_moved(name, sign, run[name], move, unit)}, and the run has stopped gaining"
             yield TrendWarning(text, name, move.step, f"{name} {'up' if sign > 0 else 'down'}")

@@ -114,7 +114,8 @@ def _log(records: Iterator[Record], resolver: Resolver) -> Log:
 def _mean_of_sets(scores: list[dict[str, float]]) -> list[Any]:
     """Over the sets that are scored most often. One that comes or goes would move the mean."""
     counts = Counter(key for score in scores for key in score)
-    sets = [key for key in counts if counts[key] == max(counts.values())]
+    most = max(counts.values())
+    sets = [key for key in counts if counts[key] == most]
     return [sum(score.get(key, math.nan) for key in sets) / len(sets) for score in scores]
 
 
