@@ -80,6 +80,26 @@ CALLS: list[Any] = [
     lambda m: rk.exact_kl(m.logits(), m.logits()),
     lambda m: rk.jsd(m.logits(), m.logits(), mask=m.pick([None, m.responses()])),
     lambda m: rk.with_tail(m()),
+    lambda m: rk.completion_mask(m(), m.marker(), mask=m.mask()),
+    lambda m: rk.span_mask(m(), m.marker(), m.marker(), mask=m.mask(), inside=m.rarely()),
+    lambda m: rk.mean(
+        m(),
+        mask=m.mask(),
+        reduction=m.pick(["token_mean", "sequence_mean"]),
+        denominator=m.pick([None, rk.denominator(m(), mask=m.mask())]),
+    ),
+    lambda m: rk.bradley_terry_loss(
+        m.responses(), m.responses(), weights=m.responses(), smoothing=0.1
+    ),
+    lambda m: rk.plan_batches(
+        m.lengths(),
+        max_tokens=m.pick([1, 100, 1000, 2**62]),
+        ranks=m.pick([1, 2, 7, 64]),
+        groups=m.pick([None, None, 2, m.labels()]),
+        pad_to=m.pick([1, 8, 2**53]),
+        attention=m.pick([0, 0.01, 1e300]),
+    ),
+    lambda m: rk.Ragged.from_lists(m())[:, m.pick([None, -2, 1]) :: m.pick([None, -1, 2**70])],
     lambda m: rk.sequence_sum(rk.Ragged(m.responses(), m.responses())),
     lambda m: rk.Ragged.from_lists(m()).to_padded(),
     lambda m: rk.Ragged.from_padded(m(), m()).tolist(),
@@ -135,6 +155,15 @@ class Maker:
             return self()
         shape = self.rows, self.pick([0, 1, 9])
         return np.random.default_rng(self.pick(range(2))).integers(-1, self.width + 1, shape)
+
+    def marker(self) -> Any:
+        ids = [self.pick([0, 1, 1]) for _ in range(self.pick([1, 2, 3, 70]))]
+        return self.pick(ODD) if self.rarely() else ids
+
+    def lengths(self) -> Any:
+        source = np.random.default_rng(self.pick(range(1000)))
+        drawn = source.integers(self.pick([2, 100, 1000, 2**62]), size=self.pick(range(80)))
+        return self.pick([drawn, drawn, self.responses()])
 
     def listed(self, array: Any) -> Any:
         items = array.tolist()
