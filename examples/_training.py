@@ -33,7 +33,7 @@ def flag_parser(description: str, *, steps: int, out: str) -> argparse.ArgumentP
 
 def sample_tokens(logits: Tensor) -> Tensor:
     """Draw one token from each row of `[..., V]` logits, at temperature 1."""
-    # torch.multinomial draws V random numbers a row, which is slow for a real vocabulary.
+    # torch.multinomial draws V random numbers per row, which is slow for a real vocabulary.
     cumulative = logits.softmax(-1).cumsum(-1)
     total = cumulative[..., -1:]
     return torch.searchsorted(cumulative, torch.rand_like(total) * total).squeeze(-1)

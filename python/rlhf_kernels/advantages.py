@@ -82,9 +82,9 @@ def gae(
         token_rewards: The reward at each token.
         values: The critic's value of the state before each token.
         gamma: The discount per token, from 0 to 1.
-        lam: From 0, for one-step errors, to 1, for whole returns. One number, or one a response.
+        lam: From 0, for one-step errors, to 1, for whole returns. One number, or one per response.
         mask: 1 where a token counts, in the data's layout. The others are skipped.
-        bootstrap: The value after the last token: one number, or one a response; 0 by default.
+        bootstrap: The value after the last token: one number, or one per response; 0 by default.
 
     Returns:
         `advantages` and `returns`, in the layout of `token_rewards`.
@@ -123,7 +123,7 @@ def discounted_returns(
         gamma: The discount per token, from 0 to 1.
         mask: 1 where a token counts, in the data's layout. The others are skipped.
         bootstrap: The return after the last token of a response that was cut short: one number, or
-            one a response; 0 by default.
+            one per response; 0 by default.
 
     Returns:
         The returns, in the layout of `token_rewards`.
@@ -177,7 +177,7 @@ def ppo_advantages(
     per response: returns = reward - beta * KL, and advantages = returns - the mean reward.
 
     Args:
-        rewards: One a response or, with `values`, one a token.
+        rewards: One per response or, with `values`, one per token.
         log_probs: The policy's log-probability of each sampled token.
         ref_log_probs: The reference model's, for the same tokens. It may be None at beta 0.
         beta: The KL coefficient, at least 0.

@@ -92,7 +92,7 @@ def importance_weights(
         floor: The same from below.
 
     Returns:
-        At level "token", the weights in the layout of `log_probs`; else one a response.
+        At level "token", the weights in the layout of `log_probs`; else one per response.
 
     Examples:
         >>> importance_weights([[0.0, -1.0, -9.0]], [[-1.0] * 3], cap=2.0, band=(0.5, 5)).tolist()

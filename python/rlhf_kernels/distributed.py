@@ -91,8 +91,8 @@ def group_advantages(
     """Return this rank's part of `rlhf_kernels.group_advantages` on all ranks' rewards.
 
     Args:
-        rewards: This rank's, one a response; None or NaN where it is missing.
-        groups: One label a response, which means the same group on every rank; or a size G, for
+        rewards: This rank's, one per response; None or NaN where it is missing.
+        groups: One label per response, which means the same group on every rank; or a size G, for
             consecutive blocks of G in the ranks' responses laid end to end.
         process_group: The ranks that take part; by default all.
         options: Those of `rlhf_kernels.group_advantages`. `lengths` and `trajectories` are this

@@ -37,7 +37,7 @@ _SCORES: dict[Status, float] = {
 
 
 class Grades(NamedTuple):
-    """What `grade` returns, with one entry a response in each field.
+    """What `grade` returns, with one entry per response in each field.
 
     Attributes:
         correct: 1 or 0; NaN where the reference is bad.
@@ -184,8 +184,8 @@ def overlong_penalty(lengths: Responses[A], *, limit: float, buffer: float) -> A
         buffer: How many tokens before `limit` the penalty starts; above 0 and at most `limit`.
 
     Returns:
-        One reward a response: 0 up to limit - buffer tokens, falling linearly to -1 at `limit`, and
-        -1 beyond.
+        One reward per response: 0 up to limit - buffer tokens, falling linearly to -1 at `limit`,
+        and -1 beyond.
 
     Examples:
         >>> overlong_penalty([10, 80, 90, 100, 120], limit=100, buffer=20).tolist()

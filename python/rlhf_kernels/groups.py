@@ -23,7 +23,7 @@ _SCALES = ("group", "batch", "none", "mean")
 
 
 class GroupStats(NamedTuple, Generic[T_co]):
-    """What `group_stats` returns. All fields but the first have one entry a group.
+    """What `group_stats` returns. All fields but the first have one entry per group.
 
     Attributes:
         group: Each response's group, numbered by first appearance.
@@ -51,7 +51,7 @@ def group_stats(
     """Describe each group's rewards.
 
     Args:
-        rewards: One a response. A missing one (None or NaN) is left out, of `size` too.
+        rewards: One per response. A missing one (None or NaN) is left out, of `size` too.
         groups: A size G, for consecutive blocks of G, or a label for each response: an integer, a
             string or a tuple of those.
         ddof: 1 for the sample standard deviation, 0 for the population's.
@@ -91,7 +91,7 @@ def group_advantages(
     - MaxRL: https://arxiv.org/abs/2602.02710
 
     Args:
-        rewards: One a response; None or NaN where it is missing.
+        rewards: One per response; None or NaN where it is missing.
         groups: A size G, for consecutive blocks of G, or a label for each response: an integer, a
             string or a tuple of those.
         baseline: The group's "mean" (GRPO), the mean of the others ("leave_one_out", RLOO), or the
@@ -107,7 +107,7 @@ def group_advantages(
             `lengths`. Each of them gets that trajectory's advantage.
 
     Returns:
-        One advantage a response.
+        One advantage per response.
 
     Examples:
         >>> group_advantages([1, 0, 2, 2], 2, scale="none").tolist()

@@ -72,7 +72,7 @@ def adaptive_kl_penalized_reward(
     loop use a controller, whose beta is never rounded.
 
     Args:
-        rewards: One a response; there must be at least one.
+        rewards: One per response; there must be at least one.
         log_probs_policy: The policy's log-probability of each sampled token.
         log_probs_reference: The reference model's, for the same tokens.
         beta: The coefficient that shapes these rewards, at least 0.
@@ -202,7 +202,7 @@ def shape_rewards(
     """Take beta * KL off each response's reward (Ziegler et al., https://arxiv.org/abs/1909.08593).
 
     Args:
-        rewards: One a response.
+        rewards: One per response.
         log_probs: The policy's log-probability of each sampled token.
         ref_log_probs: The reference model's, for the same tokens. It may be None at beta 0. The KL
             is then 0.

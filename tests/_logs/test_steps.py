@@ -1,4 +1,4 @@
-"""Logs of one row a step, as trainers and their users save them."""
+"""Logs of one row per step, as trainers and their users save them."""
 
 import gzip
 import json

@@ -221,7 +221,7 @@ BROKEN = [
     (json.dumps({**JOB, "rewards": [1]}), "has 3 responses but 'rewards' has 1"),
     (json.dumps({**JOB, "rewards": [1, "x", 1]}), "line 1, response 1: reward must be a number"),
     (lines([{**JOB, "beta": 1}, {**JOB, "beta": 2}]), "line 2: beta is 2.0, but was 1.0"),
-    ('{"rewards": [1, 0], "response": "a"}', "line 1: 'response' must have one entry a response"),
+    ('{"rewards": [1, 0], "response": "a"}', "line 1: 'response' must have one entry per response"),
     ('{"reward": ' + "[" * 200_000 + "}", "line 1: the JSON is nested too deeply"),
     ("[" + '{"a":' * 200_000, "line 1, element 1: the JSON is nested too deeply"),
     ('{"a":' * 300 + "1" + "}" * 300, "line 1: in this record, recursion limit exceeded"),

@@ -46,12 +46,12 @@ using Upstream = Input<kPerToken | kPerResponse | kAnyValue>;
 
 // Results take their float type from the first per-token input, or from the first input.
 struct TokenOutput : Output {};     // in that input's shape
-struct ResponseOutput : Output {};  // one number a row
+struct ResponseOutput : Output {};  // one number per row
 struct ScalarOutput : Output {};
 struct ByteOutput : Output {};  // one int8 a token
-struct FlagOutput : Output {};  // one bool a token
+struct FlagOutput : Output {};  // one bool per token
 struct CountOutput {
-  Index* counts;  // one a row
+  Index* counts;  // one per row
 };
 
 // In the shape and the storage type of the kernel's input number kInput.

@@ -1,4 +1,4 @@
-// A target for one bool a token, from a formula's comparison.
+// A target for one bool per token, from a formula's comparison.
 #pragma once
 
 #include "core/targets/targets.h"

@@ -1,4 +1,4 @@
-// A copy of a batch's mask, a bit a position: it is read once, and changing it later changes
+// A copy of a batch's mask, a bit per position: it is read once, and changing it later changes
 // nothing. For baseline code only.
 #pragma once
 

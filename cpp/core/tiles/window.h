@@ -1,4 +1,4 @@
-// Reads a mask of any type as one bit a token, and finds the valid tokens in a short stretch of a
+// Reads a mask of any type as one bit per token, and finds the valid tokens in a short stretch of a
 // row, so that formulas never see a mask.
 #pragma once
 

@@ -75,7 +75,7 @@ def _note(message: str) -> None:
 
 
 class _Responses:
-    """Each public attribute has one entry a response."""
+    """Each public attribute has one entry per response."""
 
     def __init__(self, reading: Reading, grader: FileGrader) -> None:
         self.extracted: list[str | None] = []

@@ -82,7 +82,8 @@ def _accuracy(survey: Survey) -> Section:
     if has_steps(step[known]):
         section.follows, section.trend = "accuracy", trend(survey, "accuracy", "Accuracy")
         section.caption = "Solid: the share of correct answers."
-        section.caption += " Dashed: the mean reward, on the right axis." * has_reward
+        if has_reward:
+            section.caption += " Dashed: the mean reward, on the right axis."
         rewards = reward if has_reward else None
         section.chart = Chart("shares", (step, correct, sets, "% correct", rewards))
     elif has_reward and not survey.is_log:
@@ -185,7 +186,7 @@ def _groups(survey: Survey) -> Section:
     silent = ~stats.informative[real]
     firsts = np.flatnonzero(usable)[np.unique(stats.group, return_index=True)[1][real]]
     step, sets = survey.columns["step"][firsts], survey.columns["set"][firsts]
-    section.follows = "signal" * has_steps(step)
+    section.follows = "signal" if has_steps(step) else ""
     section.facts[section.title] = percent(silent.mean())
     section.caption = (
         f"{silent.sum():,} of {len(silent):,} groups have equal rewards, so their advantages are 0."

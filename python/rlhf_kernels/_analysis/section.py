@@ -68,7 +68,7 @@ def over_time(
     if has_steps(step):
         section.title, section.follows = f"{title} by step", name
         section.trend = trend(survey, name, title)
-        band = ", and a band from the 10th to the 90th percentile" * (len(survey.sets) == 1)
+        band = ", and a band from the 10th to the 90th percentile" if len(survey.sets) == 1 else ""
         section.caption = "As logged." if survey.is_log else f"Each step's mean{band}."
         if survey.is_log and name not in survey.metrics:
             section.warnings += _stops_early(title, step, np.nanmax(survey.columns["step"]))

@@ -1,4 +1,4 @@
-"""One pass over the files of a report. It keeps a few numbers a response, and no tokens."""
+"""One pass over the files of a report. It keeps a few numbers per response, and no tokens."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ class Series(NamedTuple):
 
     @classmethod
     def of(cls, step: NDArray[Any], values: NDArray[Any], group: NDArray[Any] | None) -> Series:
-        """Without a `group`, the values are a log's, one a step."""
+        """Without a `group`, the values are a log's, one per step."""
         known = ~np.isnan(step + values)
         steps, at, counts = np.unique(step[known], return_inverse=True, return_counts=True)
         means = np.bincount(at, values := values[known]) / counts

@@ -37,8 +37,9 @@ def _cpu() -> str:
 
 def sentence(facts: dict[str, Any]) -> str:
     versions = "".join(f", {name} {version}" for name, version in facts["packages"].items())
+    build = facts["simd"] if facts["openmp"] else f"{facts['simd']}, no OpenMP"
     return (
-        f"rlhf-kernels {facts['version']} ({facts['simd']}{', no OpenMP' * (not facts['openmp'])}) "
+        f"rlhf-kernels {facts['version']} ({build}) "
         f"on {facts['cpu']}, {counted(facts['cpus'], 'CPU')}; {facts['system']}, "
         f"Python {facts['python']}{versions}."
     )

@@ -41,7 +41,7 @@ def labels(given: Any, name: str) -> int | NDArray[Any] | tuple[object, ...]:
         array = array[:, 0]
     if array.ndim != 1:
         raise ValueError(
-            f"{name} must be one label a response, got shape {list(array.shape)}; "
+            f"{name} must be one label per response, got shape {list(array.shape)}; "
             "for labels of several parts, pass a list of tuples"
         )
     return array if array.dtype.kind in "biuUS" else tuple(array.tolist())

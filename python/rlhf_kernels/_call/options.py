@@ -29,8 +29,9 @@ def number(
             value = math.inf
     if low <= value <= high and value - value == 0 and not (above and value == low):
         return value  # type: ignore[no-any-return]
-    bounds = [f"{'>' if above else '>='} {low:g}"] * (low > -math.inf)
-    bounds += [f"<= {high:g}"] * (high < math.inf)
+    bounds = [f"{'>' if above else '>='} {low:g}"] if low > -math.inf else []
+    if high < math.inf:
+        bounds.append(f"<= {high:g}")
     expected = " ".join(["a finite number", " and ".join(bounds)]).strip()
     raise ValueError(f"{name} must be {expected}, got {value!r}")
 

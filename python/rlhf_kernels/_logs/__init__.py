@@ -1,1 +1,1 @@
-"""The reader of training logs, which have one row a step. Start at `steps.py`."""
+"""The reader of training logs, which have one row per step. Start at `steps.py`."""

@@ -34,7 +34,7 @@ def apply(ufunc: np.ufunc, operands: Sequence[Any], rows: Any) -> Any:
 
 
 def _read(operand: Any, rows: Any, name: str) -> Any:
-    """A number, a Ragged's values, or one value a response."""
+    """A number, a Ragged's values, or one value per response."""
     if isinstance(operand, (int, float)):
         return operand
     if isinstance(operand, _core.Packed):
@@ -48,7 +48,7 @@ def _read(operand: Any, rows: Any, name: str) -> Any:
     if tuple(array.shape) not in ((len(rows),), (len(rows), 1)):
         raise ValueError(
             f"{name} must be a number, a Ragged or one value for each of the {len(rows)} "
-            f"responses, got shape {list(array.shape)}; for a value a token, use with_values "
+            f"responses, got shape {list(array.shape)}; for a value per token, use with_values "
             "or from_padded"
         )
     values = rows.values

@@ -213,7 +213,7 @@ class Ragged(_core.Packed, Generic[T_co]):
         """Return the same rows around other values.
 
         Args:
-            values: A 1-D NumPy array or tensor with one entry a token. It is kept, not copied.
+            values: A 1-D NumPy array or tensor with one entry per token. It is kept, not copied.
 
         Examples:
             >>> Ragged([1.0, 2.0, 3.0], [0, 2, 3]).with_values([4, 5, 6]).tolist()

@@ -131,7 +131,8 @@ def _mean_line(axes: Any, step: Any, values: Any, color: str, **style: Any) -> N
     if len(window) > 1 and "linestyle" not in style:
         axes.plot(steps, means, color=color, alpha=0.25, linewidth=0.7)
     smooth = np.convolve(means, window, "same") / np.convolve(np.ones(len(steps)), window, "same")
-    axes.plot(steps, smooth, color=color, marker="o" * (len(steps) <= _MAX_MARKERS), ms=3, **style)
+    marker = "o" if len(steps) <= _MAX_MARKERS else ""
+    axes.plot(steps, smooth, color=color, marker=marker, ms=3, **style)
     axes.set_xlabel("step")
     axes.xaxis.get_major_locator().set_params(integer=True)
 

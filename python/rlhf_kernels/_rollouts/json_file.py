@@ -1,4 +1,4 @@
-"""JSON as records: one a line, one after another, in an array, or in one of pandas' tables."""
+"""JSON as records: one per line, one after another, in an array, or in one of pandas' tables."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def _objects(text: TextIO, name: str) -> Iterator[Record]:
 
 
 class _Values:
-    """JSON that is not one object a line."""
+    """JSON that is not one object per line."""
 
     def __init__(self, text: TextIO, name: str, line: int, held: str) -> None:
         self._text, self._name, self._line, self._held = text, name, line, held

@@ -27,7 +27,7 @@ def holds_lists(row: dict[str, Any]) -> bool:
 def spread(
     row: dict[str, Any], keys: dict[str, str], number: int, naming: Naming
 ) -> list[dict[str, Any]]:
-    """One row a response. What is not a list with an entry for each is shared by them all."""
+    """One row per response. What is not a list with an entry for each is shared by them all."""
     key = keys.get("reward", "rewards")
     if_one = "if the row is one response, name its reward, as in "
     if_one += naming("reward", f"{key}.0+{key}.1")
@@ -38,7 +38,7 @@ def spread(
     for term in (term for term, cell in row.items() if term not in lists and cell is not None):
         if name_of(term) in ("reward", "response", *PER_TOKEN):
             came = f"got {reprlib.repr(row[term])}; {if_one}"
-            raise ValueError(f"{keys[term]!r} must have one entry a response, {came}")
+            raise ValueError(f"{keys[term]!r} must have one entry per response, {came}")
     for (term, cell), (other, others) in itertools.pairwise(lists.items()):
         if len(cell) != len(others):
             but = f"but {keys[other]!r} has {len(others)}; {if_one}"

@@ -23,7 +23,7 @@ def check(tensor: Any, name: str) -> Any:
     """
     if tensor.is_nested:
         raise TypeError(
-            f"{name} is a nested tensor, which only one number a token may be, with "
+            f"{name} is a nested tensor, which only one number per token may be, with "
             f"layout=torch.jagged: pass {name}.values() or a padded tensor"
         )
     torch = sys.modules["torch"]

@@ -66,7 +66,7 @@ def _condensed(notes: list[str]) -> list[str]:
     for note in notes:
         alike.setdefault(note.partition(": ")[2] or note, []).append(note)
     return [
-        f"note: {first}" + f" (and in {len(more):,} more)" * bool(more)
+        f"note: {first} (and in {len(more):,} more)" if more else f"note: {first}"
         for first, *more in alike.values()
     ]
 

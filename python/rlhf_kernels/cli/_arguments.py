@@ -40,7 +40,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     summary = "Print pass@k and majority accuracy, with their intervals."
     _add_reading_flags(evaluate := command("eval", _commands.evaluate, summary), many=True)
     evaluate.add_argument(
-        "--k", type=_counts, metavar="1,8", help="default: 1, 8 and the responses a prompt has"
+        "--k", type=_counts, metavar="1,8", help="default: 1, 8 and the responses per prompt"
     )
     evaluate.add_argument("--by", metavar="KEY", help="a row for each value, such as a data set")
     evaluate.add_argument("--json", action="store_true", help="print JSON, not a table")

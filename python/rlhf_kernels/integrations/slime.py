@@ -68,7 +68,7 @@ def post_process_rewards(args: Any, samples: Sequence[Any]) -> tuple[list[float]
         samples: The batch's samples, with their rewards.
 
     Returns:
-        The raw rewards and the ones to train on, one a sample in each list.
+        The raw rewards and the ones to train on, one per sample in each list.
     """
     raw = [sample.get_reward_value(args) for sample in samples]
     for index, value in enumerate(raw):

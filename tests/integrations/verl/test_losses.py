@@ -83,7 +83,7 @@ def test_policy_loss(batch, name, mode, weighted):
 def test_gmpo(batch, weighted):
     leaf, old = batch["log_probs"].requires_grad_(), batch["old_log_probs"]
     mask = batch["response_mask"]
-    # verl takes one advantage and one weight a response, and counts empty responses too.
+    # verl takes one advantage and one weight per response, and counts empty responses too.
     advantages = torch.arange(len(mask), dtype=leaf.dtype).sin()[:, None]
     weights = advantages.cos() + 0.5 if weighted else None
     theirs, metrics = core_algos.get_policy_loss_fn("geo_mean")(

@@ -32,7 +32,7 @@ _UNITS = {
     spelling + plural: names[0]
     for names in map(str.split, _SPELLINGS.split(";"))
     for spelling in names
-    for plural in ("", "s" * (len(spelling) > 2))
+    for plural in (("", "s") if len(spelling) > 2 else ("",))
 }
 # These keep their case, and are units only in \text.
 _PREFIXED = frozenset(

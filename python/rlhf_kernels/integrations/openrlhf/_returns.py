@@ -38,7 +38,7 @@ def _zeroed(x: Any, mask: Any) -> Any:
         raise HandBack("a tensor is a subclass, or requires grad")
     if not x.is_cpu or not x.is_floating_point():
         raise HandBack(f"a tensor is {x.dtype}, on {x.device}")
-    # A single column would be read as one number a response.
+    # A single column would be read as one number per response.
     if x.ndim != 2 or x.shape[1] < 2:
         raise HandBack(f"a tensor has shape {list(x.shape)}")
     return x if mask is None else x * mask

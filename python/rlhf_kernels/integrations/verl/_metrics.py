@@ -60,7 +60,7 @@ def calculate_debug_metrics(data: Any) -> dict[str, float]:
 def compute_data_metrics(original: Callable[..., Any], batch: Any, use_critic: bool = True) -> Any:
     """We take the metrics over tokens. The original takes those over responses, from their sums."""
     columns = dict(batch.batch.items())
-    names = ["advantages", "returns", *["values"] * use_critic]
+    names = ["advantages", "returns", "values"] if use_critic else ["advantages", "returns"]
     *taken, mask = take(*(columns[name] for name in (*names, "response_mask")))
     tokens = ValidTokens(mask)
     valid = {name: tokens.pack(x).values for name, x in zip(names, taken, strict=True)}

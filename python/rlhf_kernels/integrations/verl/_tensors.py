@@ -41,7 +41,7 @@ def take(first: Tensor, *others: Tensor) -> list[Any]:
         widest = torch.promote_types(first.dtype, tensor.dtype)
         if widest != first.dtype or widest not in (torch.float32, torch.float64):
             raise HandBack(f"the first input is {first.dtype} and the results would be {widest}")
-        # A single column would be read as one number a response.
+        # A single column would be read as one number per response.
         if tensor.shape != first.shape or first.ndim != 2 or first.shape[1] < 2:
             raise HandBack(f"the shapes are {list(first.shape)} and {list(tensor.shape)}")
     if not first.shape[0]:
