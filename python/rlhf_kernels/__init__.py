@@ -6,7 +6,7 @@ import lazy_loader
 
 from rlhf_kernels import _platform
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # OpenMP and NumPy size their thread pools as they load, and Ray imports a worker's setup hook
 # before it sets OMP_NUM_THREADS. So all that needs them loads on first use.
