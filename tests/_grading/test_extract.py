@@ -108,6 +108,10 @@ def test_references(reference, status):
     assert found(r"\boxed{18}", reference)[1] == status
 
 
+def test_numpys_bools_are_references_as_pythons_are():
+    assert rk.grade([r"\boxed{True}"] * 2, np.array([True, False])).status == ["correct", "wrong"]
+
+
 def test_a_table_of_alternatives():
     table = np.array([[0.1, 2], [3, 4]], np.float32)
     assert rk.grade([r"\boxed{1/10}"] * 2, table).correct.tolist() == [1, 0]

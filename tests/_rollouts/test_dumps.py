@@ -161,6 +161,7 @@ def test_the_reference_of_a_group_may_be_alternatives(run):
         {"prompt": "p", "response": r"\boxed{6}", "ground_truth": ["6", "six"]},
         {"prompt": "p", "response": r"\boxed{6}", "ground_truth": [6, "six"]},
         {"prompt": "p", "response": r"\boxed{6}", "ground_truth": {"target": ["6"]}},
+        {"prompt": "p", "response": r"\boxed{6}", "ground_truth": {"target": 6}},
         {"prompt": "p", "responses": [r"\boxed{6}", "#### 6"], "ground_truth": "6"},
     ],
 )
@@ -169,6 +170,19 @@ def test_a_list_in_a_csv_cell_is_as_in_json(run, row, written):
     cells = {key: cell if isinstance(cell, str) else written(cell) for key, cell in row.items()}
     assert run("eval", save([cells], "csv")) == (table := run("eval", write([row])))
     assert "100.0%" in table
+
+
+@pytest.mark.parametrize(("role", "reward"), [("user", 1), ("assistant", 0)])
+def test_only_the_assistants_message_opens_the_thinking(run, role, reward):
+    prompt = [{"role": role, "content": "2x = 12. Begin with <think>"}]
+    row = {"prompt": prompt, "response": r"\boxed{6}", "ground_truth": "6"}
+    assert records(run("advantages", write([row])))[0]["reward"] == reward
+    assert rk.grade([row["response"]], ["6"], prompts=[prompt]).correct == reward
+
+
+def test_a_csv_response_that_has_a_target_stays_text():
+    row = {"prompt": "p", "response": '{"target": "6"}'}
+    assert list(map(type, rk.read_rollouts(save([row], "csv"))["response"])) == [str]
 
 
 def test_rewards_beside_a_score_are_only_its_parts():

@@ -16,7 +16,7 @@ from rlhf_kernels._grading.grader import prompts_for
 from rlhf_kernels._grading.references import targets
 from rlhf_kernels._rollouts.chunk import Chunk, RolloutError
 from rlhf_kernels._rollouts.json_file import try_loads
-from rlhf_kernels._rollouts.texts import Rebuilt, Structured, text
+from rlhf_kernels._rollouts.texts import Rebuilt, Structured, Unanswered, text
 from rlhf_kernels.grading import Grades
 
 # Above this share of responses without an answer, a run may write its answers in another way.
@@ -43,7 +43,7 @@ class FileGrader:
         A missing ground truth is a bad reference. So is an object, unless this is the reward.
         """
         is_reward, texts, answers = grade_is_reward(chunk), [], []
-        prompts = list(map(read_prompt, chunk.get("prompt")))
+        prompts = list(map(_read_prompt, chunk.get("prompt")))
         for row, cell in enumerate(chunk.columns["response"]):
             if isinstance(cell, Structured) and is_reward:
                 _refuse(chunk, row, "response", "text or a list of messages")
@@ -97,7 +97,7 @@ def grades_hold(columns: Mapping[str, NDArray[Any]]) -> NDArray[np.bool_]:
         if not np.isnan(logged).all():
             holds[rows] = (graded[logged == 1] == 0).sum() <= MAX_UNANSWERED * (logged == 1).sum()
         elif len(answered := columns["answered"][rows][reward > 0]):
-            # A run that was read at some time has changed, not its task.
+            # If we can read the answers in any part of the run, the task is gradable.
             tenths = np.array_split(answered, np.clip(len(answered) // 20, 1, 10))
             holds[rows] = any(1 - part.mean() <= MAX_UNANSWERED for part in tenths)
     return holds
@@ -120,14 +120,18 @@ def grade_is_reward(chunk: Chunk) -> bool:
     return "reward" not in chunk.columns and is_gradable(chunk)
 
 
+def _read_prompt(cell: str | None) -> tuple[str, bool]:
+    problem, opens = read_prompt(cell)
+    return problem, opens and not isinstance(cell, Unanswered)
+
+
 def _reference(cell: str) -> str | list[str | None] | None:
     """A ground truth as `grade` takes it: text, or a list of alternatives. None for an object."""
     if not isinstance(cell, Structured):
         return cell
     options: Any = targets(try_loads(cell.encode()))
-    if isinstance(options, str):
-        return options
-    is_flat = isinstance(options, list) and not any(isinstance(x, (list, dict)) for x in options)
+    options = options if isinstance(options, list) else [options]
+    is_flat = not any(isinstance(x, (list, dict)) for x in options)
     return list(map(text, options)) if is_flat else None
 
 

@@ -38,7 +38,7 @@ def reference_text(reference: object, name: str, index: int | None = None) -> st
         return ""
     if isinstance(reference, Decimal):
         return str(reference) if reference.is_finite() else ""
-    if isinstance(reference, Real):
+    if isinstance(reference, Real | np.bool_):
         # str() gives a float's shortest decimal, so that 0.1 means one tenth.
         return str(reference) if isinstance(reference, Rational) or math.isfinite(reference) else ""
     kind = type(reference).__name__

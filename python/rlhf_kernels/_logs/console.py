@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-from rlhf_kernels._rollouts import chunk
-from rlhf_kernels._rollouts.chunk import Record, RolloutError, check_size
+from rlhf_kernels._rollouts.chunk import Record, RolloutError, numbered_lines
 
 # A line of metrics, or Ray's "(name pid=7)". In JSON a quote comes before either.
 _SIGN = re.compile(r'^[^"\n]{,200}?(step:\d+ - \S+:|\(\w+ pid=\d)', re.M)
@@ -23,11 +22,11 @@ def is_console(head: str) -> bool:
 
 def console_records(text: TextIO, name: str) -> Iterator[Record]:
     found = False
-    for number, line in enumerate(iter(lambda: text.readline(chunk.MAX_RECORD + 1), ""), 1):
-        check_size(len(line), place := f"{name}: line {number}")
+    for number, line in numbered_lines(text, name):
         if "step:" in line and (step := _STEP.search(line := _COLOUR.sub("", line))):
             metrics = filter(None, map(_METRIC.match, line[step.end() :].split(" - ")))
             found = True
-            yield place, len(line), {m[1]: float(m[2]) for m in metrics} | {"step": step[1]}
+            row = {m[1]: float(m[2]) for m in metrics} | {"step": step[1]}
+            yield f"{name}: line {number}", len(line), row
     if not found:
         raise RolloutError(f"{name}: is a console's output, but has no line 'step:N - key:value'")

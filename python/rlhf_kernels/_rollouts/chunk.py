@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TextIO
 
 MAX_RECORD = 256 * 2**20
 
@@ -22,7 +22,14 @@ class RolloutError(ValueError):
 
 def check_size(size: int, place: str) -> None:
     if size > MAX_RECORD:
-        raise RolloutError(f"{place}: over the limit of {MAX_RECORD >> 20} MB a record")
+        raise RolloutError(f"{place}: over the limit of {MAX_RECORD >> 20} MB per record")
+
+
+def numbered_lines(text: TextIO, name: str) -> Iterator[tuple[int, str]]:
+    """A line that is too long is refused before it is read whole."""
+    for number, line in enumerate(iter(lambda: text.readline(MAX_RECORD + 1), ""), 1):
+        check_size(len(line), f"{name}: line {number}")
+        yield number, line
 
 
 def to_utf8(text: str, name: str, line: int) -> bytes:

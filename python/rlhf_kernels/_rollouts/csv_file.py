@@ -12,8 +12,8 @@ from functools import partial
 from typing import Any, TextIO
 
 from rlhf_kernels._grading.references import targets
-from rlhf_kernels._rollouts import chunk, texts
-from rlhf_kernels._rollouts.chunk import Record, RolloutError, check_size, to_utf8
+from rlhf_kernels._rollouts import texts
+from rlhf_kernels._rollouts.chunk import Record, RolloutError, numbered_lines, to_utf8
 from rlhf_kernels._rollouts.columns import COLUMNS, Resolver, plain
 from rlhf_kernels._rollouts.json_file import try_loads
 
@@ -72,8 +72,7 @@ def _may_be_rows(record: str, width: int) -> bool:
 
 
 def _lines(text: TextIO, name: str) -> Iterator[str]:
-    for number, line in enumerate(iter(lambda: text.readline(chunk.MAX_RECORD + 1), ""), 1):
-        check_size(len(line), f"{name}: line {number}")
+    for number, line in numbered_lines(text, name):
         to_utf8(line, name, number)
         yield line.removeprefix("\ufeff")
 
@@ -109,15 +108,18 @@ def _readers(header: list[str], resolver: Resolver, delimiter: str) -> list[Call
         return _WORDS[word] if word in _WORDS else _structure(cell.strip())
 
     roles = resolver.roles(header)
-    readers = dict.fromkeys(_LABELS, lambda cell: _text(cell.strip()) or None)
+    readers = dict.fromkeys(
+        _LABELS, lambda cell: _text(cell.strip(), may_be_reference=True) or None
+    )
     readers |= {"prompt": lambda cell: _text(cell) or None, "response": _text, "?": str}
     return [readers.get(roles.get(key, "?"), partial(number, key)) for key in header]
 
 
-def _text(cell: str) -> Any:
+def _text(cell: str, may_be_reference: bool = False) -> Any:
     """Messages, and lists of strings, are unpacked. The interval [0, 1] stays text."""
     value = _structure(cell) if "'" in cell or '"' in cell else cell
-    return value if isinstance(targets(value), list | str) or texts.conversation(value) else cell
+    has_target = may_be_reference and targets(value) is not value
+    return value if has_target or isinstance(value, list) or texts.conversation(value) else cell
 
 
 def _structure(cell: str) -> Any:

@@ -6,7 +6,7 @@ import json
 import math
 from typing import Any
 
-from rlhf_kernels._grading.chat.conversations import Turn, last_turn, said
+from rlhf_kernels._grading.chat.conversations import Turn, is_reply, last_turn, said
 
 
 class Structured(str):
@@ -15,13 +15,19 @@ class Structured(str):
     __slots__ = ()
 
 
-class Rebuilt(str):
+class _FromMessages(str):
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+
+class Rebuilt(_FromMessages):
     """A response that was put together from messages. Only its `last` turn is graded."""
 
     last: Turn
 
-    def __reduce__(self) -> tuple[type[str], tuple[str]]:
-        return str, (str(self),)
+
+class Unanswered(_FromMessages):
+    """A prompt whose last message is not the assistant's, and so cannot open the thinking."""
 
 
 def text(cell: Any) -> str | None:
@@ -43,7 +49,8 @@ def label(cell: Any) -> str | None:
 def prompt(cell: Any) -> str | None:
     if (turns := conversation(cell)) is None:
         return text(cell)
-    return "\n".join(f"{turn['role']}: {words}" for turn in turns if (words := _content(turn)))
+    joined = "\n".join(f"{turn['role']}: {words}" for turn in turns if (words := _content(turn)))
+    return joined if turns and is_reply(turns[-1]) else Unanswered(joined)
 
 
 def response(cell: Any) -> str | None:
