@@ -74,7 +74,7 @@ def check(data: bytes) -> None:
 if __name__ == "__main__":
     # Drawing the charts and compiling the template would take nearly all the time.
     with (
-        mock.patch.object(charts, "to_data_uri", new=lambda *_: ""),
+        mock.patch.object(charts, "to_data_uri", lambda *_: ""),  # noqa: PT008, a mock keeps its calls
         mock.patch.object(_commands, "load_template", functools.cache(page.load_template)),
     ):
         atheris.Setup(sys.argv, check)

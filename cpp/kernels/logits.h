@@ -1,6 +1,6 @@
 // What log-probabilities and entropy need of a vocabulary's logits, or of a stretch of them.
-// `_torch/tile_kernels.py` has the same for other devices, and `_logits/` does what is per
-// position.
+// `_torch/tile_kernels.py` has twins of the softmax kernels for other devices, and `_logits/` does
+// what is per position.
 #pragma once
 
 #include "core/loop/loop.h"

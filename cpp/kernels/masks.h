@@ -1,4 +1,5 @@
 // Masks from token ids. A mask is first copied into the result, where the search then reads it.
+// They do not use map_tokens: a marker may be a sequence, and int64 ids are compared in place.
 #pragma once
 
 #include "core/runtime/arguments.h"

@@ -1,4 +1,8 @@
 // Cuts a batch into micro-batches for several ranks, under a budget of tokens.
+//
+// plan.cpp finds the fewest steps. An attempt gives each response, longest first, to the cheapest
+// micro-batch with room, and balance.cpp then exchanges responses between them. Effort is a count,
+// never a time, so that every rank gets the same plan.
 #pragma once
 
 #include "kernels/bins.h"

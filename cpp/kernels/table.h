@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/runtime/dispatch.h"
-#include "core/simd/stream.h"
 #include "kernels/list.h"
+#include "kernels/stream.h"
 
 namespace rk {
 

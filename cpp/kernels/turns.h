@@ -1,4 +1,4 @@
-// Turns: the runs of valid tokens in each response.
+// Turns: the runs of valid tokens in each response. Only their ends are kept, and no mask.
 #pragma once
 
 #include "core/tiles/stored_mask.h"

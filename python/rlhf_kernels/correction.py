@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Literal, TypeAlias, overload
+from typing import Literal, TypeAlias, get_args, overload
 
 from rlhf_kernels import _core
 from rlhf_kernels._call.options import ceiling, choice, number
@@ -12,10 +12,9 @@ from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels._typing import A, Array, Padded, Rows, Tokens
 from rlhf_kernels.ragged import Ragged
 
-Level: TypeAlias = Literal["token", "sequence", "geometric"]
-
 # In the order of the extension's enum.
-_LEVELS = ("token", "sequence", "geometric")
+Level: TypeAlias = Literal["token", "sequence", "geometric"]
+_LEVELS = get_args(Level)
 
 
 @opaque
@@ -89,7 +88,7 @@ def importance_weights(
             their mean ("geometric"). An empty response's weight is 1.
         cap: Truncates the weights that the band leaves, from above.
         band: `(low, high)`, inclusive. A weight outside it, before any cap, becomes 0.
-        floor: The same from below.
+        floor: Raises the weights that the band leaves to at least this.
 
     Returns:
         At level "token", the weights in the layout of `log_probs`; else one per response.

@@ -29,7 +29,7 @@ def pass_at_k(correct: Responses[A], groups: Groups[A], k: int) -> A:
         k: The number of samples, at least 1.
 
     Returns:
-        One estimate a group, in order of first appearance; NaN if fewer than k are graded.
+        One estimate per group, in order of first appearance; NaN if fewer than k are graded.
 
     Examples:
         >>> [pass_at_k([1, 0, 0, 0], 4, k).tolist() for k in (1, 2, 4, 5)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Generic, Literal
+from typing import Any, Generic, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +18,9 @@ from rlhf_kernels._torch.opaque import opaque
 from rlhf_kernels._typing import A, Groups, NamedTuple, Responses, T_co
 
 # In the order of the extension's enums.
-_BASELINES = ("mean", "leave_one_out", "length_weighted")
-_SCALES = ("group", "batch", "none", "mean")
+Baseline = Literal["mean", "leave_one_out", "length_weighted"]
+Scale = Literal["group", "batch", "none", "mean"]
+_BASELINES, _SCALES = get_args(Baseline), get_args(Scale)
 
 
 class GroupStats(NamedTuple, Generic[T_co]):
@@ -73,8 +74,8 @@ def group_advantages(
     rewards: Responses[A],
     groups: Groups[A],
     *,
-    baseline: Literal["mean", "leave_one_out", "length_weighted"] = "mean",
-    scale: Literal["group", "batch", "none", "mean"] | None = None,
+    baseline: Baseline = "mean",
+    scale: Scale | None = None,
     lengths: Responses[A] | None = None,
     ddof: int = 1,
     eps: float = 1e-6,

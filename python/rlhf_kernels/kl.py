@@ -165,7 +165,7 @@ def sequence_kl(
         estimator: "k1", "k2", "k3" or "abs", as in `token_kl`.
 
     Returns:
-        One KL a response, in nats; 0 for an empty one.
+        One KL per response, in nats; 0 for an empty one.
 
     Examples:
         >>> sequence_kl([[-1.0, -0.5], [], [-2.0]], [[-1.25, -1.0], [], [-1.5]]).tolist()

@@ -16,9 +16,6 @@ class _Objective:
     _default_reduction: ClassVar[Reduction] = "token_mean"
 
     def __post_init__(self) -> None:
-        self._check_options()
-
-    def _check_options(self) -> None:
         """Raise for a field that is out of range."""
 
 
@@ -31,7 +28,7 @@ class _Clip(_Objective):
     low: float = 0.2
     high: float = 0.2
 
-    def _check_options(self) -> None:
+    def __post_init__(self) -> None:
         _check(self, "low", 0.0)
         _check(self, "high", 0.0)
 
@@ -40,8 +37,8 @@ class _Clip(_Objective):
 class _RatioClip(_Clip):
     """Clips the ratio to [1 - low, 1 + high]."""
 
-    def _check_options(self) -> None:
-        super()._check_options()
+    def __post_init__(self) -> None:
+        super().__post_init__()
         name, low, high = self._struct_name, self.low, self.high
         if 0.5 <= low < 1 < high <= 2:
             raise ValueError(
@@ -72,8 +69,8 @@ class PPOClip(_RatioClip):
     _struct_name = "PPOClip"
     dual: float | None = None
 
-    def _check_options(self) -> None:
-        super()._check_options()
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.dual is not None:
             _check(self, "dual", 1.0, above=True)
 
@@ -143,7 +140,7 @@ class SAPO(_Objective):
     tau_pos: float = 1.0
     tau_neg: float = 1.05
 
-    def _check_options(self) -> None:
+    def __post_init__(self) -> None:
         _check(self, "tau_pos", 0.0, above=True)
         _check(self, "tau_neg", 0.0, above=True)
 
@@ -192,6 +189,6 @@ class DPPO(_Clip):
     _struct_name = "DPPO"
     cap: float = 20.0
 
-    def _check_options(self) -> None:
-        super()._check_options()
+    def __post_init__(self) -> None:
+        super().__post_init__()
         _check(self, "cap", 0.0, above=True)

@@ -1,4 +1,4 @@
-"""Rows of different lengths, packed end to end. The class lies below the calls that return one."""
+"""Rows of different lengths, packed end to end. It is defined apart to avoid an import cycle."""
 
 from rlhf_kernels._ragged.ragged import Ragged
 

@@ -17,7 +17,7 @@ def set_num_threads(n: int) -> None:
     Results do not depend on it, and torch's own setting is not changed.
 
     Args:
-        n: From 1 to 4096. It is cut down to four threads a CPU, or to 16 if that is more.
+        n: From 1 to 4096. It is cut down to four threads per CPU, or to 16 if that is more.
     """
     _core.set_num_threads(integer("n", n, 1, MAX_THREADS))
 

@@ -22,7 +22,7 @@ def sequence_lengths(like: Tokens[A], *, mask: Tokens[A] | None = None) -> A:
         mask: 1 where a token counts, in the data's layout. By default all count.
 
     Returns:
-        One int64 a response.
+        One int64 per response.
 
     Examples:
         >>> sequence_lengths([[0.0, 0.0, 0.0], []], mask=[[1, 0, 1], []]).tolist()
@@ -41,7 +41,7 @@ def sequence_sum(x: Tokens[A], *, mask: Tokens[A] | None = None) -> A:
         mask: 1 where a token counts, in the data's layout. By default all count.
 
     Returns:
-        One sum a response; 0 for an empty one.
+        One sum per response; 0 for an empty one.
 
     Examples:
         >>> sequence_sum([[1.0, 2.0], [], [4.0]]).tolist()

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import rlhf_kernels as rk
-from rlhf_kernels import _core, _platform
+from rlhf_kernels import _core, _limits
 from tests.support.calls import CALLS, as_bytes
 from tests.support.fresh import output_of, python
 
@@ -346,9 +346,9 @@ def test_nothing_is_kept_under_strict_overcommit(tmp_path):
     setting = tmp_path / "proc/sys/vm/overcommit_memory"
     setting.parent.mkdir(parents=True)
     setting.write_text("0\n")
-    assert _platform.pool_limit(tmp_path) > 0
+    assert _limits.pool_limit(tmp_path) > 0
     setting.write_text("2\n")
-    assert _platform.pool_limit(tmp_path) == 0
+    assert _limits.pool_limit(tmp_path) == 0
 
 
 def test_a_wrong_setting_is_refused():

@@ -1,6 +1,18 @@
 // The loops that kernels call. A kernel brings a formula: a lambda from one vector of each operand
 // to its results. The loop owns threads, layouts, storage types, masks, tails, the check for NaN
 // and infinity, and the order of summation.
+//
+// A value is a Vec<T>, with one token per lane, or a Wide<T>: the same tokens in float64, as
+// widen(x) makes them. Write a constant beside a Vec<T> as T(number), and capture by value, so that
+// constants stay in registers. The formula also runs on masked tokens between valid ones, and its
+// results are cleared there; only a scan has those holes squeezed out.
+//
+// Operands (core/operands/): an input, wide(), per_row(), on_last_token() and backward_scan(); and
+// row_mean() in row_mean.h.
+// Targets (core/targets/): a TokenOutput, flags(), row_sums(), batch_sum(), batch_mean(),
+// batch_moments(), batch_max() and batch_correlation().
+// The types of a kernel's parameters are in core/runtime/arguments.h. For a long formula, see
+// steps.h.
 #pragma once
 
 #include "core/loop/row_sums.h"

@@ -49,7 +49,8 @@ RK_INLINE bool has_short_rows(const Rows& rows) {
   return rows.is_packed && !rows.mask.data && rows.offsets[rows.count] < kShortRow * rows.count;
 }
 
-// Here a tile spans rows, so that its vectors are full. The inputs must all be per token.
+// Here a tile spans rows, so that its vectors are full, which halves the time. A sum's last bits
+// then depend on the row's place in the batch. The inputs must all be per token.
 template <class T, class Sums, class Formula, class... Inputs>
 void sum_short_rows(const Rows& rows, const Sums& shared_sums, Formula formula, Inputs... inputs) {
   parallel_for(chunk_count(rows), rows.start(rows.count), [&](Index begin, Index end) RK_FLATTEN {

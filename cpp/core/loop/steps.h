@@ -8,7 +8,7 @@
 namespace rk {
 namespace {
 
-// Carries one Vec<T> a token from one step to the next.
+// Carries one Vec<T> per token from one step to the next.
 template <class T>
 class Local {
  public:

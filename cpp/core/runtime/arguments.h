@@ -48,7 +48,7 @@ using Upstream = Input<kPerToken | kPerResponse | kAnyValue>;
 struct TokenOutput : Output {};     // in that input's shape
 struct ResponseOutput : Output {};  // one number per row
 struct ScalarOutput : Output {};
-struct ByteOutput : Output {};  // one int8 a token
+struct ByteOutput : Output {};  // one int8 per token
 struct FlagOutput : Output {};  // one bool per token
 struct CountOutput {
   Index* counts;  // one per row

@@ -2,7 +2,9 @@
 //
 // OpenMP's threads spin at a barrier. If one of them has lost its core to another program, a job of
 // microseconds takes that program's time slice, milliseconds. The settings that cure this belong to
-// the whole process, torch included, so we start no team while that is likely.
+// the whole process, torch included, and a pool of our own would spin against torch's. So we start
+// no team while a stall is likely: when other processes leave under three quarters of a core per
+// thread, or for up to a second after a team was slower than one thread.
 #pragma once
 
 namespace rk {

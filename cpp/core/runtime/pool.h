@@ -1,7 +1,8 @@
 // The memory of large results. A fresh page costs several times as much to write as a mapped one,
 // so a dropped result's pages are kept for the next, under MADV_FREE: the system takes them back
 // when it needs them. Fresh pages are mapped only when no kept ones are left, so kept and lent
-// pages together are never more than the results once took at the same time.
+// pages together are never more than the results once took at the same time. Where no
+// kept pages lie side by side, mremap joins them, so there are no size classes.
 //
 // Nothing here locks: the caller holds the GIL.
 #pragma once

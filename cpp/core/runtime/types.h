@@ -63,7 +63,7 @@ struct Column {
   const Run* rows;   // position 0 of each row, if they lie apart and not evenly spaced; else null
   int item_size;
   Dtype dtype;
-  bool per_response;  // one float64 a row; its item size is 0
+  bool per_response;  // one float64 per row; its item size is 0
 
   RK_INLINE Run at(Index row, Index position) const {
     return (rows ? rows[row] : Run{data + row * row_stride, item_size, dtype}).from(position);

@@ -8,7 +8,8 @@ namespace {
 
 // e^x = scale * (1 + reduced + reduced^2 * series), for x up to 88. Relative errors are below 5e-7
 // in float32 (2e-6 for the remainder) and 1e-13 in float64. Below the normal range, -inf included,
-// e^x is exactly 0. NaN stays NaN.
+// e^x is exactly 0. NaN stays NaN. A shortcut for small x would not pay: real log-ratios are
+// heavy-tailed.
 template <class V>
 class Exp {
  public:

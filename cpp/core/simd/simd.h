@@ -1,6 +1,7 @@
 // Vectors of the widest size that this translation unit is compiled for: compiler vector
-// extensions, with intrinsics only where compilers do badly without them. All that is compiled per
-// instruction set lives in an anonymous namespace, so the linker can never mix two builds.
+// extensions, with intrinsics only where compilers do badly without them, so the build needs no
+// SIMD library. All that is compiled per instruction set lives in an anonymous namespace, so the
+// linker can never mix two builds.
 #pragma once
 
 #include <cstdint>

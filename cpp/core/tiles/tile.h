@@ -60,6 +60,7 @@ struct Tile {
     const Index whole = (size() - (kBackward && is_first)) & -kLanes<T>;
     Mask<Vec<T>> found{};
     if (kBackward && whole < size()) visit<Fill::kTail>(whole, body, found);
+    // Holes have a loop of their own: the tail's masked loads slow a loss by a tenth with AVX2.
     if (shows_holes()) {
       visit_up_to<Fill::kHoles>(whole, body, found);
     } else {

@@ -42,11 +42,11 @@ def drift(name: str, run: Mapping[str, Series], gains: list[Series]) -> tuple[in
         moved = (level / series.mean(before)) ** sign
         is_far = has_stalled & (moved > far)
         if name == "kl" and start < 2 * floor:
-            # From 0, it always leaves the start far behind, and the first few steps furthest.
+            # From 0, KL always leaves the start far behind, and the first few steps furthest.
             is_fair = (before[:, 0] >= series.tenth) | never_gained
             is_far &= (moved > far**2) | (is_fair & (before[:, 1] >= series.tenth))
         elif (name, sign) == ("entropy", -1):
-            # It falls in all learning, and goes on steadily afterwards.
+            # Entropy falls in all learning, and goes on steadily afterwards.
             soon = np.minimum(before + count // 4, [count - series.span, count])
             is_sudden = series.mean(before) > far * series.mean(soon)
             is_far &= (moved > far**2) | is_sudden | never_gained

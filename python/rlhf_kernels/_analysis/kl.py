@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -52,5 +51,4 @@ def response_kl(chunk: Chunk) -> NDArray[np.float64]:
 
 
 def _as_list(rows: rk.Ragged) -> list[NDArray[Any]]:
-    values = rows.values.astype(np.float64, copy=False)
-    return [values[start:end] for start, end in itertools.pairwise(rows.offsets.tolist())]
+    return list(rows.with_values(rows.values.astype(np.float64, copy=False)))

@@ -1,4 +1,4 @@
-"""The memory limit: the time that it takes to move a kernel's bytes (cpp/core/simd/stream.h)."""
+"""The memory limit: the time that it takes to move a kernel's bytes (cpp/kernels/stream.h)."""
 
 import functools
 from collections.abc import Sequence

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from fractions import Fraction
-from typing import Literal
+from typing import Literal, get_args
 
 from rlhf_kernels._call.options import choice, number
 from rlhf_kernels._grading.chat.replies import conclusion
@@ -21,7 +21,7 @@ Extract = Literal["line", "tags"] | Callable[[str], str | None]
 Format = Literal["think_answer", "think"]
 Equivalent = Callable[[str, str], bool]
 
-MATCHES = ("solved", "value", "exact")
+MATCHES = get_args(Match)
 EXTRACTS = ("line", "tags")
 
 _CHOICE = re.compile(r"(?:\([A-J]\)|[A-J])\.?")

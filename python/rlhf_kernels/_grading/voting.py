@@ -48,14 +48,14 @@ def ballot(extracted: str | None, references: tuple[str, ...], is_correct: bool)
     """Empty without an answer. For one prompt, a right and a wrong answer never get the same."""
     if extracted is None:
         return ""
-    answer, targets = Answer(extracted), [Answer(text) for text in references]
+    answer, right = Answer(extracted), [Answer(text) for text in references]
     if is_correct:
-        for target in targets:
-            if answer.equals(target):
-                return _spelled(target)
+        for reference in right:
+            if answer.equals(reference):
+                return _spelled(reference)
         return _ACCEPTED + _spelled(answer)  # by `rtol` or `equivalent` alone
     spelled = _spelled(answer)
-    looks_right = spelled.startswith((_ACCEPTED, _REJECTED)) or spelled in map(_spelled, targets)
+    looks_right = spelled.startswith((_ACCEPTED, _REJECTED)) or spelled in map(_spelled, right)
     return _REJECTED + spelled if looks_right else spelled
 
 

@@ -151,7 +151,7 @@ def _fingerprints(arrays: dict[str, Any], grid: Grid) -> dict[str, bytes]:
     found = {}
     for name, array in arrays.items():
         mask = None if name.endswith((".weight", ".bias")) else grid.mask
-        own = Grid(tuple(array.shape), mask, grid.runner, grid.exist)
+        own = Grid(tuple(array.shape), mask, grid.runner, grid.are_arrays)
         source = _Layout([name], None).source(arrays, own)
         state = own.runner.put(np.zeros(own.count, np.int64))
         for tile in own.tiles:

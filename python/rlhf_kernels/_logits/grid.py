@@ -47,11 +47,11 @@ class Grid:
     Args:
         shape: That of the logits.
         mask: Bools, in the shape of the positions.
-        exist: Whether the logits are arrays. The extension then reads them in place, as one tile.
+        are_arrays: False beside a head. Otherwise the extension reads the logits as one tile.
     """
 
     def __init__(
-        self, shape: tuple[int, ...], mask: NDArray[Any] | None, runner: Any, exist: bool
+        self, shape: tuple[int, ...], mask: NDArray[Any] | None, runner: Any, are_arrays: bool
     ) -> None:
         self.positions, self.vocabulary = shape[:-1], shape[-1]
         self.mask, self.runner = mask, runner
@@ -59,13 +59,13 @@ class Grid:
         self.count = len(self.valid)
         # For each axis, the index of each valid position.
         self.indices = np.unravel_index(self.valid, self.positions or (1,))
-        self.exist, on_host = exist, isinstance(runner, Extension)
-        self.is_whole = exist and on_host
+        self.are_arrays, on_host = are_arrays, isinstance(runner, Extension)
+        self.is_whole = are_arrays and on_host
         if self.is_whole:
             self.height, self.width = max(self.count, 1), self.vocabulary
         else:
             self.height, self.width = TILE_ROWS, TILE_COLUMNS if on_host else DEVICE_COLUMNS
-            if exist:  # no weight is read, so fewer rows can be longer
+            if are_arrays:  # no weight is read, so fewer rows can be longer
                 self.width *= max(TILE_ROWS // max(self.count, 1), 1)
         # Down each stretch of the vocabulary in turn, so that a weight's rows are needed once.
         self.tiles = [

@@ -1,4 +1,4 @@
-"""The public `Head`. It lies below the calls that take one."""
+"""The public `Head`. It is defined here to avoid an import cycle."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The few logits of each position that a call names by their ids."""
+"""The few logits of each position that a call names by their ids.
+
+They are picked from the tiles. A dot product of their own would round differently, and could give a
+log-prob above 0.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,9 @@
 
 A source has `read(tile)`. In the backward pass, `start_gradients` comes first, then `add_gradient`
 after each `read`, and `gradients` returns one for each of its parts.
+
+A frozen head could gather sum(p * W) in the forward pass, and skip a product later. That would not
+serve a support or a softcap, and would slow every forward pass that is never differentiated.
 """
 
 from __future__ import annotations
@@ -10,7 +13,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rlhf_kernels._logits.grid import Grid, Tile
-from rlhf_kernels._torch import products
+from rlhf_kernels._torch import allocation, products
 
 
 class Whole:
@@ -30,7 +33,7 @@ class Whole:
 
     def gradients(self) -> list[Any]:
         # Without a valid position there was no tile.
-        return [products.zeros_like(self._logits) if self._grad is None else self._grad]
+        return [allocation.zeros_like(self._logits) if self._grad is None else self._grad]
 
 
 class Sliced:
@@ -46,10 +49,10 @@ class Sliced:
 
     def read(self, tile: Tile) -> Any:
         logits, index = self._part(self._logits, tile)
-        return products.gather(logits, index)
+        return allocation.gather(logits, index)
 
     def start_gradients(self, wanted: Sequence[bool]) -> None:
-        self._grad = products.zeros_like(self._logits)
+        self._grad = allocation.zeros_like(self._logits)
 
     def add_gradient(self, tile: Tile, logits: Any, grad: Any) -> None:
         whole, index = self._part(self._grad, tile)
@@ -102,10 +105,10 @@ class Projected:
     def start_gradients(self, wanted: Sequence[bool]) -> None:
         hidden, weight = self._parts[:2]
         zeros = self._arithmetic.zeros
-        self._valid = products.index_on(self._grid.valid, self._arithmetic.device)
+        self._valid = allocation.index_on(self._grid.valid, self._arithmetic.device)
         # Sums are never rounded to 16 bits on the way. A weight's is complete after each stretch.
         self._hidden_grad = zeros(hidden.shape) if wanted[0] else None
-        self._weight_grad = products.zeros_like(weight) if wanted[1] else None
+        self._weight_grad = allocation.zeros_like(weight) if wanted[1] else None
         self._bias_grad = zeros(weight.shape[:1]) if any(wanted[2:]) else None
 
     def add_gradient(self, tile: Tile, logits: Any, grad: Any) -> None:

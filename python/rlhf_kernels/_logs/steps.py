@@ -61,20 +61,22 @@ def _unpacked(record: Record) -> list[Record]:
     return [record]
 
 
-def _gather(records: Iterator[Record], names: Resolver, needed: Collection[str]) -> Iterator[Chunk]:
+def _gather(
+    records: Iterator[Record], resolver: Resolver, needed: Collection[str]
+) -> Iterator[Chunk]:
     first: list[Record] = []
     rows: list[dict[str, Any]] = []
     # A log may begin with the run's settings.
     while not any(rows[1:]) and len(first) < _MAX_ROWS_OF_SETTINGS and (one := next(records, None)):
         first.append(one)
         with contextlib.suppress(ValueError):  # the reader of rollouts names the place
-            rows.append(pick(one[2], names.plan(one[2], True), ()))
+            rows.append(pick(one[2], resolver.plan(one[2], True), ()))
     known = {name_of(term) for row in rows for term in row}
     records = itertools.chain(first, records)
     if "step" in known and not known & _OF_A_RESPONSE and not any(map(holds_lists, rows)):
-        return iter([_log(records, names)])
-    wanted = [name for name in names.wanted if name != "validation" or name in names.renames]
-    return ROLLOUTS.gather(records, names._replace(names=NAMES, wanted=wanted), needed)
+        return iter([_log(records, resolver)])
+    wanted = [name for name in resolver.wanted if name != "validation" or name in resolver.renames]
+    return ROLLOUTS.gather(records, resolver._replace(names=NAMES, wanted=wanted), needed)
 
 
 def _log(records: Iterator[Record], resolver: Resolver) -> Log:

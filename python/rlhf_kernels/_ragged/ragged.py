@@ -64,6 +64,7 @@ class Ragged(_core.Packed, Generic[T_co]):
     @opaque
     def __init__(self, values: Dense, offsets: Dense) -> None:
         self._values = _flat(values)
+        # A private, checked copy: no later change can send a kernel out of bounds.
         self._bounds = _core.make_offsets(
             Exporter().array(offsets, "offsets"), False, len(self._values)
         )
@@ -85,7 +86,7 @@ class Ragged(_core.Packed, Generic[T_co]):
 
         Args:
             values: A 1-D NumPy array or tensor.
-            lengths: One integer a row. They add up to `len(values)`.
+            lengths: One integer per row. They add up to `len(values)`.
 
         Examples:
             >>> Ragged.from_lengths([1.0, 2.0, 3.0], [2, 0, 1]).tolist()

@@ -18,16 +18,18 @@ CHUNK_BYTES = 2**18
 _MAX_PLANS = 1024
 
 
-def chunks(records: Iterable[Record], names: Resolver, needed: Collection[str]) -> Iterator[Chunk]:
+def chunks(
+    records: Iterable[Record], resolver: Resolver, needed: Collection[str]
+) -> Iterator[Chunk]:
     planner, rows, places, held = None, [], [], 0
     for count, record in enumerate(records):
         place, size, cells = record
         try:
-            planner = planner or _Planner(record, names, needed)
-            row = pick(cells, planner.plan(record), names.renames)
+            planner = planner or _Planner(record, resolver, needed)
+            row = pick(cells, planner.plan(record), resolver.renames)
             if planner.of_lists:
                 lists.read_settings(cells, planner.settings)
-                rows += (responses := lists.spread(row, planner.keys, count, names.naming))
+                rows += (responses := lists.spread(row, planner.keys, count, resolver.naming))
                 places += [f"{place}, response {index}" for index in range(len(responses))]
             else:
                 rows.append(row)

@@ -1,1 +1,1 @@
-"""All that knows torch. Only `autograd.py` and `collective.py` import it."""
+"""All that knows torch. Only `autograd.py`, `collective.py` and `tile_kernels.py` import it."""

@@ -1,19 +1,16 @@
-"""A head's matrix products, by torch or by NumPy, and the memory for them and for gradients."""
+"""A head's matrix products, by torch or by NumPy."""
 
 from __future__ import annotations
 
-import math
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rlhf_kernels import _core
 from rlhf_kernels._torch import tensors
-
-_ALIGNMENT = 64  # MKL takes half as long again to write a product anywhere else
+from rlhf_kernels._torch.allocation import allocate
 
 
 def is_float64(array: Any) -> bool:
@@ -61,12 +58,12 @@ class TorchArithmetic(Arithmetic):
         block = tensors.as_tensor(block)
         if block.dtype is self._operands:
             return block
-        return _allocate(block.shape, self._operands, block.device, "empty").copy_(block)
+        return allocate(block.shape, self._operands, block.device, "empty").copy_(block)
 
     def product(self, a: Any, b: Any, onto: Any = None) -> Any:
         """a @ b; with `onto`, added to that."""
         shape = a.shape[0], b.shape[1]
-        out = _allocate(shape, self._sums, self.device, "empty") if onto is None else onto
+        out = allocate(shape, self._sums, self.device, "empty") if onto is None else onto
         wider = {} if self._operands is self._sums else {"out_dtype": self._sums}
         return sys.modules["torch"].addmm(out, a, b, beta=int(out is onto), out=out, **wider)
 
@@ -75,7 +72,7 @@ class TorchArithmetic(Arithmetic):
         return row.contiguous().expand(tile.shape)
 
     def zeros(self, shape: tuple[int, ...]) -> Any:
-        return _allocate(shape, self._sums, self.device, "zeros")
+        return allocate(shape, self._sums, self.device, "zeros")
 
 
 def arithmetic_for(parts: Sequence[Any]) -> Arithmetic:
@@ -91,37 +88,3 @@ def _multiplies_halves(device: Any) -> bool:
     CPUs multiply bfloat16 ten times slower than float32.
     """
     return device.type == "cuda" and hasattr(sys.modules["torch"].ops.aten.addmm, "dtype_out")
-
-
-def zeros_like(tensor: Any) -> Any:
-    return _allocate(tensor.shape, tensor.dtype, tensor.device, "zeros")
-
-
-def gather(array: Any, index: tuple[Any, ...]) -> Any:
-    """array[index], for a 1-D index of each leading axis and then a slice of the last."""
-    if not (tensors.is_tensor(array) and array.is_cpu):
-        return array[index]
-    *rows, columns = index
-    block = array[..., columns]
-    out = _allocate((len(rows[0]), block.shape[-1]), array.dtype, array.device, "empty")
-    indices = list(map(tensors.as_tensor, rows))
-    return sys.modules["torch"].ops.aten.index.Tensor_out(block, indices, out=out)
-
-
-def index_on(index: NDArray[Any], device: Any) -> Any:
-    return tensors.from_numpy(index).to(device)
-
-
-def _allocate(shape: tuple[int, ...], dtype: Any, device: Any, how: str) -> Any:
-    """On the CPU the memory is NumPy's or the pool's, which have huge pages.
-
-    glibc seldom reuses the aligned blocks that torch asks it for, so a tile's would pile up.
-    """
-    torch = sys.modules["torch"]
-    if device.type != "cpu":
-        return getattr(torch, how)(shape, dtype=dtype, device=device)
-    size = math.prod(shape) * dtype.itemsize
-    memory = (_core.empty if how == "empty" else np.zeros)([size + _ALIGNMENT], np.dtype(np.uint8))
-    start = -memory.ctypes.data % _ALIGNMENT
-    bits = memory[start : start + size].view(f"i{dtype.itemsize}")
-    return torch.from_numpy(bits.reshape(shape)).view(dtype)

@@ -22,7 +22,7 @@ class _Terminated(BaseException):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
-    arguments = parse(argv)
+    flags = parse(argv)
     notes: dict[str, None] = {}
     try:
         if sys.stdout is None:
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("ignore")
             warnings.filterwarnings("always", category=UserWarning, module="rlhf_kernels")
             warnings.showwarning = lambda message, *_, **__: notes.setdefault(str(message))
-            account = arguments.run(arguments)
+            account = flags.run(flags)
             sys.stdout.flush()
     except BrokenPipeError:
         # The reader has left, as `head` does.

@@ -26,7 +26,7 @@ _QUICK_LEGEND = (
 )
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(flags: argparse.Namespace) -> None:
     try:
         # A submodule, since an uninstalled torch may leave an empty folder that still imports.
         require("torch.autograd", extra="torch", purpose="comparing")
@@ -34,16 +34,16 @@ def run(arguments: argparse.Namespace) -> None:
     except ImportError as error:
         torch = None
         _progress(f"leaving torch out: {error}")
-    facts = describing.machine(*filter(None, (np, torch))) | {"quick": arguments.quick}
-    results = _measure(torch, arguments.quick)
-    if arguments.json:
+    facts = describing.machine(*filter(None, (np, torch))) | {"quick": flags.quick}
+    results = _measure(torch, flags.quick)
+    if flags.json:
         rows = [
             {"workload": f"{title}, {counted(threads, 'thread')}", **result._asdict()}
             for (title, threads), result in results.items()
         ]
         print(json.dumps({"machine": facts, "rows": rows}, indent=2))
     else:
-        legend = _LEGEND + _QUICK_LEGEND * arguments.quick
+        legend = _LEGEND + _QUICK_LEGEND if flags.quick else _LEGEND
         print(describing.sentence(facts), _table(results), legend, sep="\n\n")
 
 

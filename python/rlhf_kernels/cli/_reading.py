@@ -23,7 +23,7 @@ _BAR_DELAY = 0.5  # seconds, so that quick work shows none
 
 @contextlib.contextmanager
 def read(
-    arguments: argparse.Namespace,
+    flags: argparse.Namespace,
     files: Sequence[str],
     wanted: Collection[str],
     asked: dict[str, str] | None = None,
@@ -31,8 +31,8 @@ def read(
     **options: Any,
 ) -> Iterator[Reading]:
     """`asked` has the keys that flags other than --column ask for."""
-    renames, asked = dict(arguments.column), asked or {}
-    for name, key in arguments.column:
+    renames, asked = dict(flags.column), asked or {}
+    for name, key in flags.column:
         if renames[name] != key:
             raise ValueError(f"--column gives {name} twice, as {key!r} and {renames[name]!r}")
     check_renames(renames, (*COLUMNS, "data_source", *FIGURES))

@@ -124,7 +124,8 @@ class Region:
             raise NotARegion
         low, _, high = (_BELOW, *sides, _ABOVE)[subject : subject + 3]
         before, after = ("<", *signs, "<")[subject : subject + 2]
-        return self._interval(low, high, "(["[before == "≤"] + ")]"[after == "≤"])
+        brackets = ("[" if before == "≤" else "(") + ("]" if after == "≤" else ")")
+        return self._interval(low, high, brackets)
 
     def _interval(self, low: Quantity | None, high: Quantity | None, brackets: str) -> _Shape:
         if low is None or high is None:

@@ -9,7 +9,14 @@ from fractions import Fraction
 from functools import partial
 
 from rlhf_kernels._grading.compare.arithmetic import Arithmetic, Point, Undefined, Value
-from rlhf_kernels._grading.parse.tree import Expression, Unreadable, factors, is_rational, parts
+from rlhf_kernels._grading.parse.tree import (
+    COUNTING,
+    Expression,
+    Unreadable,
+    factors,
+    is_rational,
+    parts,
+)
 
 MAX_VARIABLES = 16
 _MIN_AGREEMENTS = 2
@@ -20,7 +27,6 @@ _COVERED, _FARTHEST = 1000, 10**100
 _RATIONAL = frozenset("+ - * 1/ apply abs min max floor ceil".split())
 # Two functions that are made of these agree everywhere if they agree on a stretch.
 _SMOOTH = frozenset("+ - * 1/ apply floor ceil exp sin cos tan cot sec csc sinh cosh tanh".split())
-_COUNTING = frozenset(["!", "binomial"])
 _CORNERED = frozenset(["abs", "min", "max"])
 
 
@@ -138,7 +144,7 @@ class _Pair:
 
     def at(self, point: Point) -> tuple[Value, Value]:
         arithmetic, (first, second) = self._arithmetic, self._expressions
-        if point and not (self._survey.is_rational or self._survey.varying & _COUNTING):
+        if point and not (self._survey.is_rational or self._survey.varying & COUNTING):
             point = arithmetic.rounded(point)
         arithmetic.left_reals = False
         a = arithmetic.value(first, point)
@@ -178,7 +184,7 @@ class _Pair:
 
     def _rows(self) -> Iterator[Sequence[Fraction | int]]:
         varying, count = self._survey.varying, len(self.names)
-        if varying & _COUNTING:
+        if varying & COUNTING:
             yield from _WHOLE
             for size in self._landmarks():
                 if 20 < size < 300:

@@ -14,6 +14,7 @@ from typing import Any
 
 from rlhf_kernels._grading.parse.tokens import TRIGONOMETRY
 from rlhf_kernels._grading.parse.tree import (
+    COUNTING,
     EXACT,
     IMAGINARY_UNIT,
     Expression,
@@ -25,11 +26,10 @@ from rlhf_kernels._grading.parse.tree import (
     variables,
 )
 
-_COUNTS = ("!", "binomial")
 _FUNCTIONS = {
     **dict.fromkeys([*TRIGONOMETRY, *(f"arc{name}" for name in TRIGONOMETRY)], "angle"),
     **dict.fromkeys(["abs", "floor", "ceil", "min", "max"], "rounding"),
-    **dict.fromkeys(_COUNTS, "power"),
+    **dict.fromkeys(COUNTING, "power"),
     "ln": "logarithm",
 }
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)

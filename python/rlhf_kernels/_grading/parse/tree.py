@@ -18,6 +18,7 @@ MAX_DIGITS = 600
 PI, E, IMAGINARY_UNIT, INFINITY = ("pi",), ("e",), ("i",), ("infinity",)
 MINUS_INFINITY = ("-", INFINITY)
 CHOICES = frozenset("ABCDEFGHIJ")
+COUNTING = frozenset(["!", "binomial"])  # the operators that take whole numbers
 
 
 class Unreadable(Exception):

@@ -54,7 +54,7 @@ def reward_func(
         rtol: How far a number may be from its reference, as a share of the reference.
 
     Returns:
-        Tensors with one entry a query: `rewards`, which is `acc` + format_weight * `format`;
+        Tensors with one entry per query: `rewards`, which is `acc` + format_weight * `format`;
         `scores`, which is `acc`, for dynamic filtering; and in `extra_logs`, `acc`, `format`,
         `no_answer`, `bad_reference` and `prompt_not_found`. A query whose prompt is not found earns
         nothing.

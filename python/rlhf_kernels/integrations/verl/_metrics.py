@@ -27,7 +27,7 @@ def agg_loss(
     global_batch_size: int | None = None,
     loss_scale_factor: int | None = None,
 ) -> Any:
-    """In each of verl's modes, a response is as good as its mean with its length for a weight."""
+    """Each of verl's modes needs only the mean loss and the length of every response."""
     losses, mask = take(loss_mat, loss_mask)
     mask = narrow(mask)
     lengths = rk.sequence_lengths(losses, mask=mask)
