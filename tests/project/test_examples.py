@@ -54,6 +54,17 @@ def ppo(tmp_path_factory):
     return folder
 
 
+def test_the_demo_fits_on_a_screen(capsys):
+    run("demo.py")
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) <= 24
+    assert max(map(len, lines)) <= 80
+    assert [line.split()[:2] for line in lines[-2:]] == [
+        ["mean_kl", "0.5342"],
+        ["updated_beta", "0.15"],
+    ]
+
+
 def test_grpo_learns_to_solve_held_out_equations(grpo):
     metrics = read_rows(grpo / "metrics.jsonl")
     accuracy, well_formed = (column(metrics, f"{x}/held out") for x in ("accuracy", "well_formed"))
