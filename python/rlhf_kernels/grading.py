@@ -150,7 +150,7 @@ def same_answer(answer: object, reference: object, *, rtol: float = 0.0) -> bool
     r"""Return whether two answers have the same value, however each is spelled.
 
     It reads numbers, units, expressions, equations, tuples, sets, intervals, matrices and words, in
-    LaTeX, plain text or Unicode. Nothing is accepted on doubt: docs/rewards.md has the rules.
+    LaTeX, plain text or Unicode. Nothing is accepted on doubt: docs/answers.md has the rules.
 
     Args:
         answer: The answer alone, as a string or a number.

@@ -100,7 +100,8 @@ def group_advantages(
         scale: Whose std divides: the "group"'s, the whole "batch"'s, or "none" (Dr. GRPO); or
             "mean" for the size of the group's mean in its place (MaxRL). By default "group" for the
             mean baseline and "none" for the others.
-        lengths: Each response's tokens. Only "length_weighted" reads them.
+        lengths: Each response's tokens. Only "length_weighted" reads them. A group whose lengths
+            are all 0 uses its mean.
         ddof: 1 for the sample standard deviation, 0 for the population's.
         eps: Added to the divisor, unless `scale` is "none".
         trajectories: Labels, for rollouts that are stored as several rows. The rows of a group with

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rlhf_kernels._ragged.ragged import Ragged
-from rlhf_kernels._rollouts.columns import COLUMNS, Resolver, check_renames
+from rlhf_kernels._rollouts.columns import COLUMNS, Resolver, check_renames, plain
 from rlhf_kernels._rollouts.groups import NO_GROUP, Groups
 from rlhf_kernels._rollouts.stream import display_name, read_chunks
 from rlhf_kernels._torch.opaque import opaque
@@ -32,7 +32,8 @@ def read_rollouts(
         (int64), `prompt_id`, `prompt`, `response` and `ground_truth` (lists of strings, None where
         missing), and `log_probs_policy`, `log_probs_reference`, `log_probs_updated` and `values`
         (each a `Ragged`). With a label or a prompt there is also `group` (int64), the groups that
-        the commands use. A response with neither has a negative number of its own.
+        the commands use. A response with neither has a negative number of its own. Where a dump's
+        own labels would give other groups, `prompt_id` holds these numbers too.
 
     Raises:
         ValueError: The file is broken or ambiguous. The message has the file, row and cause.
@@ -47,11 +48,20 @@ def read_rollouts(
     result = {name: _join([chunk.get(name) for chunk in chunks]) for name in names}
     groups = Groups(resolver)
     list(groups.of_file(chunks, display_name(location)))
-    if groups.basis == chunks[-1].keys.get("prompt_id"):
+    numbers, key = groups.or_alone(), chunks[-1].keys.get("prompt_id", "")
+    steps = np.zeros(len(numbers)) if "step" not in result else result["step"]
+    if plain(key) == "promptid" or (key and _match(steps, groups.labels, numbers)):
         result["prompt_id"] = groups.labels
-    elif "prompt_id" in result or groups.basis == "row":
-        result["prompt_id"] = list(map(str, groups.or_alone().tolist()))
-    return result | {"group": groups.or_alone()} if groups.numbers.max() > NO_GROUP else result
+    elif key or groups.basis == "row":
+        result["prompt_id"] = list(map(str, numbers.tolist()))
+    return result | {"group": numbers} if groups.numbers.max() > NO_GROUP else result
+
+
+def _match(steps: Any, labels: list[str | None], numbers: Any) -> bool:
+    """Whether grouping a step's responses by their labels gives the groups of these numbers."""
+    rows = zip(steps.tolist(), labels, numbers.tolist(), strict=True)
+    pairs = {((step, label), number) for step, label, number in rows if label is not None}
+    return len(pairs) == len(dict(pairs)) == len({number for _, number in pairs})
 
 
 def _join(parts: list[Any]) -> Any:

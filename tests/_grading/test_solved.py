@@ -77,6 +77,7 @@ def test_equivalent_is_not_asked_about_the_right_value():
             )
         ),
         (r"What is $84 \div 7$?", r"\frac{84}{7}", "12"),
+        (r"Compute $\frac{144}{12}$.", r"\frac{144}{12}", "12"),
         (r"Write $\frac72$ as a mixed number.", "7/2", r"3\frac12"),
         ("Factor ab + ac.", "ab+ac", "a(b+c)"),
         (r"Let \[p(x) = x^2-9.\] Factor it.", "x^2-9", "(x-3)(x+3)"),

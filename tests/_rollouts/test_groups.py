@@ -126,6 +126,21 @@ def test_read_rollouts_returns_no_label_that_is_a_rows_own():
     assert rk.read_rollouts(write(verifiers(id="7878", prompt="abab")))["prompt_id"] == list("7878")
 
 
+@pytest.mark.parametrize(
+    ("columns", "labels"),
+    [
+        ({"example_id": "7777", "task": "aabb", "prompt": "ppqq"}, "0011"),
+        ({"example_id": "7788", "task": "aabb", "prompt": "ppqq"}, "7788"),
+        ({"example_id": "7777", "step": "1122", "prompt": "ppqq"}, "7777"),
+        ({"id": "wxyz", "prompt": "pqrs"}, "wxyz"),
+        ({"id": "wxyz"}, "wxyz"),
+    ],
+)
+def test_read_rollouts_keeps_a_dumps_labels_only_if_they_give_its_groups(columns, labels):
+    rows = table(completion="aaaa", **columns)
+    assert rk.read_rollouts(write(rows))["prompt_id"] == list(labels)
+
+
 def test_groups_never_span_files(run):
     for step in range(3):
         write(verl(input="aaaa", gts="0011", acc="1111"), f"{step}.jsonl")

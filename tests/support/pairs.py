@@ -100,6 +100,7 @@ EQUAL = _pairs(
     (E) Both A and B ~ E ¦ (D) not enough is known ~ D ¦ \text{No} ~ false
     """,
     working=r"""
+    2x=10, so x=5 ~ 5 ¦ 2x=10 so x=5 ~ 5
     n-2=17 \implies n=19 ~ 19 ¦ \mathbb{E}[k]=100 ~ 100 ¦ \sum_{i=1}^n a_i = 100 ~ 100
     P(X\le3)=0.5 ~ 1/2 ¦ [ABC]=24 ~ 24 ¦ \text{The maximum value is } 5 ~ 5 ¦ \text{Least: } 5 ~ 5
     2x=6, \text{ so } x=3 ~ x=3 ¦ \frac{25}{8} \Rightarrow 33 ~ 33 ¦ 1+2+\dots+10=55 ~ 55
@@ -211,6 +212,7 @@ UNEQUAL = _pairs(
     (a)(b+c) ~ a ¦ (a) 5 (b) 6 ~ (a) ¦ Yes ~ False ¦ \text{Yes or no} ~ Yes
     """,
     working=r"""
+    2x=10, so x=4 ~ 5
     n-2=17 \implies n=18 ~ 19 ¦ n-2=17 ~ 17 ¦ p \implies q ~ q ¦ x \to 5 ~ 5 ¦ 1/2x = 6 ~ 6
     \text{the wrong value is } 6 ~ 6 ¦ y^2 = 4x ~ 4x ¦ 2x+3y=6 ~ 6 ¦ E_1=5 ~ E_2=5
     x_1=5 ~ x_{12}=5

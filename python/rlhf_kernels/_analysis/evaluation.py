@@ -112,7 +112,7 @@ class _Responses:
         for row in (row for row in places if not is_judged[task[row]]):
             cause = "no verdict, nor a response and a ground_truth to grade"
             if lost := self.unanswered[task == task[row]].sum():
-                cause = f"{lost:,} responses, though paid, have {grader.what_is_lacking()}"
+                cause = f"{lost:,} responses, even paid ones, have {grader.what_is_lacking()}"
             raise RolloutError(
                 f"{places[row]}: {cause}; name the verdicts, even if they are the reward, with "
                 "--column correct=KEY, or grade with --column "

@@ -119,7 +119,7 @@ def _form(tree: Node, text: str) -> Hashable:
 
 
 def _notation(text: str) -> Hashable:
-    """What tells 6/8, 3/4 and 0.75 apart, which are one number in a tree: the last numeral."""
+    """What tells 6/8, 3/4 and 0.75 apart, which are one number in a tree: their numerals."""
     numerals = _NUMERAL.findall(re.sub(r"frac ?(\d)", r"frac\1 ", _SEPARATORS.sub("", text)))
     last = Decimal(numerals[-1]) if numerals else None
-    return last, bool(REPEATING.search(text)), bool(_MIXED.search(text))
+    return last, len(numerals) > 1, bool(REPEATING.search(text)), bool(_MIXED.search(text))

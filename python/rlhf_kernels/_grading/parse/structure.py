@@ -62,8 +62,10 @@ def read(spelled: Tokens, literal: bool = False) -> tuple[Node, bool]:
         except Unreadable:
             value, is_ambiguous = Words(joined(tokens[start:]), None, False), False
         return Option(Words(letter.upper(), None, True), value), is_ambiguous
-    with contextlib.suppress(Unreadable):
-        return _read_from(0, spelled, literal)
+    # In working, "so x" is no product of three variables.
+    if "so" not in tokens[1:] or tokens.index("so", 1) + 1 not in spelled.spaced:
+        with contextlib.suppress(Unreadable):
+            return _read_from(0, spelled, literal)
     tokens, remark = names.without_remark(tokens)
     if remark:
         value, is_ambiguous = _read_from(0, spelled._replace(tokens=tokens), literal)

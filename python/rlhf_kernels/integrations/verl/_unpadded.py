@@ -3,6 +3,7 @@
 Three stages pad the jagged columns that they fetch, and most of their time and memory goes to the
 padding. While one of them runs, a column only poses as padded. Our functions read its rows; any
 other use pads it then, so verl's own functions still work when a call is handed back to them.
+Padding faster would not do: torch's padded temporaries cost more than all the maths.
 """
 
 from __future__ import annotations
