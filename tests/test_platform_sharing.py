@@ -3,7 +3,7 @@
 import pytest
 
 import rlhf_kernels as rk
-from rlhf_kernels._limits import cpu_quota
+from rlhf_kernels._platform.limits import cpu_quota
 from tests.support.fresh import output_of
 
 

@@ -13,7 +13,8 @@ import pytest
 import torch
 
 import rlhf_kernels as rk
-from rlhf_kernels import _core, _limits
+from rlhf_kernels import _core
+from rlhf_kernels._platform import limits
 from tests.support.calls import CALLS, as_bytes
 from tests.support.fresh import output_of, python
 
@@ -346,9 +347,9 @@ def test_nothing_is_kept_under_strict_overcommit(tmp_path):
     setting = tmp_path / "proc/sys/vm/overcommit_memory"
     setting.parent.mkdir(parents=True)
     setting.write_text("0\n")
-    assert _limits.pool_limit(tmp_path) > 0
+    assert limits.pool_limit(tmp_path) > 0
     setting.write_text("2\n")
-    assert _limits.pool_limit(tmp_path) == 0
+    assert limits.pool_limit(tmp_path) == 0
 
 
 def test_a_wrong_setting_is_refused():

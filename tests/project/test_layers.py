@@ -26,7 +26,6 @@ HOMES = {
 }
 # From the bottom. Those on one line may not use each other.
 LAYERS = [
-    ["_limits"],
     ["_typing", "_platform", "_extras"],
     [""],  # `__init__.py`, which every import runs
     ["_torch"],

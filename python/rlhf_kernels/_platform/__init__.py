@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rlhf_kernels._limits import cpu_quota, pool_limit
+from rlhf_kernels._platform.limits import cpu_quota, pool_limit
 
 MAX_THREADS = 4096
 _INSTRUCTION_SETS = ["baseline", "avx2", "avx512", "neon"]
