@@ -19,6 +19,7 @@ WITH_VERL := $(addprefix tests/integrations/,verl test_datasets.py test_dumps.py
 	test_trainer_changes.py)
 WITH_TRAINERS := $(addprefix tests/integrations/,trl test_stock_recipes.py \
 	openrlhf/test_adapter.py)
+PAGE := $(BIN)/python -m bench.page
 CPP := $(shell find cpp -type f)
 TEST_CPP := $(wildcard tests/cpp/*.cpp tests/cpp/*.h)
 
@@ -27,7 +28,7 @@ TEST_CPP := $(wildcard tests/cpp/*.cpp tests/cpp/*.h)
 	compatibility fuzz
 
 demo: $(VENV)/.built
-	@$(BIN)/rlhf-kernels shape examples/sentiment.jsonl --beta 0.1 --kl-target 0.2
+	@$(BIN)/python examples/demo.py
 
 # Tests run side by side, where threads that spin as they wait would take each other's cores.
 test test-trainers test-wheel sanitize: export OMP_WAIT_POLICY := passive
@@ -51,6 +52,7 @@ lint: $(VENV)/.dev
 	$(BIN)/clang-format --dry-run --Werror $(CPP) $(TEST_CPP)
 	$(BIN)/mypy
 	tools/check-symbols build/dev
+	$(PAGE) --check
 
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only .
@@ -60,22 +62,26 @@ format: $(VENV)/.dev
 # `make bench ROWS="k1 or ppo"` runs some rows, and leaves the docs alone.
 bench: $(VENV)/.dev $(VENV)/.trainers
 	$(VERL_PYTEST) -q --disable-warnings bench $(if $(ROWS),-k "$(ROWS)",--publish)
+	$(PAGE)
 
-# `make bench-files ANSWERS=folder` also grades the labelled answers there, beside math-verify.
+# `make bench-files ANSWERS="folder..."` also grades the labelled answers there, beside math-verify.
 bench-files: $(VENV)/.dev
-	$(BIN)/python -m bench.files $(ANSWERS)
-	$(BIN)/python -m bench.runs
-	$(BIN)/python -m bench.grading $(ANSWERS)
+	$(BIN)/python -m bench.files $(if $(ANSWERS),--publish $(firstword $(ANSWERS)))
+	$(BIN)/python -m bench.grading $(if $(ANSWERS),--publish $(ANSWERS))
+	$(BIN)/python -m bench.runs --publish
+	$(PAGE)
 
 bench-trainers: $(VENV)/.dev $(VENV)/.trainers
-	OMP_NUM_THREADS=1 $(VERL_PYTHON) -m bench.trainers
+	OMP_NUM_THREADS=1 $(VERL_PYTHON) -m bench.trainers --publish
+	$(PAGE)
 
 bench-plans: $(VENV)/.dev $(VENV)/.trainers
-	$(VERL_PYTHON) -m bench.plans
+	$(VERL_PYTHON) -m bench.plans --publish
 
 bench-heads: $(VENV)/.dev $(VENV)/.trainers
-	$(BIN)/python -m bench.heads
-	$(BIN)/python -m bench.trl_step
+	$(BIN)/python -m bench.heads --publish
+	$(BIN)/python -m bench.trl_step --publish
+	$(PAGE)
 
 # `make trainer-changes VERSION=0.9.0` shows how that release of verl differs from the tested one.
 TRAINER ?= verl

@@ -1,11 +1,11 @@
-"""Ends the run with its tables; a full run also rewrites results.json and the performance page."""
+"""Ends the run with its tables; a full run also rewrites the data file and the pictures."""
 
 from typing import Any
 
 import pytest
 
 from bench import report
-from bench.results import Results
+from bench.samples import Results
 
 RESULTS = Results()
 

@@ -1,11 +1,8 @@
 """Time `rlhf-kernels shape` on large files against a `json.loads` loop, and `rlhf-kernels eval`.
 
-    python -m bench.files [--megabytes 1000] [FOLDER]
-
 FOLDER holds JSON Lines files whose rows have `response` and `answer`, for `eval` to grade.
 """
 
-import argparse
 import itertools
 import json
 import os
@@ -13,9 +10,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from bench import publishing
+from bench.publishing import Record
+from rlhf_kernels._bench import describing
 
 BETA, KL_TARGET = 0.1, 0.2
 ROWS_A_GROUP = 1024
@@ -42,8 +44,8 @@ class Run(NamedTuple):
     result: dict[str, Any]
 
 
-def write_files(lines: Path, parquet: Path, megabytes: float) -> int:
-    """Write the same float32 log-probs both ways, with log-normal lengths; return the row count."""
+def write_files(lines: Path, parquet: Path, megabytes: float) -> None:
+    """Write the same float32 log-probs both ways, with log-normal lengths."""
     import numpy as np
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -53,7 +55,6 @@ def write_files(lines: Path, parquet: Path, megabytes: float) -> int:
     schema = pa.schema(
         {"reward": pa.float64(), "log_probs_policy": tokens, "log_probs_reference": tokens}
     )
-    count = 0
     with lines.open("wb") as file, pq.ParquetWriter(parquet, schema) as writer:
         while file.tell() < megabytes * 1e6:
             rows: list[dict[str, Any]] = []
@@ -65,8 +66,12 @@ def write_files(lines: Path, parquet: Path, megabytes: float) -> int:
                 rows.append(dict(zip(schema.names, cells, strict=True)))
                 file.write(json.dumps(rows[-1]).encode() + b"\n")
             writer.write_table(pa.Table.from_pylist(rows, schema))
-            count += len(rows)
-    return count
+
+
+def write_apart(write: Callable[..., None], *arguments: object) -> None:
+    """A child's peak memory starts from its parent's, so this process must stay small."""
+    with ProcessPoolExecutor(1) as pool:
+        pool.submit(write, *arguments).result()
 
 
 def measure(*arguments: str) -> Run:
@@ -83,19 +88,28 @@ def measure(*arguments: str) -> Run:
         return Run(seconds, usage.ru_maxrss * unit / 1e6, json.load(output))
 
 
-def compare_with_the_loop(lines: Path, *twins: Path) -> None:
+def compare_with_the_loop(lines: Path, *twins: Path) -> list[Record]:
     shape = [*COMMAND, "shape", f"--beta={BETA}", f"--kl-target={KL_TARGET}"]
     loop = measure("-c", PLAIN_LOOP, str(lines), str(BETA))
-    runs = {"json.loads loop": loop} | {f.name: measure(*shape, str(f)) for f in (lines, *twins)}
-    print(f"{'':20}{'seconds':>9}{'speed-up':>10}{'peak MB':>9}")
-    for name, run in runs.items():
+    records = []
+    for file in (lines, *twins):
+        run = measure(*shape, str(file))
         if any(run.result[key] != values for key, values in loop.result.items()):
-            raise SystemExit(f"{name} disagrees with the loop")
-        ratio = loop.seconds / run.seconds
-        print(f"{name:20}{run.seconds:9.2f}{ratio:9.1f}x{run.peak_megabytes:9.0f}")
+            raise SystemExit(f"{file.name} disagrees with the loop")
+        records.append(
+            {
+                "file": file.name,
+                "bytes": file.stat().st_size,
+                "responses": len(run.result["shaped_rewards"]),
+                "loop_seconds": loop.seconds,
+                "seconds": run.seconds,
+                "megabytes": run.peak_megabytes,
+            }
+        )
+    return records
 
 
-def time_eval(answers: Path, path: Path) -> None:
+def write_answers(answers: Path, path: Path) -> None:
     """The folder's responses over and over. Neighbours with one reference form a group."""
     lines = [line for file in sorted(answers.glob("*.jsonl")) for line in file.open("rb")]
     rows = [row for row in map(json.loads, lines) if "response" in row]
@@ -103,31 +117,32 @@ def time_eval(answers: Path, path: Path) -> None:
     with path.open("w") as file:
         for label, (_, group) in enumerate(itertools.groupby(repeated, lambda row: row["answer"])):
             file.writelines(json.dumps({"prompt_id": label, **row}) + "\n" for row in group)
-    flags = ["--column=ground_truth=answer", "--extract=line", "--json"]
+
+
+def time_eval(path: Path) -> Record:
+    flags = ["--column=ground_truth=answer", "--json"]
     run = measure(*COMMAND, "eval", str(path), *flags)
     count = run.result["all"]["responses"]
-    print(f"eval: {count:,} responses in {run.seconds:.1f} s and {run.peak_megabytes:.0f} MB")
+    return {"responses": count, "seconds": run.seconds, "megabytes": run.peak_megabytes}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = publishing.parser(__doc__)
     parser.add_argument("answers", nargs="?", type=Path, metavar="FOLDER")
     parser.add_argument("--megabytes", type=float, default=1000, help="of the JSON Lines file")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         lines, parquet = Path(folder, "long.jsonl"), Path(folder, "long.parquet")
-        # A child's peak memory starts from its parent's, so this process must stay small.
-        with ProcessPoolExecutor(1) as pool:
-            count = pool.submit(write_files, lines, parquet, arguments.megabytes).result()
-        sizes = [f"{path.name} {path.stat().st_size / 1e6:.0f} MB" for path in (lines, parquet)]
-        print(f"{count} responses: {', '.join(sizes)}")
-        compare_with_the_loop(lines, parquet)
+        write_apart(write_files, lines, parquet, arguments.megabytes)
+        tables = {"shape": compare_with_the_loop(lines, parquet)}
         short, sample = Path(folder, "short.jsonl"), SHORT.read_bytes()
         with short.open("wb") as file:
             file.writelines([sample] * (RESPONSES // sample.count(b"\n")))
-        compare_with_the_loop(short)
+        tables["shape"] += compare_with_the_loop(short)
         if arguments.answers:
-            time_eval(arguments.answers, Path(folder, "answers.jsonl"))
+            write_apart(write_answers, arguments.answers, graded := Path(folder, "answers.jsonl"))
+            tables["eval"] = [time_eval(graded)]
+    publishing.show("files", describing.machine(), tables, publish=arguments.publish)
 
 
 if __name__ == "__main__":

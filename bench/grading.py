@@ -1,23 +1,19 @@
 """Measure `grade` on one thread: 4 KB responses, the worst answers, and labelled real ones.
 
-    python -m bench.grading [FOLDER...]
-
 A FOLDER holds JSON Lines files whose rows have `response`, `answer` and `label`. Those are graded
 beside math-verify. A file whose rows have only `answer` is a list of references, and one with a
 `prompt` in place of the `label` holds responses that only repeat their prompt.
 """
 
-import argparse
 import timeit
 import tracemalloc
 from functools import partial
 from pathlib import Path
 from time import perf_counter
 
-from tabulate import tabulate
-
 import rlhf_kernels as rk
-from bench import labelled_answers
+from bench import labelled_answers, publishing
+from rlhf_kernels._bench import describing
 from rlhf_kernels.integrations.verl import compute_score
 from tests.support.worst_answers import WORST
 
@@ -65,8 +61,8 @@ def cost(response: str, reference: str) -> tuple[float, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="*", type=Path)
+    parser = publishing.parser(__doc__)
+    parser.add_argument("folders", nargs="*", type=Path, metavar="FOLDER")
     parser.add_argument("--disagreements", action="store_true", help="list each one")
     arguments = parser.parse_args()
     files = []
@@ -75,14 +71,19 @@ def main() -> None:
 
     compute_score("math", "", "1")  # the first call loads the grader
     costs = sorted([(*cost(*case), name) for name, case in WORST.items()], reverse=True)
-    print(f"The slowest of {len(costs)} hostile answers; the largest takes", end=" ")
-    print(f"{max(megabytes for _, megabytes, _ in costs):.1f} MB")
-    print(tabulate([(name, ms) for ms, _, name in costs[:5]], ["", "ms"], floatfmt=".1f"), "\n")
-    rates = [(name, responses_per_second(*case)) for name, case in CASES.items()]
-    print(f"Responses of {RESPONSE_BYTES} bytes, best of {REPEATS}")
-    print(tabulate(rates, ["", "a second"], floatfmt=",.0f"), "\n")
-    if files:
-        labelled_answers.report(files, arguments.disagreements)
+    worst = [costs[0], max(costs, key=lambda one: one[1])]
+    tables = {
+        "slowest_and_largest_hostile_answers": [
+            {"case": name, "of": len(costs), "milliseconds": ms, "megabytes": megabytes}
+            for ms, megabytes, name in worst
+        ],
+        "responses_of_4_kb": [
+            {"case": name, "per_second": responses_per_second(*case)}
+            for name, case in CASES.items()
+        ],
+        **labelled_answers.tables(files, arguments.disagreements),
+    }
+    publishing.show("grading", describing.machine(), tables, publish=arguments.publish)
 
 
 if __name__ == "__main__":

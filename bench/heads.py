@@ -1,7 +1,4 @@
-"""A `Head` beside its bare products, full logits, TRL's head and torch's: `make bench-heads`.
-
-`python -m bench.heads WORD...` measures only the rows whose titles have one of the words.
-"""
+"""A `Head` beside its bare products, full logits, TRL's head and torch's: `make bench-heads`."""
 
 from __future__ import annotations
 
@@ -15,7 +12,8 @@ from trl.kernels import ChunkedLogProbFunction
 from trl.kernels.chunked_divergence import ChunkedDivergenceFunction
 
 import rlhf_kernels as rk
-from bench import memory
+from bench import memory, publishing
+from bench.publishing import Record
 from rlhf_kernels._bench import agreement, data, describing, timing
 from rlhf_kernels._bench.limit import LIMIT, LIMITS, PRODUCT, memory_limit
 from rlhf_kernels._bench.timing import Call, Calls
@@ -122,13 +120,14 @@ ROWS: dict[str, Callable[[], Calls]] = {
 }
 
 
-def _speed_line(title: str) -> list[str]:
+def _speed(title: str) -> Record:
+    print(title, file=sys.stderr)
     calls = ROWS[title]()
     agreement.check_peers(calls, calls.keys() - {"ours", UNMASKED, *LIMITS})
     samples = timing.in_turn(calls, EFFORT)
     ours = samples.pop("ours")
-    ratios = [f"{name} {timing.ratio(samples[name], ours).median:.2f}" for name in sorted(samples)]
-    return [title, describing.duration(timing.median(ours)), "; ".join(ratios)]
+    ratios = {name: timing.ratio(samples[name], ours).median for name in sorted(samples)}
+    return {"workload": title, "seconds": timing.median(ours), "against": ratios}
 
 
 def _beyond_gradients(build: Callable[[], Calls], contender: str) -> int:
@@ -144,26 +143,31 @@ def _alone(count: int) -> Calls:
 
 
 MEMORY: dict[str, tuple[Callable[[], Calls], str]] = {
-    "memory: a head": (partial(_alone, POSITIONS), "ours"),
-    "memory: a head, ten times the positions": (partial(_alone, 10 * POSITIONS), "ours"),
-    "memory: full logits": (partial(log_probs, SMALL, 2), FULL),
-    "memory: TRL's head": (partial(log_probs, SMALL, 2), "TRL"),
-    "memory: `jsd` of two heads": (partial(divergence, 0.5), "ours"),
-    "memory: TRL's JSD": (partial(divergence, 0.5), "TRL"),
+    "a head": (partial(_alone, POSITIONS), "ours"),
+    "a head, ten times the positions": (partial(_alone, 10 * POSITIONS), "ours"),
+    "full logits": (partial(log_probs, SMALL, 2), FULL),
+    "TRL's head": (partial(log_probs, SMALL, 2), "TRL"),
+    "`jsd` of two heads": (partial(divergence, 0.5), "ours"),
+    "TRL's JSD": (partial(divergence, 0.5), "TRL"),
 }
 
 
-def main(words: list[str]) -> None:
-    print(describing.sentence(describing.machine(torch, sys.modules["trl"])))
-    for title in ROWS | MEMORY:
-        if words and not any(word in title for word in words):
-            continue
-        if title in ROWS:
-            print(*_speed_line(title), sep=" | ", flush=True)
-        else:
-            megabytes = memory.in_a_fresh_process(partial(_beyond_gradients, *MEMORY[title]))
-            print(f"{title} | {megabytes:,.1f} MB")
+def _memory(title: str) -> Record:
+    megabytes = memory.in_a_fresh_process(partial(_beyond_gradients, *MEMORY[title]))
+    return {"workload": title, "megabytes": megabytes}
+
+
+def main() -> None:
+    parser = publishing.parser(__doc__)
+    parser.add_argument("--only", default="", help="the rows whose titles hold this text")
+    flags = parser.parse_args()
+    tables = {
+        "speed": [_speed(title) for title in ROWS if flags.only in title],
+        "memory": [_memory(title) for title in MEMORY if flags.only in title],
+    }
+    machine = describing.machine(torch, sys.modules["trl"])
+    publishing.show("heads", machine, tables, publish=flags.publish and not flags.only)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

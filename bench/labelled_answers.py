@@ -1,4 +1,9 @@
-"""Misses, wrong payments and speed on other people's labelled answers, beside math-verify."""
+"""Misses, wrong payments and speed on other people's labelled answers, beside math-verify.
+
+A time is the mean of one call for each of a file's distinct pairs that are neither the same text
+nor two plain numbers, in the best of three rounds. Ours includes the call itself, which a batch
+pays once.
+"""
 
 import json
 import logging
@@ -9,15 +14,13 @@ from time import perf_counter
 from typing import Any
 
 from math_verify import parse, verify
-from tabulate import tabulate
 
 import rlhf_kernels as rk
+from bench.publishing import Record
 
 PLAIN_NUMBER = re.compile(r"-?[\d.]+")
 ROUNDS = 3
 ECHO_KEYS = ("prompt", "response", "answer")
-HEADERS = ["file", "right", "missed", "by math-verify", "paid against the label", "by math-verify"]
-HEADERS += ["pairs to read", "µs a pair", "math-verify", "ratio"]
 
 Pair = tuple[str, str]
 
@@ -30,67 +33,58 @@ def solved(answer: str, reference: str) -> object:
     return rk.grade([answer], [reference], extract=str)
 
 
-def report(files: list[Path], list_disagreements: bool) -> None:
+def tables(files: list[Path], list_disagreements: bool) -> dict[str, list[Record]]:
     logging.disable(logging.CRITICAL)  # math-verify logs each time-out
-    table, notes = [], []
+    found: dict[str, list[Record]] = {}
     for file in files:
         rows = [json.loads(line) for line in file.read_text(encoding="utf-8").splitlines()]
         if "response" not in rows[0]:
-            notes.append(_references(file.name, [str(row["answer"]) for row in rows]))
-            continue
-        if "label" not in rows[0]:
-            notes.append(_echoes(file.name, rows))
-            continue
-        line, disagreements = _compare(rows)
-        table.append([file.name, *line])
-        if list_disagreements:
-            notes += [f"{file.name}: {one}" for one in disagreements]
-    print(tabulate(table, HEADERS, "github", floatfmt=",.0f", intfmt=","), *notes, sep="\n")
+            kind, record = "references", _references([str(row["answer"]) for row in rows])
+        elif "label" not in rows[0]:
+            kind, record = "echoes_paid", _echoes(rows)
+        else:
+            kind, record = "labelled", _compare(rows, list_disagreements)
+        found.setdefault(kind, []).append({"file": file.name, **record})
+    return found
 
 
-def _compare(rows: list[dict[str, Any]]) -> tuple[list[Any], list[str]]:
+def _compare(rows: list[dict[str, Any]], list_disagreements: bool) -> Record:
     """Both graders get the same answers, and math-verify only those that `exact` calls wrong."""
     responses, answers = [row["response"] for row in rows], [str(row["answer"]) for row in rows]
     labels = [bool(row["label"]) for row in rows]
     ours = rk.grade(responses, answers)
     theirs = rk.grade(responses, answers, match="exact", equivalent=math_verify)
-    counts = [
-        sum(label == is_right != paid for label, paid in zip(labels, one.correct, strict=True))
-        for is_right in (True, False)
-        for one in (ours, theirs)
-    ]
+    record = {"responses": len(rows), "labelled_right": sum(labels)}
+    for side, grades in {"our": ours, "their": theirs}.items():
+        verdicts = list(zip(labels, grades.correct.tolist(), strict=True))
+        record[f"{side}_rejected"] = verdicts.count((True, 0))
+        record[f"{side}_accepted"] = verdicts.count((False, 1))
     pairs = list(zip(ours.extracted, answers, strict=True))
-    disagreements = [
-        f"{'missed' if label else 'paid'} {answer} ~ {reference}"
-        for label, paid, (answer, reference) in zip(labels, ours.correct, pairs, strict=True)
-        if label != paid
-    ]
+    for label, paid, (answer, reference) in zip(labels, ours.correct, pairs, strict=True):
+        if list_disagreements and label != paid:
+            print(f"{'rejected' if label else 'accepted'} {answer} ~ {reference}")
     to_read = [
         (answer, reference)
         for answer, reference in dict.fromkeys(pairs)
         if answer and answer != reference and not PLAIN_NUMBER.fullmatch(answer + reference)
     ]
-    return [sum(labels), *counts, len(to_read), *_speeds(to_read)], disagreements
+    return record | _speeds(to_read)
 
 
-def _echoes(name: str, rows: list[dict[str, Any]]) -> str:
+def _echoes(rows: list[dict[str, Any]]) -> Record:
     """Responses that only repeat their prompt, so that any payment is one too many."""
     prompts, responses, answers = ([row[key] for row in rows] for key in ECHO_KEYS)
     ways: dict[str, dict[str, Any]] = {
-        "by default": {},
-        "with prompts": {"prompts": prompts},
-        "by value": {"match": "value"},
-        "by math-verify": {"match": "exact", "equivalent": math_verify},
+        "by_default": {},
+        "with_prompts": {"prompts": prompts},
+        "by_value": {"match": "value"},
+        "by_math_verify": {"match": "exact", "equivalent": math_verify},
     }
     paid = {way: rk.grade(responses, answers, **one).correct.sum() for way, one in ways.items()}
-    return f"{name}: of {len(rows):,}, paid " + ", ".join(
-        f"{n:.0f} {way}" for way, n in paid.items()
-    )
+    return {"responses": len(rows)} | {way: int(count) for way, count in paid.items()}
 
 
-def _speeds(pairs: list[Pair]) -> list[float]:
-    """The mean time of a call for each grader, in its best round, and their ratio."""
-
+def _speeds(pairs: list[Pair]) -> Record:
     def microseconds(same: Callable[[str, str], object]) -> float:
         start = perf_counter()
         for pair in pairs:
@@ -98,23 +92,24 @@ def _speeds(pairs: list[Pair]) -> list[float]:
         return 1e6 * (perf_counter() - start) / len(pairs)
 
     if not pairs:
-        return []
+        return {}
     rounds = [(microseconds(solved), microseconds(math_verify)) for _ in range(ROUNDS)]
     ours, theirs = map(min, zip(*rounds, strict=True))
-    return [ours, theirs, theirs / ours]
+    return {"timed_pairs": len(pairs), "our_microseconds": ours, "their_microseconds": theirs}
 
 
-def _references(name: str, references: list[str]) -> str:
+def _references(references: list[str]) -> Record:
     unread = [one for one in references if rk.same_answer("987654321", one) is None]
     respelled = [(other, one) for one in references for other in _respellings(one)]
     changed = [(other, one) for one in references for other in _changed_digits(one)]
-    missed = [pair for pair in respelled if not rk.same_answer(*pair)]
-    paid = [pair for pair in changed if rk.same_answer(*pair)]
-    return (
-        f"{name}: of {len(references):,} references, {len(unread)} are not read {unread[:20]}; "
-        f"{len(missed)} of {len(respelled):,} respellings are missed {missed[:20]}; "
-        f"{len(paid)} of {len(changed):,} changes of one digit are paid {paid[:20]}"
-    )
+    return {
+        "references": len(references),
+        "not_read": len(unread),
+        "respellings": len(respelled),
+        "respellings_rejected": sum(not rk.same_answer(*pair) for pair in respelled),
+        "changed_digits": len(changed),
+        "changed_digits_accepted": sum(bool(rk.same_answer(*pair)) for pair in changed),
+    }
 
 
 def _respellings(text: str) -> set[str]:

@@ -1,13 +1,18 @@
-"""Prints the steps and the efficiency of our plans, beside those of verl and of a greedy rule."""
+"""The steps and the efficiency of our plans, beside verl's and a greedy rule's: `make bench-plans`.
+
+Each figure is a mean over three batches of log-normal lengths. verl plans with its own functions,
+for ranks and then for micro-batches. A plan that saves a step has fuller micro-batches, and so may
+be up to 0.001 less efficient than one that does not.
+"""
 
 import itertools
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from tabulate import tabulate
 
 import rlhf_kernels as rk
+from bench import publishing
+from rlhf_kernels._bench import describing
 from rlhf_kernels._bench.data import Lengths
 from tests.support.verl_plans import ATTENTION, cost, efficiency, verl_costs
 
@@ -37,21 +42,21 @@ def _ours(lengths: Lengths, ranks: int, max_tokens: int) -> Any:
     return np.transpose([[cost(lengths[batch]) for batch in own] for own in plan.batches])
 
 
-def _cell(plans: Sequence[Any]) -> str:
-    return f"{np.mean(list(map(len, plans))):.1f}, {np.mean(list(map(efficiency, plans))):.4f}"
+def _compare(count: int, ranks: int, max_tokens: int) -> publishing.Record:
+    batches = [draw(count, seed) for seed in SEEDS]
+    fewest = np.mean([np.ceil(x.sum() / (ranks * max_tokens)) for x in batches])
+    record = {"responses": count, "ranks": ranks, "max_tokens": max_tokens, "fewest_steps": fewest}
+    for name, planner in {"our": _ours, "greedy": _greedy, "verl": verl_costs}.items():
+        plans = [planner(lengths, ranks, max_tokens) for lengths in batches]
+        record[f"{name}_steps"] = np.mean(list(map(len, plans)))
+        record[f"{name}_efficiency"] = np.mean(list(map(efficiency, plans)))
+    return record
 
 
 def main() -> None:
-    lines = []
-    for count, ranks, max_tokens in CASES:
-        batches = [draw(count, seed) for seed in SEEDS]
-        fewest = np.mean([np.ceil(x.sum() / (ranks * max_tokens)) for x in batches])
-        found = [
-            [plan(x, ranks, max_tokens) for x in batches] for plan in (_ours, _greedy, verl_costs)
-        ]
-        lines.append([f"{count:,}, {ranks}, {max_tokens:,}", f"{fewest:.1f}", *map(_cell, found)])
-    headers = ["responses, ranks, `max_tokens`", "the tokens need", "ours", "greedy", "verl"]
-    print(tabulate(lines, headers, "github", disable_numparse=True))
+    flags = publishing.parser(__doc__).parse_args()
+    tables = {"plans": [_compare(*case) for case in CASES]}
+    publishing.show("plans", describing.machine(np), tables, publish=flags.publish)
 
 
 if __name__ == "__main__":

@@ -4,37 +4,25 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from bench.results import Results
+from bench.page import SIDES, STAGES
 from bench.rows import ROWS, SWEEP
+from bench.samples import Results
 from rlhf_kernels._analysis.words import counted
 from rlhf_kernels._bench.describing import duration
 from rlhf_kernels._bench.limit import LIMIT
 
-# The stages of a step: the row's key, and its title.
-_STAGES = {
-    "int64": "KL of 8,192 padded responses",
-    "ppo_padded": "KL penalty and GAE, 1,024 responses",
-    "backward": "Clipped loss with backward, 4,096 responses",
-    "logits": "Log-probs and entropy of 512 tokens",
-}
-_SIDES = {
-    "torch": ("PyTorch", "#b8bcc4"),
-    "torch.compile": ("torch.compile", "#7d8491"),
-    "ours": ("rlhf-kernels", "#d9480f"),
-}
+_COLOURS = {"torch": "#b8bcc4", "torch.compile": "#7d8491", "ours": "#d9480f"}
 
 
 def stages(results: Results, path: Path) -> None:
-    """Each stage's time, as a share of plain torch's."""
-    threads = results.thread_counts[0]
+    """Each stage's time when it is called once a step."""
     figure = Figure(figsize=(9, 2.7), layout="constrained")
-    for axes, (key, title) in zip(figure.subplots(2, 2).flat, _STAGES.items(), strict=True):
-        sides = [side for side in _SIDES if side in results.samples[key, threads]]
-        seconds = [results.seconds(key, threads, side) for side in sides]
-        names, colours = zip(*(_SIDES[side] for side in sides), strict=True)
+    for axes, (key, title) in zip(figure.subplots(2, 2).flat, STAGES.items(), strict=True):
+        sides, seconds = zip(*results.idle[key].items(), strict=True)
+        names, colours = [SIDES[side] for side in sides], [_COLOURS[side] for side in sides]
         axes.bar_label(axes.barh(names, seconds, color=colours), map(duration, seconds), padding=3)
         axes.set_title(title, loc="left", size=10, weight="bold")
-        axes.set(xticks=[], xlim=(0, 1.25 * max(seconds)), ylim=(len(_SIDES) - 0.5, -0.5))
+        axes.set(xticks=[], xlim=(0, 1.25 * max(seconds)), ylim=(len(SIDES) - 0.5, -0.5))
         axes.spines[:].set_visible(False)
         axes.tick_params(length=0)
     figure.savefig(path, dpi=110)

@@ -173,7 +173,7 @@ ROWS = [
     ),
     *(
         Row(
-            f"{type(chosen).__name__.lower()}{'_kl' * (beta > 0)}",
+            f"{type(chosen).__name__.lower()}{'_kl' if beta else ''}",
             f"`policy_loss` with `{type(chosen).__name__}`, {'with' if beta else 'without'} k3",
             partial(w.objective, log_normal(4096), chosen, beta),
             {"PPOClip": 0.8},

@@ -1,15 +1,18 @@
 """How often the report's warnings err on simulated runs.
 
-python -m bench.runs [--seeds 300] [--first-seed 1000]
+A figure is the share of sound runs that are warned, or of ruined ones whose faults are not all
+named. A prompt has 8 responses. Sound runs learn, with noise that lingers from step to step; in
+steep ones, length grows 4 to 8 times and entropy falls 5 to 20 times as they do. A fault begins
+between 2% and 95% of the run, and ends its learning.
 """
 
-import argparse
 from multiprocessing import Pool
 
 import numpy as np
-from tabulate import tabulate
 
+from bench import publishing
 from rlhf_kernels._analysis.data_sets import run_warnings
+from rlhf_kernels._bench import describing
 from tests.support.runs import CASES, FAULTS, as_log, simulate
 
 # Steps, prompts, and for a log the steps from one accuracy to the next.
@@ -18,26 +21,22 @@ SIZES += [(30, 32, 1), (101, 64, 10), (500, 2, 1)]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = publishing.parser(__doc__)
     parser.add_argument("--seeds", type=int, default=300, help="runs of each size and case")
     parser.add_argument("--first-seed", type=int, default=1000, help="tune the rules on lower ones")
     flags = parser.parse_args()
     seeds = range(flags.first_seed, flags.first_seed + flags.seeds)
-    table = {"": [" + ".join(case) or "sound" for case in CASES] + ["onset's error, steps"]}
     with Pool() as pool:
-        columns = pool.starmap(_errors, [(seeds, *size) for size in SIZES], chunksize=1)
-    for (steps, prompts, every), column in zip(SIZES, columns, strict=True):
-        table[f"{'log of ' if every else ''}{steps} x {prompts}"] = column
-    print("Sound runs that are warned, and ruined ones whose faults are not all named")
-    print(tabulate(table, "keys", "github", stralign="right", disable_numparse=True))
+        records = pool.starmap(_errors, [(seeds, *size) for size in SIZES], chunksize=1)
+    publishing.show("runs", describing.machine(np), {"errors": records}, publish=flags.publish)
 
 
-def _errors(seeds: range, steps: int, prompts: int, every: int) -> list[str]:
-    cells, offsets = [], []
+def _errors(seeds: range, steps: int, prompts: int, every: int) -> publishing.Record:
+    record: publishing.Record = {"steps": steps, "prompts": prompts, "log_accuracy_every": every}
+    offsets = []
     for case in CASES:
         # Only single responses can show that.
         if every and "broken reward" in case:
-            cells.append("")
             continue
         wrong, expected = 0, [FAULTS[fault] for fault in case if fault in FAULTS]
         for seed in seeds:
@@ -46,8 +45,8 @@ def _errors(seeds: range, steps: int, prompts: int, every: int) -> list[str]:
             found = [one for one in raised if any(words in one.text for words in expected)]
             wrong += len(found) < len(expected) if expected else bool(raised)
             offsets += [abs((one.step or 0) - onset) for one in found]
-        cells.append(f"{wrong / len(seeds):.1%}")
-    return [*cells, f"{np.median(offsets):g}"]
+        record[" + ".join(case) or "sound"] = wrong / len(seeds)
+    return record | {"median_onset_error": float(np.median(offsets))}
 
 
 if __name__ == "__main__":

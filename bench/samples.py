@@ -1,4 +1,4 @@
-"""What one run of the benchmark measured."""
+"""What one run of the kernels' benchmark measured."""
 
 from dataclasses import dataclass, field
 
@@ -9,7 +9,8 @@ from rlhf_kernels._bench import timing
 class Results:
     # (row, threads) -> contender -> its times
     samples: dict[tuple[str, int], dict[str, timing.Samples]] = field(default_factory=dict)
-    idle: dict[str, float] = field(default_factory=dict)  # row -> seconds, on all threads
+    # row -> contender -> its seconds after idling, on all threads
+    idle: dict[str, dict[str, float]] = field(default_factory=dict)
     import_ratio: float | None = None  # with the main functions loaded, over NumPy's
     busy: dict[int, list[float]] = field(default_factory=dict)  # by the count of other processes
     interrupt: float | None = None

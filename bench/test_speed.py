@@ -13,8 +13,9 @@ import torch
 
 import rlhf_kernels as rk
 from bench import sharing
-from bench.results import Results
+from bench.page import SIDES, STAGES
 from bench.rows import OTHER_WORK, ROWS, SWEEP, Row
+from bench.samples import Results
 from rlhf_kernels import _core
 from rlhf_kernels._bench import agreement, data
 from rlhf_kernels._bench.limit import LIMIT, memory_limit
@@ -51,8 +52,9 @@ def test_row(results: Results, row: Row, threads: int) -> None:
         calls = {name: built[name] for name in ("ours", *row.targets)}
         agreement.check_peers(calls, row.targets.keys() - OTHER_WORK)
         results.samples[row.key, threads] = in_turn(calls)
-        if row.idles and threads == THREADS[0]:
-            results.idle[row.key] = after_idling(cast(Call, calls["ours"]))
+        if (row.idles or row.key in STAGES) and threads == THREADS[0]:
+            sides = [side for side in SIDES if side in calls] if row.key in STAGES else ["ours"]
+            results.idle[row.key] = {side: after_idling(cast(Call, calls[side])) for side in sides}
 
 
 @pytest.mark.parametrize("threads", THREADS)

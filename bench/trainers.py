@@ -7,9 +7,9 @@ import time
 from functools import partial
 from typing import Any
 
-from bench import memory, report
-from rlhf_kernels._bench import agreement, data, describing, timing
-from rlhf_kernels._bench.describing import table
+from bench import memory, publishing, report
+from bench.publishing import Record
+from rlhf_kernels._bench import agreement, data, timing
 from rlhf_kernels.integrations import verl as adapter
 from tests.support import openrlhf_steps, verl_trainer
 from tests.support.verl_agreement import check_outcome
@@ -39,7 +39,7 @@ def _second_step(rows: Any, config: Any) -> Any:
     return verl_trainer.step(rows, config)
 
 
-def _verl_line(estimator: str, turn: int, settings: list[str]) -> list[str]:
+def _verl(estimator: str, turn: int, settings: list[str]) -> Record:
     rows = verl_trainer.rollouts(data.log_normal(2048).tolist(), turn=turn)
     config = verl_trainer.configuration(estimator, *settings)
     runs: list[list[tuple[float, int]]] = [[], []]
@@ -56,32 +56,29 @@ def _verl_line(estimator: str, turn: int, settings: list[str]) -> list[str]:
     (before, peak_before), (after, peak_after) = (
         map(statistics.median, zip(*own, strict=True)) for own in runs
     )
-    peaks = f"{peak_before / 1e6:,.0f} MB to {peak_after / 1e6:,.0f} MB"
-    return [f"{before:.1f} s", f"{after:.2f} s", f"{before / after:.0f}x", peaks]
+    peaks = {"their_megabytes": peak_before / 1e6, "our_megabytes": peak_after / 1e6}
+    return {"their_seconds": before, "our_seconds": after, **peaks}
 
 
-def _openrlhf_line(name: str, rows: int) -> list[str]:
+def _openrlhf(name: str, rows: int) -> Record:
     calls: Any = openrlhf_steps.loop(name, rows, 2500)
     agreement.check_peers(calls, ["OpenRLHF"])
     samples = timing.in_turn(calls)
     before, after = (timing.median(samples[side]) for side in ("OpenRLHF", "ours"))
-    ratio = timing.ratio(samples["OpenRLHF"], samples["ours"]).median
-    return [f"{before * 1e3:.0f} ms", f"{after * 1e6:.0f} µs", f"{ratio:,.0f}x"]
+    return {"their_seconds": before, "our_seconds": after}
 
 
 def main() -> None:
-    steps = [[title, *_verl_line(*case)] for title, case in STEPS.items()]
-    loops = [
-        [f"{title}, {rows} x 2,500", *_openrlhf_line(name, rows)]
-        for title, name in LOOPS.items()
-        for rows in (1, 16)
-    ]
-    print(
-        describing.sentence(report.machine()),
-        table(steps, ["step", "verl", "with us", "ratio", "extra peak memory"]),
-        table(loops, ["micro-batch", "OpenRLHF", "with us", "ratio"]),
-        sep="\n\n",
-    )
+    flags = publishing.parser(__doc__).parse_args()
+    tables = {
+        "verl": [{"step": title, **_verl(*case)} for title, case in STEPS.items()],
+        "openrlhf": [
+            {"micro_batch": f"{title}, {rows} x 2,500", **_openrlhf(name, rows)}
+            for title, name in LOOPS.items()
+            for rows in (1, 16)
+        ],
+    }
+    publishing.show("trainers", report.machine(), tables, publish=flags.publish)
 
 
 if __name__ == "__main__":

@@ -12,12 +12,12 @@ import time
 from typing import Any
 
 import torch
+import trl
 from datasets import Dataset  # type: ignore[import-untyped]
 from transformers import PrinterCallback, TrainerCallback
-from trl import GRPOConfig, GRPOTrainer
 
-from bench import memory
-from rlhf_kernels._bench.describing import table
+from bench import memory, publishing
+from rlhf_kernels._bench import describing
 from rlhf_kernels.integrations import trl as adapter
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -41,13 +41,13 @@ class Alternate(TrainerCallback):  # type: ignore[misc]
 
     def on_step_end(self, *_: Any, **__: Any) -> None:
         seconds = time.perf_counter() - self._start
-        self.steps.append({"seconds": seconds, "peak MB": memory.status("VmHWM") / 1e6})
+        self.steps.append({"seconds": seconds, "megabytes": memory.status("VmHWM") / 1e6})
 
 
 def main() -> None:
-    timer = Alternate()
+    flags, timer = publishing.parser(__doc__).parse_args(), Alternate()
     with tempfile.TemporaryDirectory() as folder:
-        settings = GRPOConfig(
+        settings = trl.GRPOConfig(
             output_dir=folder,
             use_cpu=True,
             bf16=False,
@@ -60,16 +60,18 @@ def main() -> None:
             disable_tqdm=True,
         )
         data = Dataset.from_dict({"prompt": [PROMPT]})
-        trainer = GRPOTrainer(MODEL, _words, settings, train_dataset=data, callbacks=[timer])
+        trainer = trl.GRPOTrainer(MODEL, _words, settings, train_dataset=data, callbacks=[timer])
         trainer.remove_callback(PrinterCallback)
         trainer.train()
     steps = [own | log for own, log in zip(timer.steps, trainer.state.log_history, strict=False)]
-    lines = []
-    for name in ("seconds", "peak MB", "loss", "grad_norm", "completions/mean_length"):
+    records = []
+    for name in ("seconds", "megabytes", "loss", "grad_norm", "completions/mean_length"):
         both = [[step[name] for step in steps[first::2]] for first in (1, 2)]
         ratios = " ".join(f"{a / b:.3f}" for a, b in zip(*both, strict=True))
-        lines.append([name, *(f"{statistics.median(x):.6g}" for x in both), ratios])
-    print(table(lines, ["GRPO step", "TRL", "with the adapter", "each round's ratio"]))
+        theirs, ours = map(statistics.median, both)
+        records.append({"figure": name, "theirs": theirs, "ours": ours, "ratio_by_round": ratios})
+    machine = describing.machine(torch, trl)
+    publishing.show("trl_step", machine, {"step": records}, publish=flags.publish)
 
 
 if __name__ == "__main__":

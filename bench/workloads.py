@@ -134,7 +134,7 @@ def groups(count: int) -> Calls:
     from verl.trainer.ppo import core_algos
 
     rewards, labels = data.grouped_rewards(count)
-    # One token a response, so that verl does no per-token work either.
+    # One token per response, so that verl does no per-token work either.
     arguments = torch.from_numpy(rewards)[:, None], torch.ones(count, 1), labels
     vectorized = core_algos.compute_grpo_vectorized_outcome_advantage
     return workloads.groups(rewards, labels) | {

@@ -1,5 +1,6 @@
-// Runs the kernel and the objective of docs/extending.md, which the test writes to snippets.h.
+// Runs the kernels and the objective of docs/extending.md, which the test writes to snippets.h.
 #include "batch.h"
+#include "core/loop/fold.h"
 #include "kernels/policy_loss.h"
 
 using namespace rk;
@@ -12,6 +13,16 @@ int main() {
   std::vector<float> energy(3);
   sequence_energy<float>(batch.rows(), tokens(x), {output(energy)});
   print("energy", energy);
+
+  // One position's vocabulary, in two stretches.
+  const float banned = -__builtin_inff();
+  double allowed = 0;
+  const std::vector<float> stretches[] = {{1, banned, 2}, {banned, banned, 0}};
+  for (const auto& stretch : stretches) {
+    const Rows position{1, nullptr, 3, {}, false, false, &batch.faults};
+    count_allowed<float>(position, Logits{tokens(stretch)}, {&allowed, nullptr});
+  }
+  print("allowed", {static_cast<float>(allowed)});
 
   const std::vector<float> log_probs{-1, -1, -1}, old{-1, -3, -1}, advantages{1, 1, -1};
   std::vector<float> grad(3);

@@ -38,11 +38,12 @@ def compile_and_run(thread_objects, tmp_path):
     return compile_and_run
 
 
-def test_the_manuals_kernel_and_objective(compile_and_run, tmp_path):
+def test_the_manuals_kernels_and_objective(compile_and_run, tmp_path):
     page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
     (tmp_path / "snippets.h").write_text("".join(re.findall(r"```cpp\n(.*?)```", page, re.S)))
     assert compile_and_run("examples.cpp") == {
         "energy": [5, 0, 9],
+        "allowed": [3],
         "loss": [-2],
         "grad": [-1, 0, 1],
         "clip_fraction": [pytest.approx(1 / 3)],
