@@ -126,9 +126,9 @@ def _grading() -> str:
             x["file"].removesuffix(".jsonl"),
             f"{x['labelled_right']:,} of {x['responses']:,}",
             *(f"{x[f'our_{way}']} ({x[f'their_{way}']})" for way in ("rejected", "accepted")),
-            ratio(x["their_microseconds"] / x["our_microseconds"]),
+            ratio(x["their_microseconds"] / x["our_microseconds"]) if "timed_pairs" in x else "",
         ]
-        for x in _read("grading")["labelled"]
+        for x in _read("grading").get("labelled", [])
     ]
     return _table(["responses", "labelled right", "rejected", "accepted", "faster by"], lines)
 
