@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,8 @@ from tests.support.verl_trainer import Outcome
 
 # verl leaves the leftovers of its scans on their masked tokens, where we have 0.
 _ONLY_VALID = ("advantages", "returns")
+# verl takes their squares as mean(w²) - mean(w)² in float32, which is good to a few ulps of 1.
+_ONE_PASS_STD = re.compile(r"rollout_(is|rs)_(.*_)?(?<!seq_)std$")
 
 
 def check_metrics(ours: Mapping[str, Any], theirs: Mapping[str, Any], tolerance: float) -> None:
@@ -19,13 +22,11 @@ def check_metrics(ours: Mapping[str, Any], theirs: Mapping[str, Any], tolerance:
         (k, type(x)) for k, x in theirs.items()
     }:
         raise AssertionError(f"metrics on one side only: {unlike}")
-    torch.testing.assert_close(
-        {name: float(value) for name, value in ours.items()},
-        {name: float(value) for name, value in theirs.items()},
-        rtol=tolerance,
-        atol=tolerance / 20,
-        equal_nan=True,
-    )
+    found, expected = ({name: float(x) for name, x in each.items()} for each in (ours, theirs))
+    for name in filter(_ONE_PASS_STD.search, ours):
+        if abs(found[name] ** 2 - expected[name] ** 2) < 1e-6:
+            found[name] = expected[name]
+    torch.testing.assert_close(found, expected, rtol=tolerance, atol=tolerance / 20, equal_nan=True)
 
 
 def check_outcome(ours: Outcome, theirs: Outcome, tolerance: float) -> None:
