@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rlhf_kernels._bench import describing
-from rlhf_kernels._bench.describing import duration
+from rlhf_kernels._bench.describing import duration, ratio, table
 from rlhf_kernels._bench.limit import LIMIT
 
 RESULTS = Path(__file__).with_name("results")
@@ -27,12 +27,6 @@ _SHOWN = """k1 token_kl bool lists ppo groups loss logits small_kl_1 small_backw
 # What a row may be timed against that is neither a peer nor a limit.
 _OUR_OWN = {"bfloat16"}
 
-Lines = list[list[str]]
-
-
-def ratio(number: float) -> str:
-    return f"{number:.{describing.decimals(number)}f}"
-
 
 def _read(name: str) -> Any:
     return json.loads((RESULTS / f"{name}.json").read_text(encoding="utf-8"))
@@ -52,7 +46,7 @@ def _stages() -> str:
     for key, title in STAGES.items():
         times = rows[key]["idle_seconds"]
         lines.append([title, *(duration(times[x]) if x in times else "" for x in SIDES)])
-    return _table(["stage", *SIDES.values()], lines)
+    return table(lines, ["stage", *SIDES.values()])
 
 
 def _trainers() -> str:
@@ -76,7 +70,7 @@ def _trainers() -> str:
         if "our_megabytes" in x:
             memory = f"{x['their_megabytes']:,.0f} MB to {x['our_megabytes']:,.0f} MB"
         lines.append([title, duration(x["their_seconds"]), duration(x["our_seconds"]), memory])
-    return _table(["work", "alone", "with the adapter", "peak memory"], lines)
+    return table(lines, ["work", "alone", "with the adapter", "peak memory"])
 
 
 def _heads() -> str:
@@ -90,7 +84,7 @@ def _heads() -> str:
         f"{memory[x]['megabytes']:,.0f} MB" for x in ("a head", "full logits", "TRL's head")
     )
     lines.append(["memory beyond the gradients", ours, "", *others])
-    return _table(["`log_probs_and_entropy`", "`Head`", *peers], lines)
+    return table(lines, ["`log_probs_and_entropy`", "`Head`", *peers])
 
 
 def _kernels() -> str:
@@ -102,9 +96,9 @@ def _kernels() -> str:
         lines.append(
             [row["workload"], duration(row["seconds"]), limit, f"{peer} {ratio(ratios[peer])}"]
         )
-    table = _table(["workload", "time", LIMIT, "fastest peer"], lines)
+    shown = table(lines, ["workload", "time", LIMIT, "fastest peer"])
     missed = sum("missed" in row for row in rows.values())
-    return f"{table}\n\nOf all {len(rows)} workloads, {missed} miss one of their targets."
+    return f"{shown}\n\nOf all {len(rows)} workloads, {missed} miss one of their targets."
 
 
 def _files() -> str:
@@ -117,7 +111,7 @@ def _files() -> str:
         ]
         for x in _read("files")["shape"]
     ]
-    return _table(["file", "`shape`", "`json.loads` loop", "peak memory"], lines)
+    return table(lines, ["file", "`shape`", "`json.loads` loop", "peak memory"])
 
 
 def _grading() -> str:
@@ -130,12 +124,7 @@ def _grading() -> str:
         ]
         for x in _read("grading").get("labelled", [])
     ]
-    return _table(["responses", "labelled right", "rejected", "accepted", "faster by"], lines)
-
-
-def _table(headers: list[str], lines: Lines) -> str:
-    header, *body = (f"| {' | '.join(cells)} |" for cells in [headers, *lines])
-    return "\n".join([header, "|---" * len(headers) + "|", *body])
+    return table(lines, ["responses", "labelled right", "rejected", "accepted", "faster by"])
 
 
 _PARTS = (_machine, _stages, _trainers, _heads, _kernels, _files, _grading)

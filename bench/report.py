@@ -50,7 +50,7 @@ def _line(record: Record) -> list[str]:
         record["workload"],
         duration(record["seconds"]),
         duration(record["idle_seconds"]["ours"]) if "idle_seconds" in record else "",
-        ", ".join(f"{peer} {page.ratio(ratio)}" for ratio, peer in ratios),
+        ", ".join(f"{peer} {describing.ratio(ratio)}" for ratio, peer in ratios),
         record.get("missed", ""),
     ]
 

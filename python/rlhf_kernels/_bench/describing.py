@@ -52,8 +52,9 @@ def duration(seconds: float) -> str:
     return f"{seconds:.3g} s"
 
 
-def decimals(ratio: float) -> int:
-    return 0 if ratio > 20 else 1 if ratio > 5 else 2
+def ratio(number: float) -> str:
+    decimals = 0 if number > 20 else 1 if number > 5 else 2
+    return f"{number:.{decimals}f}"
 
 
 def table(lines: Sequence[Sequence[str]], headers: Sequence[str]) -> str:

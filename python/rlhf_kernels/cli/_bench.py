@@ -77,7 +77,7 @@ def _table(results: dict[tuple[str, int], suite.Result]) -> str:
 
     def cell(name: str, ratio: float | None) -> str:
         unit = "" if name in LIMITS else "x"
-        return "" if ratio is None else f"{ratio:.{describing.decimals(ratio)}f}{unit}"
+        return "" if ratio is None else describing.ratio(ratio) + unit
 
     lines = [
         [
